@@ -1,0 +1,41 @@
+"""Checks on settings, with messages that name the setting."""
+
+import difflib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+from olps_gym.errors import InputError
+
+
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return `value` as a finite float from `low` to `high`, both included."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if not low <= float(value) <= high:
+        raise InputError(f"{name} must be {_span(low, high)}, not {value}")
+    return float(value)
+
+
+def whole(name: str, value: object, low: float = 0, high: float = math.inf) -> int:
+    """Return `value` as an int from `low` to `high`, both included."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    number(name, value, low, high)
+    return int(value)
+
+
+def known(kind: str, name: object, choices: Collection[str]) -> str:
+    """Return `name` if it is one of `choices`; otherwise suggest the nearest and list them."""
+    if isinstance(name, str) and name in choices:
+        return name
+    nearest = difflib.get_close_matches(str(name), list(choices), n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = f"Choose from: {', '.join(choices)}" if choices else "There are none to choose from"
+    raise InputError(f"unknown {kind} {name!r}.{hint} {listed}")
+
+
+def _span(low: float, high: float) -> str:
+    if high == math.inf:
+        return f"at least {low:.10g}"
+    return f"at most {high:.10g}" if low == -math.inf else f"from {low:.10g} to {high:.10g}"

@@ -1,0 +1,21 @@
+"""The errors that olps-gym raises on purpose. The command prints them without a traceback."""
+
+
+class OlpsError(Exception):
+    """Base of every deliberate error."""
+
+
+class InputError(OlpsError, ValueError):
+    """A setting, action or file cannot be used. The message names the value and the way out."""
+
+
+class EpisodeError(OlpsError, RuntimeError):
+    """An environment was stepped outside an episode."""
+
+
+class AgentError(OlpsError, RuntimeError):
+    """An agent failed while it trained or traded."""
+
+
+class LookAheadError(OlpsError):
+    """A decision or a feature changed when only later prices did."""

@@ -1,0 +1,1 @@
+"""Markets: bundled, synthetic, or read from users' prices."""

@@ -1,0 +1,1 @@
+"""The olps-gym command."""
