@@ -1,6 +1,26 @@
 """Online portfolio selection: markets, Gymnasium environments and a fair harness."""
 
+from olps_gym.errors import AgentError, EpisodeError, InputError, LookAheadError, OlpsError
+from olps_gym.evaluation.audit import audit
+from olps_gym.evaluation.backtest import backtest
+from olps_gym.evaluation.result import Result
+from olps_gym.evaluation.view import Agent, View
 from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market
+from olps_gym.spaces import Simplex
 
-__all__ = ["Market", "load_market"]
+__all__ = [
+    "Agent",
+    "AgentError",
+    "EpisodeError",
+    "InputError",
+    "LookAheadError",
+    "Market",
+    "OlpsError",
+    "Result",
+    "Simplex",
+    "View",
+    "audit",
+    "backtest",
+    "load_market",
+]

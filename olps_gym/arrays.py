@@ -23,8 +23,14 @@ def compiled(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Like `compiled`, for a small function that a hot loop calls."""
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", inline="always")(function))
+    """Like `compiled`, for a hot function that allocates nothing and so needs no refcounts."""
+    jit = numba.njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)
+    return cast(_Function, jit(function))
+
+
+def spliced(function: _Function) -> _Function:
+    """Paste a function into its compiled callers; an `inlined` one cannot return a slice."""
+    return cast(_Function, numba.njit(inline="always")(function))
 
 
 def read_only(array: _Array) -> _Array:

@@ -1,0 +1,1 @@
+"""The Gymnasium environments, and the simulator that they share with `backtest`."""

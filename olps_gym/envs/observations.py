@@ -1,0 +1,122 @@
+"""What a policy sees: a flat float32 vector that reshapes to (assets, features)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from olps_gym import checks
+from olps_gym.accounting.period import NO_TRADE, ROW, block
+from olps_gym.arrays import Codes, Floats, Singles, inlined
+from olps_gym.envs import trend_features, user_features
+from olps_gym.markets.market import Market
+from olps_gym.markets.status import TRADABLE
+
+KINDS = ("returns", "bandit")
+DEFAULT_WINDOW = 20
+MAX_WINDOW = 10_000
+RETURN_SCALE = 20.0
+RETURN_BOUND = 10.0
+
+
+def scaled_returns(relatives: Floats) -> Singles:
+    """Return log returns on the observation's fixed scale."""
+    with np.errstate(divide="ignore"):
+        scaled = RETURN_SCALE * np.log(relatives)
+    return np.clip(scaled, -RETURN_BOUND, RETURN_BOUND).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class ObservationTables:
+    """Everything observable that does not depend on the agent, laid out for copying.
+
+    Attributes:
+        returns: (assets, window + periods); the window at close t starts at column t.
+        extras: (closes, assets, features), each row known at its close.
+        names: What each of an asset's numbers is.
+        bounds: (2, features): the least and the greatest of each.
+    """
+
+    returns: Singles
+    extras: Singles
+    names: tuple[str, ...]
+    bounds: Singles
+
+    @classmethod
+    def build(
+        cls,
+        market: Market,
+        relatives: Floats,
+        status: Codes,
+        delay: int,
+        observation: str = "returns",
+        window: int | None = None,
+        asset_features: Any = None,
+        market_features: Any = None,
+    ) -> ObservationTables:
+        """Build the tables. `relatives` and `status` are the market's, plus cash if any."""
+        bandit = checks.known("observation", observation, KINDS) == "bandit"
+        if window is None:
+            window = 0 if bandit else DEFAULT_WINDOW
+        window = checks.whole("window", window, 0, MAX_WINDOW)
+        periods, assets = relatives.shape
+        returns = np.zeros((assets, window + periods), np.float32)
+        returns[:, window:] = scaled_returns(relatives).T
+
+        columns: list[tuple[str, Floats, float]] = []
+        if bandit:
+            compute = trend_features.trend_features
+            trends = np.stack([compute(relatives[:t], status[t]) for t in range(periods + 1)])
+            columns += [(name, trends[..., k], 1.0) for k, name in enumerate(trend_features.NAMES)]
+        for name, values in user_features.aligned_asset_features(market, asset_features).items():
+            with_cash = np.pad(values, ((0, 0), (0, assets - market.n_assets)))
+            columns.append((name, with_cash, user_features.BOUND))
+        for name, values in user_features.aligned_market_features(market, market_features).items():
+            columns.append((name, values, user_features.BOUND))
+        extras = np.zeros((periods + 1, assets, len(columns)), np.float32)
+        for k, (_, values, _) in enumerate(columns):
+            extras[..., k] = values
+
+        layout = [(f"return[-{age}]", -RETURN_BOUND, RETURN_BOUND) for age in range(window, 0, -1)]
+        layout += [(name, -bound, bound) for name, _, bound in columns]
+        layout += [(f"order[{wait}]", 0.0, 1.0) for wait in range(delay)]
+        layout.append(("holding", -2.0, 1.0))
+        names, low, high = zip(*layout, strict=True)
+        return cls(returns, extras, names, np.array([low, high], np.float32))
+
+    @property
+    def size(self) -> int:
+        return len(self.returns) * len(self.names)
+
+    def space(self) -> Box:
+        low, high = np.tile(self.bounds, len(self.returns))
+        return Box(low, high, dtype=np.float32)
+
+
+@inlined
+def observe(
+    account: Floats, status: Codes, returns: Singles, extras: Singles, out: Singles
+) -> None:
+    """Write the account's observation into `out`."""
+    close, assets = int(account[ROW]), len(returns)
+    window, extra = returns.shape[1] - len(status) + 1, extras.shape[2]
+    width = len(out) // assets
+    holdings = block(account, 0, assets)
+    for i in range(assets):
+        source, target = returns[i, close:], out[i * width :]
+        for k in range(window):
+            target[k] = source[k]
+        # An asset that cannot be traded shows −1 − holding, so the shape never depends on gaps.
+        holding = min(holdings[i], 1.0)
+        target[width - 1] = holding if status[close, i] == TRADABLE else -1.0 - holding
+    for k in range(extra):
+        for i in range(assets):
+            out[i * width + window + k] = extras[close, i, k]
+    for wait in range(width - window - extra - 1):
+        order = block(account, 2 + wait, assets)
+        for i in range(assets):
+            weight = holdings[i] if order[0] == NO_TRADE else order[i]
+            out[i * width + window + extra + wait] = min(weight, 1.0)

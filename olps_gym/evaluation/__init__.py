@@ -1,0 +1,1 @@
+"""The harness: every agent meets the same simulator through `backtest`."""

@@ -1,0 +1,57 @@
+"""The usual measures of a run, from each period's net growth."""
+
+import math
+
+import numpy as np
+
+from olps_gym.arrays import Floats
+
+_NO_RISK = 1e-12  # below this, a deviation or a drawdown is rounding
+
+
+def log_growths(growth: Floats) -> Floats:
+    """Return each period's log growth; ruin gives −inf."""
+    with np.errstate(divide="ignore"):
+        return np.log(growth)
+
+
+def drawdowns(growth: Floats) -> Floats:
+    """Return the share lost since the highest wealth so far, the starting wealth included."""
+    path = np.cumsum(log_growths(growth))
+    lost: Floats = 0.0 - np.expm1(path - np.maximum.accumulate(np.maximum(path, 0.0)))
+    return lost
+
+
+def performance(
+    growth: Floats, periods_per_year: float, riskless: Floats | float = 1.0
+) -> dict[str, float]:
+    """Return the yearly measures. A ratio without any risk to divide by is NaN.
+
+    Args:
+        growth: Each period's wealth after over wealth before.
+        periods_per_year: The market's frequency.
+        riskless: The growth that Sharpe and Sortino ratios are measured above.
+    """
+    log_growth = float(log_growths(growth).mean()) * periods_per_year
+    with np.errstate(over="ignore"):
+        annual_growth = float(np.expm1(log_growth))
+    excess, root = growth - riskless, math.sqrt(periods_per_year)
+    downside = math.sqrt(np.mean(np.minimum(excess, 0.0) ** 2))
+    worst = float(drawdowns(growth).max())
+    return {
+        "annual_growth": annual_growth,
+        "log_growth": log_growth,
+        "volatility": _deviation(growth) * root,
+        "sharpe": _ratio(float(excess.mean()), _deviation(excess)) * root,
+        "sortino": _ratio(float(excess.mean()), downside) * root,
+        "max_drawdown": worst,
+        "calmar": _ratio(annual_growth, worst),
+    }
+
+
+def _deviation(values: Floats) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else math.nan
+
+
+def _ratio(gain: float, risk: float) -> float:
+    return gain / risk if risk > _NO_RISK else math.nan

@@ -1,0 +1,104 @@
+"""The record of one backtest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from olps_gym.accounting.terms import Terms
+from olps_gym.arrays import Floats
+from olps_gym.evaluation.metrics import performance
+from olps_gym.markets.market import Market
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """What an agent did and earned. Wealth starts at 1; every array has a row per period traded.
+
+    Attributes:
+        name: The agent's name.
+        market: The rows that were traded.
+        terms: The floor, cost and other terms in force.
+        held: The weights held through each period.
+        turnover: The share of the money moved at each decision.
+        fee_share: Each fee as a share of the wealth at its decision.
+        growth: Each period's wealth after over wealth before, net of the fee.
+        final_holdings: The holdings after the last period's drift.
+        hindsight: Whether the agent was shown the future.
+        in_sample: Whether the agent was trained on these rows or on later ones.
+        edge_share: On a synthetic market, how much of the possible edge it took.
+    """
+
+    name: str
+    market: Market
+    terms: Terms
+    held: Floats
+    turnover: Floats
+    fee_share: Floats
+    growth: Floats
+    final_holdings: Floats
+    hindsight: bool = False
+    in_sample: bool = False
+    edge_share: float | None = None
+
+    @property
+    def final_wealth(self) -> float:
+        return float(self.wealth.iloc[-1])
+
+    @cached_property
+    def wealth(self) -> pd.Series[float]:
+        """Wealth at the end of each period."""
+        with np.errstate(over="ignore"):
+            return pd.Series(np.cumprod(self.growth), self.market.dates, name=self.name)
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """The weights held through each period, labelled by the date it ends."""
+        return pd.DataFrame(self.held, self.market.dates, list(self.terms.assets))
+
+    @property
+    def fees(self) -> Floats:
+        """Each fee, in units of the starting wealth."""
+        before = np.concatenate([[1.0], self.wealth.to_numpy()[:-1]])
+        fees: Floats = self.fee_share * np.where(self.fee_share > 0, before, 0.0)
+        return fees
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        """A row per period: when the weights were decided and earned, and what came of them."""
+        closes, delay = self.market.closes, self.terms.delay
+        trade_dates = pd.Series(closes[:-1])
+        columns: dict[str, object] = {"decision_date": trade_dates.shift(delay)}
+        if delay:
+            columns["trade_date"] = trade_dates
+        columns["return_date"] = closes[1:]
+        for asset, weights in zip(self.terms.assets, self.held.T, strict=True):
+            columns[f"weight:{asset}"] = weights
+        columns |= {"turnover": self.turnover, "fee": self.fees, "wealth": self.wealth.to_numpy()}
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """The measures that docs/evaluation.md defines, annualised by the market's frequency."""
+        riskless = (1 + (self.terms.cash or 0.0)) ** self.market.period_years
+        return {
+            "final_wealth": self.final_wealth,
+            **performance(self.growth, self.market.periods_per_year, riskless),
+            "turnover": float(self.turnover.mean()),
+            "fees": float(self.fees.sum()),
+            **({} if self.edge_share is None else {"edge_share": self.edge_share}),
+        }
+
+    @property
+    def mark(self) -> str:
+        """Why this result may not be ranked, or "" if it may."""
+        return "hindsight" if self.hindsight else "in-sample" if self.in_sample else ""
+
+    def __repr__(self) -> str:
+        mark = f" [{self.mark}]" if self.mark else ""
+        edge = "" if self.edge_share is None else f", {self.edge_share:.0%} of the possible edge"
+        wealth = f"wealth {self.final_wealth:.6g}{edge}"
+        return f"{self.name}{mark}: {wealth} on {self.market}; {self.terms}"
