@@ -1,10 +1,14 @@
 """Online portfolio selection: markets, Gymnasium environments and a fair harness."""
 
+from olps_gym.envs.portfolio import PortfolioEnv
+from olps_gym.envs.registration import register_environments
+from olps_gym.envs.vector import PortfolioVectorEnv
 from olps_gym.errors import AgentError, EpisodeError, InputError, LookAheadError, OlpsError
 from olps_gym.evaluation.audit import audit
 from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.view import Agent, View
+from olps_gym.markets import synthetic
 from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market
 from olps_gym.spaces import Simplex
@@ -17,10 +21,15 @@ __all__ = [
     "LookAheadError",
     "Market",
     "OlpsError",
+    "PortfolioEnv",
+    "PortfolioVectorEnv",
     "Result",
     "Simplex",
     "View",
     "audit",
     "backtest",
     "load_market",
+    "synthetic",
 ]
+
+register_environments()

@@ -28,6 +28,11 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, jit(function))
 
 
+def outlined(function: _Function) -> _Function:
+    """Like `inlined`, for a long or rare path that should stay out of its caller's loop."""
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))
+
+
 def spliced(function: _Function) -> _Function:
     """Paste a function into its compiled callers; an `inlined` one cannot return a slice."""
     return cast(_Function, numba.njit(inline="always")(function))

@@ -8,7 +8,7 @@ import numpy as np
 
 from olps_gym.accounting.projection import project
 from olps_gym.accounting.terms import FEE
-from olps_gym.arrays import Codes, Floats, inlined, spliced
+from olps_gym.arrays import Codes, Floats, inlined, outlined, spliced
 
 (
     ROW,  # the next period to trade
@@ -62,8 +62,9 @@ def trade(
         moved += change
         fee += limits[FEE, i] * change
         gross += weights[i] * relatives[i]
+    shrink = 1.0 / gross if gross > 0.0 else 0.0
     for i in range(assets):
-        holdings[i] = weights[i] * relatives[i] / gross if gross > 0.0 else 0.0
+        holdings[i] = weights[i] * relatives[i] * shrink
 
     growth = max(1.0 - fee, 0.0) * gross
     account[TURNOVER] = 0.5 * moved
@@ -74,7 +75,7 @@ def trade(
     account[ROW] += 1.0
 
 
-@inlined
+@outlined
 def _pass_through_queue(
     account: Floats, action: Floats, no_trade: bool, status: Codes, limits: Floats
 ) -> None:

@@ -12,6 +12,7 @@ from olps_gym import checks
 from olps_gym.accounting.period import NO_TRADE, ROW, block
 from olps_gym.arrays import Codes, Floats, Singles, inlined
 from olps_gym.envs import trend_features, user_features
+from olps_gym.envs.copying import copy_windows
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
@@ -104,14 +105,12 @@ def observe(
     close, assets = int(account[ROW]), len(returns)
     window, extra = returns.shape[1] - len(status) + 1, extras.shape[2]
     width = len(out) // assets
-    holdings = block(account, 0, assets)
+    holdings, now = block(account, 0, assets), status[close]
+    copy_windows(returns, close, window, out, width)
     for i in range(assets):
-        source, target = returns[i, close:], out[i * width :]
-        for k in range(window):
-            target[k] = source[k]
         # An asset that cannot be traded shows −1 − holding, so the shape never depends on gaps.
-        holding = min(holdings[i], 1.0)
-        target[width - 1] = holding if status[close, i] == TRADABLE else -1.0 - holding
+        holding = holdings[i]
+        out[np.uint64(i * width + width - 1)] = holding if now[i] == TRADABLE else -1.0 - holding
     for k in range(extra):
         for i in range(assets):
             out[i * width + window + k] = extras[close, i, k]
@@ -119,4 +118,4 @@ def observe(
         order = block(account, 2 + wait, assets)
         for i in range(assets):
             weight = holdings[i] if order[0] == NO_TRADE else order[i]
-            out[i * width + window + extra + wait] = min(weight, 1.0)
+            out[i * width + window + extra + wait] = weight

@@ -65,9 +65,10 @@ def step_many(
     Returns:
         How many episodes ended; or −1 − i, with nothing changed, if action i is not finite.
     """
-    for i in range(len(accounts)):
-        if not (resting[i] or all_finite(actions[i])):
-            return -1 - i
+    if not all_finite(actions.reshape(-1)):
+        for i in range(len(accounts)):
+            if not (resting[i] or all_finite(actions[i])):
+                return -1 - i
     ended = 0
     for i in range(len(accounts)):
         if resting[i]:

@@ -29,6 +29,8 @@ class Passage:
             raise InputError(
                 f"{agent!r} is not an agent: pass an object with reset(view) and act(view)"
             )
+        if hasattr(agent, "check_fit"):
+            agent.check_fit(market)
         self.agent, self.first = agent, first
         self.simulator = simulator = Simulator(market, _with_agent_options(agent, options))
         opening = simulator.open_accounts(np.array([first]), len(market), holdings)
@@ -46,6 +48,7 @@ class Passage:
             read_only(self._status),
             simulator.terms,
             read_only(simulator.limits.copy()),
+            simulator.tables.names,
         )
         self.view = View(self._past, first, self._holdings[0], simulator.observe(opening)[0])
 

@@ -22,6 +22,7 @@ class Past:
     status: Codes
     terms: Terms
     limits: Floats
+    feature_names: tuple[str, ...]
 
 
 class View:
@@ -67,6 +68,11 @@ class View:
         return self._past.limits
 
     @property
+    def feature_names(self) -> tuple[str, ...]:
+        """What each of an asset's numbers in the observation is."""
+        return self._past.feature_names
+
+    @property
     def floor(self) -> float:
         return self._past.terms.floor
 
@@ -90,6 +96,7 @@ class Agent(Protocol):
     An agent may also have:
         name: What tables call it.
         env_options: A mapping of the environment's options that it needs, such as its window.
+        check_fit(market): Raises `InputError` for a market that it should not trade.
         has_seen(market, start): Whether it was trained on the rows to be traded, or later ones.
         hindsight = True and foresee(relatives): It is shown the rows to be traded before `reset`,
             and its results are marked.

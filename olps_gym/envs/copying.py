@@ -1,0 +1,43 @@
+"""A copy of a few floats without the set-up of a general loop, which costs more than the copy."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from olps_gym.arrays import Singles, inlined
+
+_CHUNK = 8
+
+
+@inlined
+def copy_windows(source: Singles, column: int, window: int, target: Singles, width: int) -> None:
+    """Copy source[i, column : column + window] to target[i · width :], for every row i."""
+    rows, length = source.shape
+    if window < _CHUNK:
+        for i in range(rows):
+            for k in range(window):
+                target[i * width + k] = source[i, column + k]
+        return
+    for done in range(0, window, _CHUNK):
+        offset = min(done, window - _CHUNK)  # the last chunk overlaps the one before
+        for i in range(rows):
+            _copy_chunk(source, i * length + column + offset, target, i * width + offset)
+
+
+def _chunk_copier(typing: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def address(array: int) -> Any:
+            data = context.make_array(signature.args[array])(
+                context, builder, arguments[array]
+            ).data
+            chunk = ir.VectorType(ir.FloatType(), _CHUNK).as_pointer()
+            return builder.bitcast(builder.gep(data, [arguments[array + 1]]), chunk)
+
+        builder.store(builder.load(address(0), align=4), address(2), align=4)
+
+    return types.void(source, types.intp, target, types.intp), generate
+
+
+_copy_chunk = intrinsic(_chunk_copier)

@@ -1,0 +1,52 @@
+"""Where episodes begin and end."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from olps_gym import checks
+from olps_gym.arrays import Floats
+from olps_gym.envs.simulator import Simulator
+from olps_gym.errors import InputError
+from olps_gym.markets.loading import Source, load_market
+from olps_gym.markets.market import Market
+
+
+def market_or_default(market: Source | None) -> Market:
+    return load_market("sectors").resample("W-FRI") if market is None else load_market(market)
+
+
+class Episodes:
+    """One pass from `start` to the end, or `length` periods from a random row after `start`."""
+
+    def __init__(self, simulator: Simulator, start: object, length: int | None) -> None:
+        self.simulator = simulator
+        self.first = simulator.market.position(start)
+        self.length = None if length is None else checks.whole("episode_length", length, 1)
+        self._check_room(self.first)
+
+    def begin(
+        self, generators: Sequence[np.random.Generator], options: Mapping[str, Any] | None = None
+    ) -> Floats:
+        """Open an account for each generator; `options` may fix `start` and `holdings`."""
+        options, market = options or {}, self.simulator.market
+        for name in options:
+            checks.known("reset option", name, ("start", "holdings"))
+        starts = np.full(len(generators), self.first)
+        if "start" in options:
+            starts[:] = self._check_room(market.position(options["start"]))
+        elif self.length is not None:
+            choices = len(market) - self.length - self.first + 1
+            starts += (choices * np.array([each.random() for each in generators])).astype(np.int64)
+        ends = len(market) if self.length is None else starts + self.length
+        return self.simulator.open_accounts(starts, ends, options.get("holdings"))
+
+    def _check_room(self, row: int) -> int:
+        room = len(self.simulator.market) - row
+        if self.length is not None and self.length > room:
+            raise InputError(
+                f"too few rows for episode_length {self.length}: {self.simulator.market.name} has "
+                f"{room} periods from row {row}. Shorten the episodes or start earlier"
+            )
+        return row

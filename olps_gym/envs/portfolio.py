@@ -1,0 +1,113 @@
+"""The single environment."""
+
+from typing import Any, Unpack
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+
+from olps_gym.accounting.period import FEE_PAID, REWARD, ROW, TURNOVER, WEALTH
+from olps_gym.arrays import Floats, Singles
+from olps_gym.envs import rendering
+from olps_gym.envs.episodes import Episodes, market_or_default
+from olps_gym.envs.options import Options
+from olps_gym.envs.simulator import Simulator, as_action, not_finite
+from olps_gym.envs.stepping import NOT_FINITE, OUT_OF_DATA, RUINED, step_one
+from olps_gym.errors import EpisodeError, InputError
+from olps_gym.markets.loading import Source
+
+
+class PortfolioEnv(gym.Env[Singles, ArrayLike]):
+    """Choose a portfolio at each close; earn the next period's growth, less the fee.
+
+    The action is the target weights. Any other finite vector is projected on the feasible ones.
+    The observation is flat, and reshapes to (assets, features):
+
+    | Features of an asset | Count    | Range                                                 |
+    |----------------------|----------|-------------------------------------------------------|
+    | 20 × log returns     | `window` | −10 to 10, oldest first; 0 before the data begins     |
+    | The bandit's four    | 0 or 4   | −1 to 1                                               |
+    | The user's own       | any      | as given: the asset's, then the market-wide ones      |
+    | Waiting orders       | `delay`  | 0 to 1                                                |
+    | The holding          | 1        | 0 to 1; −1 − holding while the asset cannot be traded |
+
+    The end of the data or of the episode truncates; only ruin terminates.
+
+    Args:
+        market: A market, or anything that `load_market` takes; weekly `sectors` by default.
+        start: The first period that may be traded. Earlier rows are history.
+        episode_length: With a length, each episode begins at a seeded random row. Without, it
+            runs from `start` to the end.
+        render_mode: "ansi" or "rgb_array".
+        **options: `floor`, `cost`, `window` and the rest of `olps_gym.envs.options.Options`.
+    """
+
+    metadata = {"render_modes": rendering.MODES, "render_fps": 4}  # noqa: RUF012
+
+    def __init__(
+        self,
+        market: Source | None = None,
+        *,
+        start: object = 0,
+        episode_length: int | None = None,
+        render_mode: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self.market = market_or_default(market)
+        self.simulator = Simulator(self.market, options)
+        self.terms = self.simulator.terms
+        self.feature_names = self.simulator.tables.names
+        self.render_mode = rendering.checked_mode(render_mode)
+        self.action_space = self.simulator.action_space()
+        self.observation_space = self.simulator.tables.space()
+        self._episodes = Episodes(self.simulator, start, episode_length)
+        self._account = self.simulator.open_accounts(np.array([self._episodes.first]), 0)[0]
+        self._shape, self._size = (self.simulator.n_assets,), self.simulator.tables.size
+        self._running = False
+
+    @property
+    def holdings(self) -> Floats:
+        """The weights now, after drift."""
+        return self.simulator.holdings(self._account).copy()
+
+    @property
+    def weights(self) -> Floats:
+        """The weights that the last step traded to."""
+        return self.simulator.weights(self._account).copy()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Singles, dict[str, Any]]:
+        """Begin an episode. `options` may give its `start` and its opening `holdings`."""
+        super().reset(seed=seed)
+        accounts = self._episodes.begin([self.np_random], options)
+        self._account, self._running = accounts[0], True
+        return self.simulator.observe(accounts)[0], self._info()
+
+    def step(self, action: ArrayLike) -> tuple[Singles, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise EpisodeError("the episode has ended or not begun: call reset() before step()")
+        simulator, account = self.simulator, self._account
+        wanted, observation = as_action(action, self._shape), np.empty(self._size, np.float32)
+        outcome = step_one(account, wanted, False, observation, *simulator.arrays)
+        if outcome == NOT_FINITE:
+            raise InputError(not_finite(wanted, self.terms.assets))
+        self._running = not outcome
+        if simulator.reward_function is not None:
+            account[REWARD] = simulator.own_reward(simulator.reward_function, account)
+        terminated, truncated = outcome & RUINED != 0, outcome & OUT_OF_DATA != 0
+        return observation, account.item(REWARD), terminated, truncated, self._info()
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return rendering.render(self.render_mode, self.simulator, self._account)
+
+    def _info(self) -> dict[str, Any]:
+        field = self._account.item
+        return {
+            "wealth": field(WEALTH),
+            "turnover": field(TURNOVER),
+            "fee": field(FEE_PAID),
+            "row": int(field(ROW)),
+        }

@@ -1,0 +1,49 @@
+"""An account as text or as a picture."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from olps_gym import checks
+from olps_gym.accounting.period import ROW, WEALTH
+from olps_gym.arrays import Floats
+from olps_gym.envs.simulator import Simulator
+from olps_gym.markets import timeline
+
+MODES = ["ansi", "rgb_array"]
+Frame = str | NDArray[np.uint8]
+
+_SHOWN = 12
+_WIDTH, _HEIGHT, _LINE, _BAR_LEFT, _BAR_WIDTH = 480, 320, 21, 170, 290
+
+
+def checked_mode(mode: str | None) -> str | None:
+    return None if mode is None else checks.known("render_mode", mode, MODES)
+
+
+def render(mode: str, simulator: Simulator, account: Floats) -> Frame:
+    """Show the date, the wealth and the holdings; of many assets, the largest."""
+    close = timeline.label(simulator.market.closes[int(account[ROW])])
+    title = f"{simulator.market.name}  {close}  wealth {account[WEALTH]:.4g}"
+    holdings = simulator.holdings(account)
+    largest = np.sort(np.argsort(-holdings, kind="stable")[:_SHOWN])
+    bars = [(simulator.terms.assets[i][:14], float(holdings[i])) for i in largest]
+    if len(holdings) > _SHOWN:
+        bars.append((f"{len(holdings) - _SHOWN} others", max(1 - holdings[largest].sum(), 0.0)))
+    if mode == "ansi":
+        lines = (f"{name:<14} {share:6.1%} {'#' * round(40 * share)}" for name, share in bars)
+        return "\n".join([title, *lines])
+    return _picture(title, bars)
+
+
+def _picture(title: str, bars: list[tuple[str, float]]) -> NDArray[np.uint8]:
+    from PIL import Image, ImageDraw, ImageFont  # only pictures should pay for the import
+
+    image = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(14)
+    draw.text((10, 8), title, "black", font)
+    for line, (name, share) in enumerate(bars):
+        top = 38 + line * _LINE
+        draw.text((10, top), name, "black", font)
+        draw.text((_BAR_LEFT - 8, top), f"{share:.1%}", "black", font, anchor="ra")
+        draw.rectangle((_BAR_LEFT, top + 2, _BAR_LEFT + _BAR_WIDTH * share, top + 15), "#2b6cb0")
+    return np.array(image)
