@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
-from olps_gym.markets.bundled import load_bundled
+from olps_gym import checks
+from olps_gym.errors import InputError
+from olps_gym.markets.bundled import catalogue, load_bundled
 from olps_gym.markets.market import Market
 from olps_gym.markets.panel import DEFAULT_MAX_GAP
+from olps_gym.markets.reading.options import Options
 
 Source = Market | pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_READING_OPTIONS = ("price_column", "kind", "dayfirst", "decimal", "sheet", "max_gap")
 
 
 def load_market(
@@ -23,9 +29,63 @@ def load_market(
     assets: Sequence[str] | None = None,
     max_gap: int = DEFAULT_MAX_GAP,
 ) -> Market:
-    """Return the market behind a bundled name or a DataFrame of prices."""
+    """Return the market behind a name, files or a DataFrame. `docs/data.md` shows the layouts.
+
+    Args:
+        source: A bundled name; a CSV, TSV, Excel or Parquet file; a folder or a list of such
+            files, joined by date; a DataFrame; "yahoo:XLK,XLV"; or a Market.
+        price_column: The column or field that holds the price. By default the adjusted close,
+            or else the close. In a file without a header, its number from 1, such as "5".
+        kind: What the numbers are: "prices", "returns" (0.01 is 1%), "percent" or "relatives".
+            By default prices, unless they plainly are not.
+        dayfirst: Whether 01/02/2023 is in February. Needed only if every date fits both ways.
+        decimal: The decimal mark, "." or ",". Needed only if no number shows it.
+        sheet: The sheet of an Excel workbook. By default the first.
+        assets: The assets to keep, in this order.
+        max_gap: How many missing closes in a row a holding is kept through, frozen. At the next
+            one it is sold at the last price.
+
+    Raises:
+        InputError: The source is faulty or ambiguous, or an option cannot apply to it.
+
+    Warns:
+        PriceWarning: The source was read, but part of it was left out or looks wrong.
+    """
+    options = Options(price_column, kind, dayfirst, decimal, sheet, assets, max_gap)
+    if isinstance(source, str) and source in catalogue():
+        source = load_bundled(source)
     if isinstance(source, Market):
-        return source
+        options.refuse(
+            f"{source.name} is already a market, with nothing to read", *_READING_OPTIONS
+        )
+        return source if options.assets is None else source._with_assets(options.assets)
+
+    from olps_gym.markets.reading import files, sources  # slow to import
+
     if isinstance(source, pd.DataFrame):
-        return Market.from_prices(source)
-    return load_bundled(str(source))
+        return sources.read_object(source, "market", options)
+    if isinstance(source, str) and source.lower().startswith("yahoo:"):
+        return sources.read_yahoo(source, options)
+    if isinstance(source, str | os.PathLike):
+        path = _existing(source)
+        if path.is_dir():
+            return sources.read_files(files.in_folder(path), path.resolve().name, options)
+        return sources.read_file(path, options)
+    is_list = isinstance(source, list | tuple) and len(source) > 0
+    if is_list and all(isinstance(item, str | os.PathLike) for item in source):
+        return sources.read_files([_existing(item) for item in source], "market", options)
+    raise InputError(
+        f"cannot load a market from this {type(source).__name__}: give a bundled name, a path, a "
+        "list of paths or a DataFrame, or pass an array to Market.from_relatives"
+    )
+
+
+def _existing(source: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.expanduser(source))
+    if os.fspath(source) and os.path.exists(path):
+        return path
+    if isinstance(source, str) and not path.suffix and len(path.parts) < 2:
+        checks.known("market or file", source, catalogue())
+    raise InputError(
+        f"there is no file or folder {source}. The bundled markets are: {', '.join(catalogue())}"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -16,8 +16,9 @@ from numpy.typing import ArrayLike
 from olps_gym import checks
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
-from olps_gym.markets import timeline
-from olps_gym.markets.panel import DEFAULT_MAX_GAP, relatives_and_status
+from olps_gym.markets import names, panel, timeline
+from olps_gym.markets.panel import DEFAULT_MAX_GAP
+from olps_gym.markets.reading.options import Options
 from olps_gym.markets.status import TRADABLE
 
 TRADING_DAYS = 252.0
@@ -58,11 +59,19 @@ class Market:
 
     @classmethod
     def from_prices(
-        cls, prices: pd.DataFrame, *, name: str = "market", max_gap: int = DEFAULT_MAX_GAP
+        cls,
+        prices: ArrayLike | pd.DataFrame,
+        *,
+        name: str = "market",
+        max_gap: int = DEFAULT_MAX_GAP,
     ) -> Market:
-        """Make a market from closing prices: a row per date, a column per asset."""
-        values, status = relatives_and_status(prices.to_numpy(dtype=np.float64), max_gap)
-        return cls(values, status, prices.index, tuple(map(str, prices.columns)), name)
+        """Make a market from closing prices: a row per date, a column per asset.
+
+        The prices are copied, and read and checked as `load_market` does. NaN means no price.
+        """
+        from olps_gym.markets.reading import sources  # it builds on this module
+
+        return sources.read_object(prices, name, Options(max_gap=max_gap))
 
     @classmethod
     def from_relatives(
@@ -71,13 +80,24 @@ class Market:
         *,
         name: str = "market",
         periods_per_year: float = TRADING_DAYS,
+        max_gap: int = DEFAULT_MAX_GAP,
     ) -> Market:
-        """Make a market from price relatives (close over previous close), a row per period."""
-        values = np.array(relatives, dtype=np.float64)
-        periods, count = values.shape
-        status = np.zeros((periods + 1, count), np.int8)
-        assets = tuple(f"A{i + 1}" for i in range(count))
-        return cls(values, status, pd.RangeIndex(periods + 1), assets, name, (), periods_per_year)
+        """Make a market from price relatives (close over previous close), a row per period.
+
+        The relatives are copied, and read and checked as `load_market` does. A DataFrame keeps
+        its names and dates; `periods_per_year` is for a table without dates. NaN means that the
+        period ended without a price, and 0 is a total loss that ends the asset.
+        """
+        from olps_gym.markets.reading import sources  # it builds on this module
+
+        if checks.number("periods_per_year", periods_per_year) <= 0:
+            raise InputError(f"periods_per_year must be above 0, not {periods_per_year}")
+        market = sources.read_object(relatives, name, Options(kind="relatives", max_gap=max_gap))
+        if not market.dated or len(market) == 1:
+            return replace(market, undated_periods_per_year=float(periods_per_year))
+        if periods_per_year != TRADING_DAYS:
+            raise InputError("periods_per_year does not apply: the dates give the frequency")
+        return market
 
     @property
     def values(self) -> Floats:
@@ -132,6 +152,8 @@ class Market:
 
         A date means the first period that ends on or after it.
         """
+        if isinstance(start, bool):
+            raise InputError(f"start must be a row number or a date, not {start!r}")
         if isinstance(start, Integral):
             row = int(start) + (len(self) if int(start) < 0 else 0)
         else:
@@ -156,7 +178,8 @@ class Market:
                     f"{self.name} has no dates, so {every!r} means nothing: "
                     "give a number of closes, such as 5"
                 )
-            return self._at_closes(timeline.last_closes(self.closes, every), 1, every)
+            kept = timeline.last_closes(self.closes, every)
+            return self._at_closes(kept, len(self) / max(len(kept) - 1, 1), every)
         step = checks.whole("the number of closes between trades", every, 1)
         last = len(self) - checks.whole("offset", offset)
         return self._at_closes(np.arange(last % step, last + 1, step), step, every)
@@ -171,19 +194,35 @@ class Market:
         finally:
             self._values[first:] = original
 
-    def _at_closes(self, kept: Ints, step: int, every: int | str) -> Market:
+    def _at_closes(self, kept: Ints, step: float, every: int | str) -> Market:
         if len(kept) < 2:
             raise InputError(f"{self} has too few rows to rebalance every {every!r}")
         if len(kept) == len(self.closes):
             return self
         return replace(
             self,
-            _values=np.multiply.reduceat(self._values[: kept[-1]], kept[:-1], axis=0),
+            _values=panel.compounded(self._values, self.status, kept),
             status=self.status[kept],
             closes=self.closes[kept],
             undated_periods_per_year=self.undated_periods_per_year / step,
             optimum=None,
         )
+
+    def _with_assets(self, wanted: Sequence[str]) -> Market:
+        """Keep some assets, without the closes at which none of them has a price."""
+        chosen = names.choose(wanted, self.assets)
+        market = replace(
+            self,
+            _values=self._values[:, chosen],
+            status=self.status[:, chosen],
+            assets=tuple(self.assets[i] for i in chosen),
+            optimum=None,
+        )
+        quoted = (market.status == TRADABLE).any(axis=1)
+        quoted[1:] |= (market.values != 1).any(axis=1)
+        if quoted.sum() < 2:
+            raise InputError(f"too few rows: {names.few(market.assets)} have under two prices")
+        return market._at_closes(np.flatnonzero(quoted), 1, 1)
 
     def _rows_between(self, first: Any, last: Any) -> range:
         if not self.dated:

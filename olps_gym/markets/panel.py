@@ -1,22 +1,68 @@
-"""From a table of prices, gaps and all, to price relatives and each asset's status."""
+"""From a table of prices or returns, gaps and all, to price relatives and each asset's status.
+
+Row t of every result depends only on the rows up to t.
+"""
 
 import numpy as np
-import pandas as pd
 
-from olps_gym.arrays import Codes, Floats
+from olps_gym.arrays import Codes, Flags, Floats, Ints
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
 DEFAULT_MAX_GAP = 5
 
 
-def relatives_and_status(prices: Floats, max_gap: int) -> tuple[Floats, Codes]:
+def from_prices(prices: Floats, max_gap: int) -> tuple[Floats, Codes]:
     """Turn T + 1 closes (NaN where there is no price) into T relatives and T + 1 statuses."""
-    quoted = ~np.isnan(prices)
-    closes = np.arange(len(prices))[:, None]
-    silence = closes - np.maximum.accumulate(np.where(quoted, closes, -1), axis=0)
-    last = pd.DataFrame(prices).ffill().to_numpy()
-    listed = (last > 0) & (silence <= max_gap)
-    status = np.where(listed, np.where(quoted, TRADABLE, FROZEN), ABSENT).astype(np.int8)
-    relatives = np.ones_like(prices[1:])
-    np.divide(last[1:], last[:-1], out=relatives, where=listed[:-1])
+    status = np.zeros(prices.shape, np.int8)
+    with np.errstate(all="ignore"):  # ragged assets are done again, and overflow is refused later
+        relatives = prices[1:] / prices[:-1]
+        for asset in np.flatnonzero(~(prices > 0).all(axis=0)):
+            quoted = ~np.isnan(prices[:, asset])
+            latest = _latest(quoted)
+            last = prices[latest, asset]
+            status[:, asset] = own = _status(quoted, latest, last > 0, max_gap)
+            relatives[:, asset] = np.where(own[:-1] != ABSENT, last[1:] / last[:-1], 1.0)
     return relatives, status
+
+
+def from_relatives(given: Floats, max_gap: int) -> tuple[Floats, Codes]:
+    """Turn T relatives (NaN where a period ends without a price) into the same two arrays.
+
+    An asset that lists later is known only once its first relative is, so nobody earns that one.
+    The assets in the first row are taken to exist at the first close, which has no row.
+    """
+    relatives = np.array(given, order="C")
+    status = np.zeros((len(given) + 1, given.shape[1]), np.int8)
+    for asset in np.flatnonzero(~(given > 0).all(axis=0)):
+        series = np.concatenate([[np.nan if np.isnan(given[0, asset]) else 1.0], given[:, asset]])
+        quoted = ~np.isnan(series)
+        alive = np.logical_or.accumulate(quoted) & ~np.logical_or.accumulate(series == 0)
+        status[:, asset] = own = _status(quoted, _latest(quoted), alive, max_gap)
+        relatives[:, asset] = np.where((own[:-1] != ABSENT) & quoted[1:], series[1:], 1.0)
+    return relatives, status
+
+
+def compounded(relatives: Floats, status: Codes, kept: Ints) -> Floats:
+    """Return what a holder earns from each kept close to the next.
+
+    Once an asset is absent the holding is gone, so what it does after listing again, before the
+    next kept close, is not earned.
+    """
+    relatives = relatives[kept[0] : kept[-1]]
+    starts = kept[:-1] - kept[0]
+    absent = status[kept[0] : kept[-1]] == ABSENT
+    if absent.any():
+        rows = np.arange(len(absent))[:, None]
+        last_absent = np.maximum.accumulate(np.where(absent, rows, -1), axis=0)
+        relatives = np.where(last_absent >= np.repeat(starts, np.diff(kept))[:, None], 1, relatives)
+    return np.multiply.reduceat(relatives, starts, axis=0)
+
+
+def _latest(quoted: Flags) -> Ints:
+    """Return the last quoted row up to each row; 0 before the first."""
+    return np.maximum.accumulate(np.arange(len(quoted)) * quoted)
+
+
+def _status(quoted: Flags, latest: Ints, alive: Flags, max_gap: int) -> Codes:
+    listed = alive & (np.arange(len(quoted)) - latest <= min(max_gap, len(quoted)))
+    return np.where(listed, np.where(quoted, TRADABLE, FROZEN), ABSENT).astype(np.int8)

@@ -48,7 +48,10 @@ def rows_between(dates: pd.Index[Any], first: Any, last: Any) -> range:
 
 
 def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:
-    """Return the position of the last close in each calendar period."""
+    """Return the position of the last close in each calendar period.
+
+    An unknown first close is kept too, or monthly returns would lose their first month or quarter.
+    """
     positions = pd.Series(np.arange(len(closes)), closes)[closes.notna()]
     try:
         offset = pd.tseries.frequencies.to_offset(frequency)
@@ -57,4 +60,7 @@ def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:
             f"unknown frequency {frequency!r}: use W-FRI for weeks, ME for months, QE for "
             "quarters, or a number of closes"
         ) from error
-    return positions.resample(offset).last().dropna().to_numpy(dtype=np.int64)
+    if offset.n < 1:
+        raise InputError(f"frequency {frequency!r} must be a positive length of time")
+    last = positions.resample(offset).last().dropna().to_numpy(dtype=np.int64)
+    return np.insert(last, 0, 0) if closes[0] is pd.NaT else last

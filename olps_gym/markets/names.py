@@ -1,0 +1,40 @@
+"""Assets' names: choosing among them, and listing them briefly."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from olps_gym.errors import InputError
+
+
+def few(items: Sequence[str], shown: int = 4) -> str:
+    """List the first items and count the rest."""
+    if len(items) <= shown:
+        return ", ".join(items)
+    return f"{', '.join(items[:shown])} and {len(items) - shown:,} more"
+
+
+def repeated(names: Sequence[str]) -> list[str]:
+    """Return the names that occur more than once."""
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def choose(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Return the position of each wanted asset. Letter case matters only to break a tie."""
+    positions = defaultdict(list)
+    for position, name in enumerate(names):
+        positions[name.casefold()].append(position)
+    chosen = []
+    for name in wanted:
+        alike = positions.get(name.casefold(), [])
+        matches = [position for position in alike if names[position] == name] or alike
+        if not matches:
+            nearest = difflib.get_close_matches(name, names, n=1)
+            hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+            raise InputError(f"unknown asset {name!r}.{hint} Choose from: {few(names, 40)}")
+        if len(matches) > 1:
+            raise InputError(f"more than one asset is named {name}: rename or remove one")
+        chosen.append(matches[0])
+    if twice := repeated([names[position] for position in chosen]):
+        raise InputError(f"assets names {few(twice)} more than once")
+    return chosen

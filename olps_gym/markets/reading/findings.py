@@ -1,0 +1,23 @@
+"""What the reader tells the user about its choices."""
+
+from dataclasses import dataclass, field
+
+
+class PriceWarning(UserWarning):
+    """The prices were read, but something about them may change the results."""
+
+
+@dataclass
+class Findings:
+    """Sentences for `Market.notes`. Those in `warnings` are also raised as `PriceWarning`."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def warn(self, sentence: str) -> None:
+        self.note(sentence)
+        self.warnings.append(sentence)

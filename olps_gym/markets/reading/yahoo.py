@@ -1,0 +1,90 @@
+"""Adjusted closes from Yahoo Finance, downloaded once and then frozen."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from olps_gym.errors import InputError
+from olps_gym.markets.names import few, repeated
+from olps_gym.markets.reading.findings import Findings
+
+
+def cache_folder() -> Path:
+    """Return the folder of snapshots."""
+    root = os.environ.get("OLPS_GYM_CACHE") or Path.home() / ".cache" / "olps-gym"
+    return Path(root) / "yahoo"
+
+
+def snapshot(listed: str, findings: Findings) -> pd.DataFrame:
+    """Return the closes of comma-separated tickers, a column each.
+
+    Yahoo rewrites past adjusted prices at every dividend, so only a stored copy lets a rerun agree.
+    """
+    tickers = listed.upper().replace(",", " ").split()
+    if not tickers or not all(re.fullmatch(r"[\w.^=&-]+", ticker) for ticker in tickers):
+        raise InputError(f"list Yahoo's tickers as yahoo:XLK,XLV, not as 'yahoo:{listed}'")
+    if twice := repeated(tickers):
+        raise InputError(f"yahoo:{listed} lists {few(twice)} more than once")
+    folder = cache_folder()
+    digest = hashlib.sha256(",".join(sorted(tickers)).encode()).hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f"{digest}.lock"):  # parallel runs must share one download
+            path = min(folder.glob(f"{digest}_*.parquet"), default=None)
+            if path is None:
+                path = folder / f"{digest}_{pd.Timestamp.now():%Y-%m-%d}.parquet"
+                _download(tickers).to_parquet(path.with_suffix(".part"))
+                path.with_suffix(".part").replace(path)
+    except OSError as error:
+        raise InputError(
+            f"cannot store Yahoo's prices in {folder} ({error}): set OLPS_GYM_CACHE to another folder"
+        ) from error
+    try:
+        closes = pd.read_parquet(path)[tickers]
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"the snapshot {path} is damaged: delete it to download again") from error
+    taken = path.stem.partition("_")[2]
+    findings.note(f"Yahoo's adjusted closes as of {taken}. For newer ones, delete {path}.")
+    return closes
+
+
+def _download(tickers: list[str]) -> pd.DataFrame:
+    try:
+        import yfinance
+    except ImportError as error:
+        raise InputError("yahoo: needs yfinance: pip install 'olps-gym[yahoo]'") from error
+    closes = {}
+    # One ticker at a time, because yfinance.download turns every failure into an empty column.
+    for ticker in tickers:
+        try:
+            history = yfinance.Ticker(ticker).history(period="max", auto_adjust=False)
+        except yfinance.exceptions.YFRateLimitError as error:
+            raise InputError(f"Yahoo's rate limit stopped {ticker}: try again later") from error
+        except Exception as error:  # yfinance lets its HTTP client's errors through
+            raise InputError(f"Yahoo gave no prices for {ticker}: {error}") from error
+        closes[ticker] = _finished_closes(history, ticker)
+    return pd.concat(closes, axis=1, sort=True).rename_axis(None)
+
+
+def _finished_closes(history: pd.DataFrame, ticker: str) -> pd.Series[Any]:
+    # Asking for Adj Close by name, since a failed auto_adjust only logs and returns raw closes.
+    closes = history["Adj Close"].dropna() if "Adj Close" in history else pd.Series()
+    if not closes.empty:
+        stamps = pd.DatetimeIndex(closes.index)
+        days = stamps.tz_localize(None).normalize().as_unit("us")
+        today = pd.Timestamp.now(stamps.tz).tz_localize(None).normalize()
+        # Today's row is a live quote until the market shuts.
+        closes = closes.set_axis(days)[(days < today) & ~days.duplicated(keep="last")]
+    if closes.empty:
+        raise InputError(
+            f"Yahoo gave no prices for {ticker}: the ticker is unknown or delisted, or Yahoo "
+            "cannot be reached"
+        )
+    return closes
