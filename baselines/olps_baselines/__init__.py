@@ -1,1 +1,60 @@
-"""Classic strategies."""
+"""The classic strategies, and the registry that makes them by name."""
+
+import inspect
+from typing import Any
+
+from olps_baselines.base import Baseline as Baseline
+from olps_baselines.base import Learner as Learner
+from olps_baselines.maths.quadratic import SolverError as SolverError
+from olps_gym import checks
+from olps_gym.tuning import Range
+
+# The registry: importing a class here registers it under its `name`, in this order.
+# isort: off
+from olps_baselines.strategies.constant import EqualWeight as EqualWeight, BuyAndHold as BuyAndHold
+from olps_baselines.strategies.rules import PanicSeller as PanicSeller
+from olps_baselines.strategies.rules import PerformanceChaser as PerformanceChaser
+from olps_baselines.strategies.rules import DipBuyer as DipBuyer
+from olps_baselines.strategies.bandit import Bandit as Bandit
+from olps_baselines.strategies.pamr import PAMR as PAMR, PAMR1 as PAMR1, PAMR2 as PAMR2
+from olps_baselines.strategies.olmar import OLMAR as OLMAR, OLMAR2 as OLMAR2
+from olps_baselines.strategies.tco import TCO1 as TCO1, TCO2 as TCO2
+from olps_baselines.strategies.corn import CORN as CORN, CORNU as CORNU, CORNK as CORNK
+# isort: on
+
+_REGISTRY: dict[str, type[Baseline]] = {
+    found.name: found
+    for found in list(globals().values())
+    if isinstance(found, type) and issubclass(found, Baseline) and not inspect.isabstract(found)
+}
+
+
+def names() -> list[str]:
+    """Return every baseline's name, family by family."""
+    return list(_REGISTRY)
+
+
+def make(name: str, /, **params: Any) -> Baseline:
+    """Return a new baseline.
+
+    Raises:
+        InputError: The name or a parameter is unknown, or a value is out of range.
+    """
+    strategy = _find(name)
+    for parameter in params:
+        checks.known(f"{name} parameter", parameter, inspect.signature(strategy).parameters)
+    return strategy(**params)
+
+
+def about(name: str) -> str:
+    """Return a baseline's idea in one short line."""
+    return _find(name).about
+
+
+def tuning(name: str) -> dict[str, Range]:
+    """Return the ranges over which a baseline's parameters may be tuned."""
+    return dict(_find(name).tuning)
+
+
+def _find(name: str) -> type[Baseline]:
+    return _REGISTRY[checks.known("baseline", name, _REGISTRY)]

@@ -1,0 +1,98 @@
+"""What every baseline has, and the replay of history that online learners share."""
+
+import inspect
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from olps_gym import InputError, View, checks
+from olps_gym.arrays import Floats, read_only
+from olps_gym.tuning import Range
+
+
+class Baseline(ABC):
+    """A classic strategy. The constructor checks each parameter and keeps it under its own name.
+
+    Attributes:
+        name: Its name in the registry and in tables.
+        about: Its idea in one short line.
+        tuning: The ranges over which its parameters may be tuned.
+    """
+
+    name: str
+    about: ClassVar[str]
+    tuning: ClassVar[dict[str, Range]] = {}
+
+    def reset(self, view: View) -> None:  # noqa: B027 - many strategies have no state
+        """Forget any earlier run."""
+
+    @abstractmethod
+    def act(self, view: View) -> Floats:
+        """Return the target weights for the next period."""
+
+    def __repr__(self) -> str:
+        names = inspect.signature(type(self)).parameters
+        settings = (f"{name}={getattr(self, name)!r}" for name in names if hasattr(self, name))
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+class Learner(Baseline):
+    """A strategy that starts from equal weights and updates once after every period.
+
+    It trades on paper the periods that it was not shown, such as the history before a backtest's
+    `start`, so its state does not depend on when real trading began.
+
+    Attributes:
+        target: The weights chosen at the last close.
+    """
+
+    def begin(self, view: View) -> None:
+        """Set up the state at the market's first close."""
+
+    @abstractmethod
+    def update(self, view: View) -> Floats:
+        """Learn from the period that has just ended, and return the new, feasible target."""
+
+    def reset(self, view: View) -> None:
+        assets = len(view.weights)
+        first = _earlier(view, 0, np.full(assets, 1 / assets))
+        self.target = equal_weights(first)
+        self._period = 0
+        self.begin(first)
+        self._replay(view)
+
+    def act(self, view: View) -> Floats:
+        if view.period != self._period:
+            if view.period != self._period + 1:
+                self._replay(view)
+            self.target = self.update(view)
+            self._period = view.period
+        return self.target.copy()
+
+    def _replay(self, view: View) -> None:
+        """Update at each close that was skipped before the view's own."""
+        if view.period < self._period:
+            raise InputError(f"{self.name} has seen later rows than these: call reset() first")
+        for period in range(self._period + 1, view.period):
+            grown = self.target * view.relatives[period - 1]
+            total = grown.sum()
+            holdings = grown / total if total > 0 else self.target
+            self.target = self.update(_earlier(view, period, holdings))
+            self._period = period
+
+
+def equal_weights(view: View) -> Floats:
+    """Return equal weights on the tradable assets, as far as the limits allow."""
+    return view.project(np.full(len(view.weights), 1 / len(view.weights)))
+
+
+def positive(name: str, value: object, high: float = np.inf) -> float:
+    """Return a parameter that must be above zero, and at most `high`."""
+    if checks.number(name, value) <= 0:
+        raise InputError(f"{name} must be above 0, not {value}")
+    return checks.number(name, value, high=high)
+
+
+def _earlier(view: View, period: int, holdings: Floats) -> View:
+    return View(view._past, period, read_only(holdings), view.observation[:0])

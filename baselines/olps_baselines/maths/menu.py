@@ -1,0 +1,58 @@
+"""The portfolios that an optimising strategy chooses from."""
+
+import numpy as np
+
+from olps_gym import View
+from olps_gym.accounting.terms import CAP, FLOOR
+from olps_gym.arrays import Flags, Floats
+
+
+class Menu:
+    """Portfolios of some assets within their limits, written as `floors + spare·shares`.
+
+    The shares are non-negative, sum to 1 and are each at most `room`. Where the caps of these
+    assets sum to less than 1, they give way in proportion.
+
+    Attributes:
+        columns: The positions of the assets on offer. The other attributes cover only these.
+        floors: The least weights.
+        caps: The greatest weights.
+        spare: The money above the floors.
+        room: The greatest shares.
+    """
+
+    def __init__(self, view: View, offered: Flags) -> None:
+        self._offered = offered.tobytes()
+        self._assets = len(offered)
+        self.columns = np.flatnonzero(offered)
+        self.floors: Floats = view.limits[FLOOR, self.columns]
+        self.caps: Floats = view.limits[CAP, self.columns]
+        if 0 < self.caps.sum() < 1:
+            self.caps /= self.caps.sum()
+        self.spare = 1 - float(self.floors.sum())
+        self.room: Floats = (self.caps - self.floors) / self.spare
+
+    def offers(self, assets: Flags) -> bool:
+        """Say whether exactly these assets are on offer."""
+        return assets.tobytes() == self._offered
+
+    def equal_shares(self) -> Floats:
+        """Return the shares of the weights nearest to equal ones."""
+        count = len(self.columns)
+        weights = np.clip(1 / max(count, 1), self.floors, self.caps)
+        # Only cash has limits of its own, and it comes last.
+        weights[-1:] += 1 - weights.sum()
+        shares: Floats = np.maximum(weights - self.floors, 0.0) / self.spare
+        return shares
+
+    def returns_of_shares(self, relatives: Floats) -> Floats:
+        """Turn rows of all assets' relatives into what a whole share in each asset returns."""
+        offered = relatives[:, self.columns]
+        returns = (offered * self.floors).sum(axis=1, keepdims=True) + self.spare * offered
+        return np.ascontiguousarray(returns)
+
+    def weights(self, shares: Floats) -> Floats:
+        """Return the weights on all assets of a vector of shares, or of each row of them."""
+        weights = np.zeros((*shares.shape[:-1], self._assets))
+        weights[..., self.columns] = self.floors + self.spare * shares
+        return weights

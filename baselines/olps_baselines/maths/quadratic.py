@@ -1,0 +1,136 @@
+"""Minimising a convex quadratic over weights with bounds and a fixed sum."""
+
+import numpy as np
+
+from olps_baselines.maths.vectors import dot
+from olps_gym.arrays import Floats, Ints, compiled, inlined
+from olps_gym.errors import OlpsError
+
+
+class SolverError(OlpsError, ArithmeticError):
+    """An optimiser could not prove that its answer is optimal."""
+
+
+def minimise_quadratic(
+    matrix: Floats, linear: Floats, lower: Floats, upper: Floats, start: Floats
+) -> Floats:
+    """Return the p that minimises ½pᵀ·matrix·p − linear·p, with the sum of a feasible `start`.
+
+    Raises:
+        SolverError: Two slopes that should be level differ by more than 1e-12 of the problem's
+            largest coefficient.
+    """
+    point = start.copy()
+    if not descend(matrix, linear, lower, upper, point, 1e-12):
+        raise SolverError("the quadratic solver did not reach its optimality bound")
+    return point
+
+
+@compiled
+def descend(
+    matrix: Floats, linear: Floats, lower: Floats, upper: Floats, point: Floats, tolerance: float
+) -> bool:
+    """Move a feasible `point` to the minimum, by an active-set method. Say whether it got there.
+
+    Each round minimises over the weights that are off their bounds. It then trades between the
+    two weights whose slopes differ most, which frees any that should leave a bound.
+    """
+    size = len(point)
+    slope, step = np.empty(size), np.empty(size)
+    free, factor = np.empty(size, np.int64), np.empty((size, size))
+    scale = 0.0
+    for i in range(size):
+        scale = max(scale, max(matrix[i, i], abs(linear[i])))
+
+    blocked = True
+    for _ in range(100 + 20 * size):
+        for i in range(size):
+            slope[i] = dot(matrix[i], point) - linear[i]
+        if blocked:
+            count = _newton_step(matrix, slope, lower, upper, point, free, factor, step)
+            blocked = _advance(point, free, step, count, lower, upper)
+            continue
+        buy, sell = -1, -1
+        for i in range(size):
+            if point[i] < upper[i] and (buy < 0 or slope[i] < slope[buy]):
+                buy = i
+            if point[i] > lower[i] and (sell < 0 or slope[i] > slope[sell]):
+                sell = i
+        if buy < 0 or sell < 0 or slope[sell] - slope[buy] <= tolerance * scale:
+            return scale < np.inf
+        curvature = matrix[buy, buy] - 2.0 * matrix[buy, sell] + matrix[sell, sell]
+        amount = min((slope[sell] - slope[buy]) / max(curvature, 0.0), 2.0)
+        free[0], free[1], step[0], step[1] = buy, sell, amount, -amount
+        _advance(point, free, step, np.int64(2), lower, upper)
+        blocked = True
+    return False
+
+
+@inlined
+def _newton_step(
+    matrix: Floats,
+    slope: Floats,
+    lower: Floats,
+    upper: Floats,
+    point: Floats,
+    free: Ints,
+    factor: Floats,
+    step: Floats,
+) -> np.int64:
+    """List the weights off their bounds in `free`, write their step, and return their number."""
+    count, flattest = 0, 0
+    for i in range(len(point)):
+        if lower[i] < point[i] < upper[i]:
+            free[count] = i
+            if matrix[i, i] < matrix[free[flattest], free[flattest]]:
+                flattest = count
+            count += 1
+    if count < 2:
+        return np.int64(0)
+
+    # One weight pays for the others' steps, which leaves a problem without constraints.
+    last = count - 1
+    payer = free[flattest]
+    free[flattest], free[last] = free[last], payer
+    for a in range(last):  # Cholesky factor and forward substitution, a row at a time
+        i = free[a]
+        pull = slope[payer] - slope[i]
+        for b in range(a + 1):
+            j = free[b]
+            entry = matrix[i, j] - matrix[i, payer] - matrix[j, payer] + matrix[payer, payer]
+            for c in range(b):
+                entry -= factor[a, c] * factor[b, c]
+            if b < a:
+                factor[a, b] = entry / factor[b, b]
+                pull -= factor[a, b] * step[b]
+            else:
+                # Along a singular direction, this sends the step to the nearest bound.
+                factor[a, a] = np.sqrt(max(entry, 1e-13 * matrix[i, i] + 1e-100))
+        step[a] = pull / factor[a, a]
+    step[last] = 0.0
+    for a in range(last - 1, -1, -1):
+        for b in range(a + 1, last):
+            step[a] -= factor[b, a] * step[b]
+        step[a] /= factor[a, a]
+        step[last] -= step[a]
+    return np.int64(count)
+
+
+@inlined
+def _advance(
+    point: Floats, free: Ints, step: Floats, count: np.int64, lower: Floats, upper: Floats
+) -> bool:
+    """Take as much of the step as the bounds allow. Say whether one of them stopped it."""
+    length, blocker = 1.0, -1
+    for a in range(count):
+        i = free[a]
+        room = upper[i] - point[i] if step[a] > 0.0 else point[i] - lower[i]
+        if room < length * abs(step[a]):
+            length, blocker = room / abs(step[a]), a
+    for a in range(count):
+        i = free[a]
+        if a == blocker:
+            point[i] = upper[i] if step[a] > 0.0 else lower[i]
+        else:
+            point[i] = min(max(point[i] + length * step[a], lower[i]), upper[i])
+    return blocker >= 0

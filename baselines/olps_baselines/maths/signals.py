@@ -1,0 +1,52 @@
+"""The price relatives that strategies read their signals from.
+
+A market shows 1 where an asset has no price. Taken at face value, that would make the asset the
+winner of every fall and the loser of every rise. Here it moves with the average of the others.
+"""
+
+import numpy as np
+
+from olps_gym.arrays import Codes, Floats, compiled, inlined
+from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+
+LEAST_RELATIVE = 1e-6  # keeps the log and the reciprocal of a total loss finite
+
+
+@compiled
+def recent(relatives: Floats, status: Codes, count: int) -> Floats:
+    """Return the last `count` rows, or as many as there are, with the missing entries filled in.
+
+    The relative that ends a gap is divided by what was filled into the gap, so that the product
+    is the asset's true move.
+    """
+    periods, assets = relatives.shape
+    first = max(periods - count, 0)
+    rows = np.empty((periods - first, assets))
+    for t in range(first, periods):
+        row, complete = rows[t - first], True
+        for i in range(assets):
+            row[i] = max(relatives[t, i], LEAST_RELATIVE)
+            complete &= (status[t, i] == TRADABLE) & (status[t + 1, i] == TRADABLE)
+        if complete:
+            continue
+        average = _average(relatives, status, t)
+        for i in range(assets):
+            if status[t + 1, i] != TRADABLE or status[t, i] == ABSENT:
+                row[i] = average
+                continue
+            close = t
+            while close > 0 and status[close, i] == FROZEN:
+                close -= 1
+                row[i] /= _average(relatives, status, close)
+    return rows
+
+
+@inlined
+def _average(relatives: Floats, status: Codes, period: int) -> float:
+    """Return the mean relative of the assets that have a price at both ends of a period."""
+    total, count = 0.0, 0
+    for i in range(relatives.shape[1]):
+        if status[period, i] == TRADABLE and status[period + 1, i] == TRADABLE:
+            total += max(relatives[period, i], LEAST_RELATIVE)
+            count += 1
+    return total / count if count else 1.0

@@ -1,0 +1,84 @@
+"""Transaction cost optimisation.
+
+Li, Wang, Huang and Hoi, "Transaction cost optimization for online portfolio selection",
+Quantitative Finance 18, 2018.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from olps_baselines.base import Baseline, positive
+from olps_baselines.maths.forecasts import moving_average
+from olps_baselines.maths.reversion import deviations
+from olps_baselines.maths.signals import recent
+from olps_baselines.maths.vectors import dot, feasible, soft
+from olps_gym import View, checks
+from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.tuning import Range
+
+THETA_PER_COST = 50
+
+
+class TCO1(Baseline):
+    """Expects the last period to reverse, and makes only the trades that are worth their fee.
+
+    Args:
+        eta: The size of the step.
+        theta: What is taken off each asset's step; 50 times its cost by default.
+    """
+
+    name = "tco-1"
+    about = "Bets on a reversal of the last period where that is worth the fee"
+    tuning: ClassVar[dict[str, Range]] = {
+        "eta": Range(1, 100, log=True),
+        "theta": Range(0.001, 1, log=True),
+    }
+
+    def __init__(self, eta: float = 10, theta: float | None = None) -> None:
+        self.eta = positive("eta", eta)
+        self.theta = None if theta is None else checks.number("theta", theta, 0)
+
+    def forecast(self, view: View) -> Floats:
+        last: Floats = recent(view.relatives, view.status, 1)[0]
+        return 1 / last
+
+    def reset(self, view: View) -> None:
+        theta = THETA_PER_COST * np.array(view.cost) if self.theta is None else np.array(self.theta)
+        # Cash is free to trade, but the other leg is not: it gets the mean threshold.
+        self._thresholds = np.full(len(view.weights), theta.mean())
+        self._thresholds[: theta.size] = theta
+
+    def act(self, view: View) -> Floats:
+        if view.period == 0:
+            return view.weights
+        holdings, status = view.weights, view.status
+        move, trades = _move(self.forecast(view), self.eta, self._thresholds, holdings, status)
+        return feasible(holdings + move, holdings, status, view.limits) if trades else holdings
+
+
+class TCO2(TCO1):
+    """TCO with OLMAR's forecast, the moving average of the last `window` prices."""
+
+    name = "tco-2"
+    about = "Bets on a return to the moving average where that is worth the fee"
+    tuning: ClassVar[dict[str, Range]] = {**TCO1.tuning, "window": Range(2, 30, integer=True)}
+
+    def __init__(self, eta: float = 10, theta: float | None = None, window: int = 5) -> None:
+        super().__init__(eta, theta)
+        self.window = checks.whole("window", window, 2)
+
+    def forecast(self, view: View) -> Floats:
+        return moving_average(view.relatives, view.status, self.window)
+
+
+@compiled
+def _move(
+    forecast: Floats, eta: float, thresholds: Floats, holdings: Floats, status: Codes
+) -> tuple[Floats, bool]:
+    """Return soft(η(v − mean v), θ) for v = f/(h·f), and whether any of it is not zero."""
+    move, expected, trades = deviations(forecast, status), dot(holdings, forecast), False
+    for i in range(len(move)):
+        move[i] = soft(eta * move[i] / expected, thresholds[i])
+        trades |= move[i] != 0.0
+    return move, trades
