@@ -18,8 +18,22 @@ from olps_baselines.strategies.rules import DipBuyer as DipBuyer
 from olps_baselines.strategies.bandit import Bandit as Bandit
 from olps_baselines.strategies.pamr import PAMR as PAMR, PAMR1 as PAMR1, PAMR2 as PAMR2
 from olps_baselines.strategies.olmar import OLMAR as OLMAR, OLMAR2 as OLMAR2
+from olps_baselines.strategies.rmr import RMR as RMR
+from olps_baselines.strategies.rprt import RPRT as RPRT
+from olps_baselines.strategies.ppt import PPT as PPT
+from olps_baselines.strategies.sspo import SSPO as SSPO
+from olps_baselines.strategies.cwmr import CWMRVar as CWMRVar, CWMRStdev as CWMRStdev
+from olps_baselines.strategies.anticor import Anticor as Anticor, Anticor2 as Anticor2
 from olps_baselines.strategies.tco import TCO1 as TCO1, TCO2 as TCO2
 from olps_baselines.strategies.corn import CORN as CORN, CORNU as CORNU, CORNK as CORNK
+from olps_baselines.strategies.bk import BK as BK
+from olps_baselines.strategies.bnn import BNN as BNN
+from olps_baselines.strategies.up import UP as UP
+from olps_baselines.strategies.eg import EG as EG
+from olps_baselines.strategies.ons import ONS as ONS
+from olps_baselines.strategies.low_risk import InverseVolatility as InverseVolatility
+from olps_baselines.strategies.low_risk import MinimumVariance as MinimumVariance
+from olps_baselines.strategies.hindsight import BestAsset as BestAsset, BCRP as BCRP
 # isort: on
 
 _REGISTRY: dict[str, type[Baseline]] = {

@@ -117,6 +117,11 @@ def within(scores: Floats, limits: Floats) -> tuple[Ints, Ints]:
     return rows, np.searchsorted(scores[rows], limits, side="right")
 
 
+def whole_history(memory: Memory) -> tuple[Ints, Ints]:
+    """Return the match of the expert that takes every row, once there are two."""
+    return np.arange(memory.periods), np.array([memory.periods * (memory.periods > 1)])
+
+
 @compiled
 def _remember(
     new: Floats, first: int, by_distance: bool, moves: Floats, moments: Floats, pairs: Floats

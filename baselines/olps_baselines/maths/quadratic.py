@@ -57,7 +57,7 @@ def descend(
             if point[i] > lower[i] and (sell < 0 or slope[i] > slope[sell]):
                 sell = i
         if buy < 0 or sell < 0 or slope[sell] - slope[buy] <= tolerance * scale:
-            return scale < np.inf
+            return abs(dot(slope, point)) < np.inf  # not if anything is NaN
         curvature = matrix[buy, buy] - 2.0 * matrix[buy, sell] + matrix[sell, sell]
         amount = min((slope[sell] - slope[buy]) / max(curvature, 0.0), 2.0)
         free[0], free[1], step[0], step[1] = buy, sell, amount, -amount
@@ -104,8 +104,8 @@ def _newton_step(
                 factor[a, b] = entry / factor[b, b]
                 pull -= factor[a, b] * step[b]
             else:
-                # Along a singular direction, this sends the step to the nearest bound.
-                factor[a, a] = np.sqrt(max(entry, 1e-13 * matrix[i, i] + 1e-100))
+                # Along a singular direction, the ridge sends the step to the nearest bound.
+                factor[a, a] = np.sqrt(max(entry, 0.0) + 1e-12 * matrix[i, i] + 1e-100)
         step[a] = pull / factor[a, a]
     step[last] = 0.0
     for a in range(last - 1, -1, -1):

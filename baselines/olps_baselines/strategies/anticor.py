@@ -1,0 +1,139 @@
+"""Anticor.
+
+Borodin, El-Yaniv and Gogan, "Can we learn to beat the best stock", Journal of Artificial
+Intelligence Research 21, 2004.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from olps_baselines.base import Learner
+from olps_baselines.maths.pool import Pool, mix
+from olps_baselines.maths.signals import LEAST_RELATIVE, recent
+from olps_baselines.maths.vectors import add_scaled, feasible
+from olps_gym import View, checks
+from olps_gym.arrays import Codes, Floats, compiled, inlined
+from olps_gym.tuning import Range
+
+
+class Anticor(Learner):
+    """Moves weight from recent winners to the losers that tend to follow them a window later.
+
+    Args:
+        max_window: Experts with windows from 2 to this are averaged by wealth.
+    """
+
+    name = "anticor"
+    about = "Moves from winners to the losers that follow them with a lag"
+    tuning: ClassVar[dict[str, Range]] = {"max_window": Range(3, 40, integer=True)}
+
+    def __init__(self, max_window: int = 30) -> None:
+        self.max_window = checks.whole("max_window", max_window, 2)
+
+    def begin(self, view: View) -> None:
+        self._experts = Pool(self.max_window - 1, self.target)
+
+    def update(self, view: View) -> Floats:
+        self._experts.compound(view.relatives[-1])
+        self._rebalance_experts(view)
+        return view.project(self._experts.average())
+
+    def _rebalance_experts(self, view: View) -> None:
+        tradable, portfolios = view.tradable, self._experts.portfolios
+        rows = recent(view.relatives, view.status, 2 * self.max_window).compress(tradable, axis=1)
+        portfolios[:, tradable] = transfer(portfolios.compress(tradable, axis=1), np.log(rows))
+        _make_feasible(portfolios, view.weights, view.status, view.limits)
+
+
+class Anticor2(Anticor):
+    """Runs a second layer of Anticor experts on the returns of the first."""
+
+    name = "anticor-2"
+    about = "Anticor applied to its own experts"
+
+    def begin(self, view: View) -> None:
+        super().begin(view)
+        count = self.max_window - 1
+        self._upper = Pool(count, np.full(count, 1 / count))
+        self._logs = np.empty((0, count))
+
+    def update(self, view: View) -> Floats:
+        growth = _drift(self._experts, view.relatives[-1])
+        _drift(self._upper, growth)
+        self._logs = np.vstack([self._logs[1 - 2 * self.max_window :], np.log(growth)])
+        self._rebalance_experts(view)
+        self._upper.portfolios = transfer(self._upper.portfolios, self._logs)
+        return view.project(mix(self._experts.portfolios, self._upper.average()))
+
+
+def _drift(pool: Pool, relatives: Floats) -> Floats:
+    """Let a period move the experts' wealth and weights, and return their growth."""
+    growth = np.maximum(pool.compound(relatives), LEAST_RELATIVE)
+    pool.portfolios = pool.portfolios * relatives / growth[:, None]
+    return growth
+
+
+@compiled
+def transfer(portfolios: Floats, logs: Floats) -> Floats:
+    """Return the next weights of the experts with windows 2, 3, …, given the last log relatives."""
+    periods, assets = logs.shape
+    moved = portfolios.copy()
+    older, newer = np.empty((periods, assets)), np.empty((periods, assets))
+    means, scales = np.empty((2, assets)), np.empty((2, assets))
+    reverting, claims = np.empty(assets), np.empty(assets)
+    for expert in range(min(len(portfolios), periods // 2 - 1)):
+        window = expert + 2
+        _centre(logs[periods - 2 * window : periods - window], older, means[0], scales[0])
+        _centre(logs[periods - window :], newer, means[1], scales[1])
+        reverting.fill(0.0)
+        for t in range(window):
+            for i in range(assets):
+                reverting[i] -= older[t, i] * newer[t, i]
+        for i in range(assets):
+            reverting[i] = max(0.0, reverting[i] * scales[0, i] * scales[1, i])
+
+        for i in range(assets):
+            weight = portfolios[expert, i]
+            if weight == 0.0:
+                continue
+            claims.fill(0.0)
+            for t in range(window):
+                add_scaled(claims, older[t, i], newer[t])
+            total = 0.0
+            for j in range(assets):
+                correlation = claims[j] * scales[0, i] * scales[1, j]
+                claimed = (means[1, i] >= means[1, j]) & (correlation > 0.0)
+                claims[j] = correlation + reverting[i] + reverting[j] if claimed else 0.0
+                total += claims[j]
+            if total > 0.0:
+                moved[expert, i] -= weight
+                add_scaled(moved[expert], weight / total, claims)
+    return moved
+
+
+@inlined
+def _centre(rows: Floats, centred: Floats, means: Floats, scales: Floats) -> None:
+    """Write the rows less their means, and the reciprocal of each column's length (0 if flat)."""
+    count, assets = rows.shape
+    for i in range(assets):
+        means[i] = scales[i] = 0.0
+    for t in range(count):
+        for i in range(assets):
+            means[i] += rows[t, i]
+    for i in range(assets):
+        means[i] /= count
+    for t in range(count):
+        for i in range(assets):
+            centred[t, i] = rows[t, i] - means[i]
+            scales[i] += centred[t, i] * centred[t, i]
+    for i in range(assets):
+        scales[i] = 1.0 / np.sqrt(scales[i]) if scales[i] > 0.0 else 0.0
+
+
+@compiled
+def _make_feasible(portfolios: Floats, holdings: Floats, status: Codes, limits: Floats) -> None:
+    for expert in range(len(portfolios)):
+        weights = feasible(portfolios[expert], holdings, status, limits)
+        for i in range(len(weights)):
+            portfolios[expert, i] = weights[i]

@@ -1,0 +1,71 @@
+"""The online Newton step.
+
+Agarwal, Hazan, Kale and Schapire, "Algorithms for portfolio management based on the Newton
+method", ICML 2006.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from olps_baselines.base import Learner, positive
+from olps_baselines.maths.menu import Menu
+from olps_baselines.maths.quadratic import minimise_quadratic
+from olps_baselines.maths.signals import recent
+from olps_baselines.maths.vectors import add_scaled, dot, feasible
+from olps_gym import View, checks
+from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.tuning import Range
+
+
+class ONS(Learner):
+    """Follows the best constant portfolio of a second-order model of the log returns so far.
+
+    Args:
+        eta: The part of the money kept in equal weights.
+        beta: Trades the gradient off against the curvature.
+        delta: Scales the step.
+    """
+
+    name = "ons"
+    about = "Follows the best constant portfolio by Newton steps"
+    tuning: ClassVar[dict[str, Range]] = {"eta": Range(0, 0.5), "delta": Range(0.01, 1, log=True)}
+
+    def __init__(self, eta: float = 0, beta: float = 1, delta: float = 0.125) -> None:
+        self.eta = checks.number("eta", eta, 0, 1)
+        self.beta = positive("beta", beta)
+        self.delta = positive("delta", delta)
+
+    def begin(self, view: View) -> None:
+        self._curvature, self._linear = np.eye(len(self.target)), np.zeros_like(self.target)
+        self._choose_among_tradable(view)
+
+    def update(self, view: View) -> Floats:
+        status, scale = view.status, self.delta * (1 + 1 / self.beta)
+        _add_gradient(self._curvature, self._linear, scale, self.target, view.relatives, status)
+        if status[-1].tobytes() != self._status:
+            self._choose_among_tradable(view)
+        action = self._leader = minimise_quadratic(
+            self._curvature, self._linear, self._floors, self._caps, self._leader
+        )
+        if self.eta:
+            action = (1 - self.eta) * action + self.eta * self._equal
+        return feasible(action, view.weights, status, view.limits)
+
+    def _choose_among_tradable(self, view: View) -> None:
+        menu = Menu(view, view.tradable)
+        self._status = view.status[-1].tobytes()
+        self._floors, self._caps = menu.weights(0 * menu.room), menu.weights(menu.room)
+        self._leader = self._equal = menu.weights(menu.equal_shares())
+
+
+@compiled
+def _add_gradient(
+    curvature: Floats, linear: Floats, scale: float, held: Floats, relatives: Floats, status: Codes
+) -> None:
+    """Add ggᵀ to the curvature and scale·g to the linear term, for g = x/(b·x)."""
+    last = recent(relatives, status, 1)[0]
+    growth = dot(held, last)
+    add_scaled(linear, scale / growth, last)
+    for i in range(len(last)):
+        add_scaled(curvature[i], last[i] / growth**2, last)

@@ -1,0 +1,43 @@
+"""Peak price tracking.
+
+Lai, Dai, Ren and Huang, "A peak price tracking-based learning system for portfolio selection",
+IEEE Transactions on Neural Networks and Learning Systems 29(7), 2018.
+"""
+
+import math
+from typing import ClassVar
+
+from olps_baselines.base import Learner, positive
+from olps_baselines.maths.forecasts import peak
+from olps_baselines.maths.reversion import deviations
+from olps_baselines.maths.vectors import feasible
+from olps_gym import View, checks
+from olps_gym.arrays import Floats
+from olps_gym.tuning import Range
+
+
+class PPT(Learner):
+    """Expects each price to return to its recent peak.
+
+    Args:
+        epsilon: The length of every step.
+        window: How many prices the peak is taken over.
+    """
+
+    name = "ppt"
+    about = "Buys what is furthest below its recent peak"
+    tuning: ClassVar[dict[str, Range]] = {
+        "epsilon": Range(0.01, 200, log=True),
+        "window": Range(2, 30, integer=True),
+    }
+
+    def __init__(self, epsilon: float = 100, window: int = 5) -> None:
+        self.epsilon = positive("epsilon", epsilon)
+        self.window = checks.whole("window", window, 2)
+
+    def update(self, view: View) -> Floats:
+        status = view.status
+        direction = deviations(peak(view.relatives, status, self.window), status)
+        length = math.sqrt(direction @ direction)
+        size = self.epsilon / length if length > 0 else 0.0
+        return feasible(self.target + size * direction, view.weights, status, view.limits)

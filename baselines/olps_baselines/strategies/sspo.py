@@ -1,0 +1,86 @@
+"""Short-term sparse portfolio optimisation.
+
+Lai, Yang, Fang and Wu, "Short-term sparse portfolio optimization based on alternating direction
+method of multipliers", Journal of Machine Learning Research 19(63), 2018.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from olps_baselines.base import Learner, positive
+from olps_baselines.maths.forecasts import peak
+from olps_baselines.maths.vectors import soft, vectorised
+from olps_gym import View, checks
+from olps_gym.arrays import Floats
+from olps_gym.tuning import Range
+
+_MAX_ROUNDS, _TOLERANCE = 10_000, 1e-4
+
+
+class SSPO(Learner):
+    """Concentrates on the few assets with the most room below their recent peaks.
+
+    Args:
+        window: How many prices the peak is taken over.
+        sparsity: The penalty on the weights' absolute sum (the paper's λ).
+        gamma: The soft threshold.
+        eta: The step of the multiplier that makes the weights sum to 1.
+        zeta: What the solution is multiplied by before it is projected.
+    """
+
+    name = "sspo"
+    about = "A sparse bet on the assets furthest below their recent peaks"
+    tuning: ClassVar[dict[str, Range]] = {
+        "window": Range(2, 30, integer=True),
+        "sparsity": Range(0.3, 0.7),
+        "zeta": Range(1, 1000, log=True),
+    }
+
+    def __init__(
+        self,
+        window: int = 5,
+        sparsity: float = 0.5,
+        gamma: float = 0.01,
+        eta: float = 0.005,
+        zeta: float = 500,
+    ) -> None:
+        self.window = checks.whole("window", window, 2)
+        self.sparsity = positive("sparsity", sparsity)
+        self.gamma = positive("gamma", gamma)
+        self.eta = positive("eta", eta)
+        self.zeta = positive("zeta", zeta)
+
+    def update(self, view: View) -> Floats:
+        tradable = view.tradable
+        penalty = -1.1 * np.log(peak(view.relatives, view.status, self.window)[tradable]) - 1
+        weights = self.target[tradable]
+        _alternate(weights, weights.copy(), penalty, self.sparsity, self.gamma, self.eta)
+        action = np.zeros_like(self.target)
+        action[tradable] = self.zeta * weights
+        return view.project(action)
+
+
+@vectorised
+def _alternate(
+    weights: Floats, sparse: Floats, penalty: Floats, sparsity: float, gamma: float, eta: float
+) -> None:
+    """Run the paper's ADMM in place. The limit on its rounds is part of the strategy."""
+    size, give = len(weights), gamma / sparsity
+    coupling = eta * give / (1 + eta * give * size)  # inverts I/give + η·11ᵀ (Sherman–Morrison)
+    multiplier, total_penalty, total_sparse = 0.0, 0.0, 0.0
+    for i in range(size):
+        total_penalty += penalty[i]
+        total_sparse += sparse[i]
+    for _ in range(_MAX_ROUNDS):
+        push = give * (eta - multiplier)
+        uncoupled = total_sparse + size * push - give * total_penalty
+        shift, total_sparse = push - coupling * uncoupled, 0.0
+        for i in range(size):
+            weights[i] = sparse[i] - give * penalty[i] + shift
+            sparse[i] = soft(weights[i], gamma)
+            total_sparse += sparse[i]
+        surplus = uncoupled * (1 - size * coupling) - 1  # Σ weights − 1
+        multiplier += eta * surplus
+        if abs(surplus) < _TOLERANCE:
+            break

@@ -1,0 +1,47 @@
+"""The universal portfolio.
+
+Cover, "Universal portfolios", Mathematical Finance 1(1), 1991.
+"""
+
+import numpy as np
+
+from olps_baselines.base import Learner
+from olps_baselines.maths.menu import Menu
+from olps_baselines.maths.pool import Pool
+from olps_gym import View, checks
+from olps_gym.arrays import Floats
+
+
+class UP(Learner):
+    """Averages by wealth constant rebalanced portfolios drawn evenly from the floored simplex.
+
+    Args:
+        samples: How many are drawn.
+        seed: Seeds the draw.
+    """
+
+    name = "up"
+    about = "Cover's universal portfolio: all constant portfolios, averaged by wealth"
+
+    def __init__(self, samples: int = 10_000, seed: int = 0) -> None:
+        self.samples = checks.whole("samples", samples, 1)
+        self.seed = checks.whole("seed", seed)
+
+    def begin(self, view: View) -> None:
+        # Exponentials over their sum are uniform on the simplex, for any subset of the assets.
+        random = np.random.default_rng(self.seed)
+        self._draws = random.standard_exponential((self.samples, len(self.target)))
+        self._pool = Pool(self.samples, self.target)
+        self._spread_over_tradable(view)
+
+    def update(self, view: View) -> Floats:
+        self._pool.compound(view.relatives[-1])
+        if not self._menu.offers(view.tradable):
+            self._spread_over_tradable(view)
+        return view.project(self._pool.average())
+
+    def _spread_over_tradable(self, view: View) -> None:
+        self._menu = Menu(view, view.tradable)
+        if len(self._menu.columns):
+            draws = self._draws[:, self._menu.columns]
+            self._pool.portfolios = self._menu.weights(draws / draws.sum(axis=1, keepdims=True))
