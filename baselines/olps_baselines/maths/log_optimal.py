@@ -13,6 +13,7 @@ from olps_baselines.maths.vectors import add_scaled, dot, vectorised
 from olps_gym.arrays import Floats, Ints, compiled, inlined
 
 BOUND = 1e-9
+_TIE = 1e-14  # gains this close are equal, and the first column wins
 _CANDIDATES = 3
 _MAX_STEPS = 200
 
@@ -127,7 +128,7 @@ def _best_vertex(gains: Floats, room: Floats, vertex: Floats) -> float:
     while left > 0.0:
         best = -1
         for j in range(len(gains)):
-            if vertex[j] < room[j] and (best < 0 or gains[j] > gains[best]):
+            if vertex[j] < room[j] and (best < 0 or gains[j] > gains[best] + _TIE):
                 best = j
         if best < 0:
             break

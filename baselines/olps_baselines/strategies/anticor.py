@@ -4,6 +4,7 @@ Borodin, El-Yaniv and Gogan, "Can we learn to beat the best stock", Journal of A
 Intelligence Research 21, 2004.
 """
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -42,7 +43,7 @@ class Anticor(Learner):
     def _rebalance_experts(self, view: View) -> None:
         tradable, portfolios = view.tradable, self._experts.portfolios
         rows = recent(view.relatives, view.status, 2 * self.max_window).compress(tradable, axis=1)
-        portfolios[:, tradable] = transfer(portfolios.compress(tradable, axis=1), np.log(rows))
+        portfolios[:, tradable] = transfer(portfolios.compress(tradable, axis=1), rows)
         _make_feasible(portfolios, view.weights, view.status, view.limits)
 
 
@@ -56,14 +57,14 @@ class Anticor2(Anticor):
         super().begin(view)
         count = self.max_window - 1
         self._upper = Pool(count, np.full(count, 1 / count))
-        self._logs = np.empty((0, count))
+        self._growths = np.empty((0, count))
 
     def update(self, view: View) -> Floats:
         growth = _drift(self._experts, view.relatives[-1])
         _drift(self._upper, growth)
-        self._logs = np.vstack([self._logs[1 - 2 * self.max_window :], np.log(growth)])
+        self._growths = np.vstack([self._growths[1 - 2 * self.max_window :], growth])
         self._rebalance_experts(view)
-        self._upper.portfolios = transfer(self._upper.portfolios, self._logs)
+        self._upper.portfolios = transfer(self._upper.portfolios, self._growths)
         return view.project(mix(self._experts.portfolios, self._upper.average()))
 
 
@@ -75,9 +76,15 @@ def _drift(pool: Pool, relatives: Floats) -> Floats:
 
 
 @compiled
-def transfer(portfolios: Floats, logs: Floats) -> Floats:
-    """Return the next weights of the experts with windows 2, 3, …, given the last log relatives."""
-    periods, assets = logs.shape
+def transfer(portfolios: Floats, relatives: Floats) -> Floats:
+    """Return the next weights of the experts with windows 2, 3, …, given the last relatives."""
+    periods, assets = relatives.shape
+    # Two assets with equal moves are ranked by the logarithm's last bit. Compiled, this is the C
+    # library's logarithm, as in the authors' program; NumPy's own varies with the processor.
+    logs = np.empty((periods, assets))
+    for t in range(periods):
+        for i in range(assets):
+            logs[t, i] = math.log(relatives[t, i])
     moved = portfolios.copy()
     older, newer = np.empty((periods, assets)), np.empty((periods, assets))
     means, scales = np.empty((2, assets)), np.empty((2, assets))
