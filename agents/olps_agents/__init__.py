@@ -1,1 +1,45 @@
-"""Learned agents."""
+"""Learned agents. Importing this package is quick: torch loads when a name first needs it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from olps_agents.settings import ALGORITHMS
+
+if TYPE_CHECKING:
+    from olps_agents.agent import LearnedAgent, load
+    from olps_agents.sb3_agent import SB3Agent
+    from olps_agents.sb3_policies import (
+        DirichletPolicy,
+        SharedPolicy,
+        SharedSACPolicy,
+        SharedTD3Policy,
+    )
+    from olps_agents.training import train
+    from olps_agents.vec_env import PortfolioVecEnv
+
+__all__ = [
+    "ALGORITHMS",
+    "DirichletPolicy",
+    "LearnedAgent",
+    "PortfolioVecEnv",
+    "SB3Agent",
+    "SharedPolicy",
+    "SharedSACPolicy",
+    "SharedTD3Policy",
+    "load",
+    "train",
+]
+
+_HOMES = {
+    "LearnedAgent": "agent",
+    "load": "agent",
+    "PortfolioVecEnv": "vec_env",
+    "SB3Agent": "sb3_agent",
+    "train": "training",
+} | {name: "sb3_policies" for name in __all__ if name.endswith("Policy")}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

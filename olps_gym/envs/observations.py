@@ -23,11 +23,12 @@ RETURN_SCALE = 20.0
 RETURN_BOUND = 10.0
 
 
-def scaled_returns(relatives: Floats) -> Singles:
-    """Return log returns on the observation's fixed scale."""
+def return_table(relatives: Floats, window: int) -> Singles:
+    """Return each asset's log returns on the fixed scale, as a row that opens with `window` 0s."""
+    table = np.zeros((relatives.shape[1], window + len(relatives)), np.float32)
     with np.errstate(divide="ignore"):
-        scaled = RETURN_SCALE * np.log(relatives)
-    return np.clip(scaled, -RETURN_BOUND, RETURN_BOUND).astype(np.float32)
+        table[:, window:] = np.clip(RETURN_SCALE * np.log(relatives), -RETURN_BOUND, RETURN_BOUND).T
+    return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +65,6 @@ class ObservationTables:
             window = 0 if bandit else DEFAULT_WINDOW
         window = checks.whole("window", window, 0, MAX_WINDOW)
         periods, assets = relatives.shape
-        returns = np.zeros((assets, window + periods), np.float32)
-        returns[:, window:] = scaled_returns(relatives).T
 
         columns: list[tuple[str, Floats, float]] = []
         if bandit:
@@ -86,7 +85,7 @@ class ObservationTables:
         layout += [(f"order[{wait}]", 0.0, 1.0) for wait in range(delay)]
         layout.append(("holding", -2.0, 1.0))
         names, low, high = zip(*layout, strict=True)
-        return cls(returns, extras, names, np.array([low, high], np.float32))
+        return cls(return_table(relatives, window), extras, names, np.array([low, high], np.float32))
 
     @property
     def size(self) -> int:

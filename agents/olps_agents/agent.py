@@ -1,0 +1,111 @@
+"""A trained network as an agent for `backtest`."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from olps_agents import online, storage
+from olps_agents.description import Description
+from olps_agents.networks import (
+    DirectNetwork,
+    DirichletActor,
+    EiieNetwork,
+    GaussianActor,
+    Network,
+    RolloutNetwork,
+    SquashedActor,
+)
+from olps_agents.panel import Layout
+from olps_agents.runtime import one_thread
+from olps_agents.settings import algorithm
+from olps_gym import InputError, Market, View
+from olps_gym.accounting.terms import FLOOR
+from olps_gym.arrays import Singles
+
+
+class LearnedAgent:
+    """What `train` and `load` return. It trades any number of assets, on the CPU.
+
+    Attributes:
+        description: How and on what it was trained, and which checkpoint was kept.
+        network: Its torch module, which a backtest never changes.
+    """
+
+    def __init__(self, description: Description, network: Network) -> None:
+        self.description, self.network = description, network
+        self.name = description.algorithm
+        self._playing = network
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        return {"observation": self.description.observation, "window": self.network.layout.window}
+
+    def check_fit(self, market: Market) -> None:
+        """Refuse a market whose periods are of quite another length than those of training."""
+        data = self.description.data
+        trained, given = data.periods_per_year, market.periods_per_year
+        comparable = isinstance(data.last, str) == market.dated and len(market) >= 10
+        if comparable and not 0.5 < given / trained < 2:
+            raise InputError(
+                f"{self.name} was trained on {trained:.0f} periods a year, but {market.name} has "
+                f"{given:.0f}: resample it to match (--rebalance at the command line)"
+            )
+
+    def has_seen(self, market: Market, start: int) -> bool:
+        return self.description.data.reaches(market, start)
+
+    def reset(self, view: View) -> None:
+        trained = self.description.feature_names
+        if view.feature_names != trained:
+            differing = ", ".join(sorted(set(trained) ^ set(view.feature_names))) or "their order"
+            raise InputError(
+                f"its observation differs from that of training in {differing}: "
+                "pass the same features and delay"
+            )
+        self._floors = torch.tensor(view.limits[FLOOR], dtype=torch.float32)
+        self._first = view.period
+        self._random = torch.Generator().manual_seed(self.description.seed)
+        learns = self.description.settings.online
+        self._playing = copy.deepcopy(self.network) if learns else self.network
+
+    def act(self, view: View) -> Singles:
+        settings = self.description.settings
+        if settings.online and (view.period - self._first) % online.EVERY == 0:
+            assert isinstance(self._playing, RolloutNetwork)
+            with one_thread():
+                online.learn_from_past(self._playing, view, settings, self._random)
+        with torch.inference_mode():
+            observation = torch.from_numpy(view.observation).unsqueeze(0)
+            return self._playing.decide(observation, self._floors)[0].numpy()
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write the agent to a new folder, all at once or not at all."""
+        storage.write(Path(folder), self.description, self.network.state_dict(), overwrite)
+
+
+def load(folder: str | Path) -> LearnedAgent:
+    """Open a saved agent. Nothing in the folder is unpickled or run."""
+    description, weights = storage.read(Path(folder))
+    with torch.random.fork_rng(devices=[]):  # building draws random numbers that nobody needs
+        network = build_network(description)
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"{folder} is damaged: its weights do not fit its description") from error
+    return LearnedAgent(description, network)
+
+
+def build_network(description: Description) -> Network:
+    """Return the untrained network that a description calls for."""
+    name, settings = description.algorithm, description.settings
+    algorithm(name)
+    layout = Layout.of(description.feature_names)
+    if name == "direct":
+        return DirectNetwork(layout, settings.hidden, settings.members)
+    if name == "eiie" and layout.window < 2:
+        raise InputError(f"eiie needs a window of at least 2, not {layout.window}")
+    own = {"ppo": GaussianActor, "ppo-dirichlet": DirichletActor, "eiie": EiieNetwork}
+    network: Network = own.get(name, SquashedActor)(layout, settings.hidden)
+    return network

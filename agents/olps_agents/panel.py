@@ -1,0 +1,80 @@
+"""Read the flat observation as a table of assets, in a way that does not depend on their order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_TINY = 1e-6
+_USUAL_SPREAD = 0.4  # 2% a period, on the observation's scale
+
+
+class Panel(NamedTuple):
+    """What is known of each asset, apart from the holdings. Any axes may come before the assets."""
+
+    returns: Tensor  # (..., assets, window)
+    extras: Tensor  # (..., assets, other features)
+    tradable: Tensor  # (..., assets), boolean
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How many numbers of each kind an asset has in the observation, before its holding."""
+
+    window: int
+    extras: int = 0
+    delay: int = 0
+
+    @classmethod
+    def of(cls, feature_names: Sequence[str]) -> Layout:
+        window = sum(name.startswith("return[") for name in feature_names)
+        delay = sum(name.startswith("order[") for name in feature_names)
+        return cls(window, len(feature_names) - window - delay - 1, delay)
+
+    @property
+    def width(self) -> int:
+        return self.window + self.extras + self.delay + 1
+
+    @property
+    def encoded(self) -> int:
+        """How many numbers `encode` gives each asset."""
+        return self.window + 2 + self.extras
+
+    def split(self, observation: Tensor) -> tuple[Panel, Tensor]:
+        """Return the panel, and the weights that a new order would replace."""
+        table = observation.unflatten(-1, (-1, self.width))
+        returns, extras = table[..., : self.window], table[..., self.window :][..., : self.extras]
+        tradable = table[..., -1] >= 0
+        holdings = torch.where(tradable, table[..., -1], -1 - table[..., -1])
+        return Panel(returns, extras, tradable), table[..., -2] if self.delay else holdings
+
+
+def centred(values: Tensor, tradable: Tensor) -> Tensor:
+    """Subtract the mean over tradable assets, on the last axis; the others read as 0."""
+    return (values - mean_over(values, tradable)) * tradable
+
+
+def mean_over(values: Tensor, tradable: Tensor) -> Tensor:
+    return (values * tradable).sum(-1, keepdim=True) / tradable.sum(-1, keepdim=True).clamp(min=1)
+
+
+def encode(panel: Panel) -> Tensor:
+    """Return (..., assets, features) of about unit size, from this observation alone.
+
+    They are each asset's returns less the mean of all, over the spread between assets; its own
+    volatility and that spread, as logs; and the other features, squashed.
+    """
+    mask = panel.tradable.unsqueeze(-1).to(panel.returns.dtype)
+    count = mask.sum(-2, keepdim=True).clamp(min=1)
+    window = max(panel.returns.shape[-1], 1)
+    returns = panel.returns * mask
+    leads = (returns - returns.sum(-2, keepdim=True) / count) * mask
+    spread = (leads.square().sum((-2, -1), keepdim=True) / (count * window) + _TINY).sqrt()
+    own = (returns.square().sum(-1, keepdim=True) / window + _TINY).sqrt()
+    level = (spread / _USUAL_SPREAD).log().clamp(-2, 2).expand_as(own)
+    relative = (own / spread + 0.1).log().clamp(max=3)
+    return torch.cat([leads / spread, relative, level, panel.extras.asinh()], -1)

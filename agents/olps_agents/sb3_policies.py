@@ -1,0 +1,171 @@
+"""Stable-Baselines3 policies that share one network across assets.
+
+    PPO(SharedPolicy, env)       PPO(DirichletPolicy, env)
+    SAC(SharedSACPolicy, env)    TD3(SharedTD3Policy, env)
+
+They take the observation to be a window of returns and the holding. For any other, pass
+`policy_kwargs={"feature_names": env.feature_names}`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.distributions import Distribution
+from stable_baselines3.common.policies import ActorCriticPolicy, ContinuousCritic
+from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.sac.policies import SACPolicy
+from stable_baselines3.td3.policies import TD3Policy
+from torch import Tensor, nn
+
+from olps_agents.critics import ActionValue, StateValue
+from olps_agents.dirichlet import FlooredDirichlet
+from olps_agents.networks import DirichletActor, GaussianActor, Network, SquashedActor
+from olps_agents.panel import Layout
+from olps_gym import InputError, Simplex
+
+
+class Shared:
+    """What the four policies have in common.
+
+    Attributes:
+        network: The deterministic policy, which runs on any number of assets.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Box,
+        lr_schedule: Schedule,
+        *,
+        feature_names: Sequence[str] | None = None,
+        hidden: int = 16,
+        **keywords: Any,
+    ) -> None:
+        if not isinstance(action_space, Simplex):
+            raise InputError(f"{type(self).__name__} needs a Simplex to act in, not {action_space}")
+        if keywords.get("use_sde"):
+            raise InputError(f"{type(self).__name__} does not support use_sde=True")
+        width = observation_space.shape[0] // action_space.shape[0]
+        self.layout = Layout(width - 1) if feature_names is None else Layout.of(feature_names)
+        if self.layout.width != width:
+            raise InputError(f"feature_names must name an asset's {width} observed numbers")
+        self.simplex, self.hidden, self.feature_names = action_space, hidden, feature_names
+        super().__init__(observation_space, action_space, lr_schedule, **keywords)  # type: ignore[call-arg]
+
+    @property
+    def network(self) -> Network:
+        raise NotImplementedError
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        inherited: dict[str, Any] = super()._get_constructor_parameters()  # type: ignore[misc]
+        return inherited | {"feature_names": self.feature_names, "hidden": self.hidden}
+
+
+class _Unchanged(nn.Module):
+    """Stands in for SB3's MLP, so that the heads see the observation itself."""
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        return observation, observation
+
+    def forward_actor(self, observation: Tensor) -> Tensor:
+        return observation
+
+    forward_critic = forward_actor
+
+
+class _OnPolicy(Shared, ActorCriticPolicy):
+    @property
+    def network(self) -> Network:
+        assert isinstance(self.action_net, Network)
+        return self.action_net
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        self.mlp_extractor = _Unchanged()  # type: ignore[assignment]
+        self.value_net = StateValue(self.layout, self.hidden)  # type: ignore[assignment]
+        self._build_actor()
+        keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
+        self.optimizer = self.optimizer_class(self.parameters(), **keywords)
+
+    def _build_actor(self) -> None:
+        raise NotImplementedError
+
+
+class SharedPolicy(_OnPolicy):
+    """A Gaussian policy for PPO and A2C, with one spread for all assets."""
+
+    def __init__(self, *spaces: Any, log_std_init: float = -1.0, **keywords: Any) -> None:
+        super().__init__(*spaces, log_std_init=log_std_init, **keywords)
+
+    def _build_actor(self) -> None:
+        self.action_net = GaussianActor(self.layout, self.hidden)
+        self.log_std = nn.Parameter(torch.tensor([float(self.log_std_init)]))
+
+
+class DirichletPolicy(_OnPolicy):
+    """A policy for PPO and A2C whose every draw lies on the floored simplex."""
+
+    floors: Tensor
+
+    def _build_actor(self) -> None:
+        self.action_net = DirichletActor(self.layout, self.hidden)
+        self.log_precision = nn.Parameter(torch.tensor([math.log(5.0)]))
+        self.register_buffer("floors", torch.tensor(self.simplex.floor).float(), persistent=False)
+
+    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> Distribution:
+        assert isinstance(self.action_net, DirichletActor)
+        logits = self.action_net.logits(latent_pi, self.floors)
+        return FlooredDirichlet(self.floors).proba_distribution(logits, self.log_precision)
+
+
+class _OffPolicy(Shared):
+    def make_critic(self, features_extractor: Any = None) -> ContinuousCritic:
+        critic: ContinuousCritic = super().make_critic(features_extractor)  # type: ignore[misc]
+        critic.q_networks = [
+            ActionValue(self.layout, self.hidden, self.simplex).to(critic.device)
+            for _ in critic.q_networks
+        ]
+        for index, network in enumerate(critic.q_networks):
+            setattr(critic, f"qf{index}", network)
+        return critic
+
+
+class _OneSpread(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_std = nn.Parameter(torch.tensor([-0.7]))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self.log_std.expand(len(observation), 1)
+
+
+class SharedSACPolicy(_OffPolicy, SACPolicy):
+    """A shared actor and shared critics for SAC."""
+
+    @property
+    def network(self) -> Network:
+        assert isinstance(self.actor.mu, Network)
+        return self.actor.mu
+
+    def make_actor(self, features_extractor: Any = None) -> Any:
+        actor: Any = super().make_actor(features_extractor)
+        actor.latent_pi, actor.log_std = nn.Sequential(), _OneSpread()
+        actor.mu = SquashedActor(self.layout, self.hidden)
+        return actor.to(self.device)
+
+
+class SharedTD3Policy(_OffPolicy, TD3Policy):
+    """A shared actor and shared critics for TD3 and DDPG."""
+
+    @property
+    def network(self) -> Network:
+        scorer = self.actor.mu[0]
+        assert isinstance(scorer, Network)
+        return scorer
+
+    def make_actor(self, features_extractor: Any = None) -> Any:
+        actor = super().make_actor(features_extractor)
+        actor.mu = nn.Sequential(SquashedActor(self.layout, self.hidden), nn.Tanh())
+        return actor.to(self.device)

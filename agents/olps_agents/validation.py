@@ -1,0 +1,77 @@
+"""Choose among checkpoints on the last of the training rows."""
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from olps_agents.agent import LearnedAgent
+from olps_agents.description import Checkpoint, Description
+from olps_agents.networks import Network
+from olps_gym import AgentError, Market, backtest
+from olps_gym.arrays import Floats
+from olps_gym.envs.rewards import RUIN
+from olps_gym.evaluation.metrics import log_growths
+
+
+class Selection:
+    """Keeps the best checkpoint so far. The untrained network, at equal weights, is the first.
+
+    The best of many checkpoints beats equal weights even on noise, so a checkpoint counts only if
+    it is ahead by `hurdle` standard errors.
+    """
+
+    def __init__(
+        self,
+        description: Description,
+        untrained: Network,
+        market: Market,
+        first: int,
+        options: Mapping[str, Any],
+    ) -> None:
+        self.description, self.market, self.first = description, market, first
+        self.options = options
+        self.checkpoints: list[Checkpoint] = []
+        self._best = (0, 0.0, copy.deepcopy(untrained).cpu())  # one value, so Ctrl-C cannot split it
+        self._equal_weights = self._play(self._best[2]) if first < len(market) else None
+
+    def consider(self, step: int, network: Network) -> Checkpoint | None:
+        if not all(torch.isfinite(value).all() for value in network.parameters()):
+            rate = self.description.settings.learning_rate
+            raise AgentError(f"the loss became nan by step {step}: lower learning_rate from {rate:g}")
+        candidate = copy.deepcopy(network).cpu()
+        if self._equal_weights is None:
+            self._best = (step, 0.0, candidate)
+            return None
+        leads = (self._play(candidate) - self._equal_weights) * self.market.periods_per_year
+        edge, error = float(leads.mean()), float(leads.std(ddof=1)) / math.sqrt(len(leads))
+        self.checkpoints.append(Checkpoint(step=step, edge=edge, standard_error=error))
+        if edge > max(self._best[1], self.description.settings.hurdle * error):
+            self._best = (step, edge, candidate)
+        return self.checkpoints[-1]
+
+    def best(self, interrupted: bool) -> LearnedAgent:
+        step, _, network = self._best
+        found = {"checkpoints": tuple(self.checkpoints), "kept_step": step}
+        description = self.description.model_copy(update=found | {"interrupted": interrupted})
+        return LearnedAgent(description, network)
+
+    def _play(self, network: Network) -> Floats:
+        agent = _Candidate(self.description, network)
+        result = backtest(agent, self.market, start=self.first, **self.options)
+        return np.maximum(log_growths(result.growth), RUIN)
+
+
+class _Candidate(LearnedAgent):
+    """A checkpoint as it stands: it does not learn from the rows that judge it."""
+
+    def __init__(self, description: Description, network: Network) -> None:
+        fixed = replace(description.settings, online=False)
+        super().__init__(description.model_copy(update={"settings": fixed}), network)
+
+    def has_seen(self, market: Market, start: int) -> bool:
+        return False
