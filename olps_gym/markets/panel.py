@@ -13,7 +13,7 @@ DEFAULT_MAX_GAP = 5
 
 def from_prices(prices: Floats, max_gap: int) -> tuple[Floats, Codes]:
     """Turn T + 1 closes (NaN where there is no price) into T relatives and T + 1 statuses."""
-    status = np.zeros(prices.shape, np.int8)
+    status = np.zeros_like(prices, np.int8)
     with np.errstate(all="ignore"):  # ragged assets are done again, and overflow is refused later
         relatives = prices[1:] / prices[:-1]
         for asset in np.flatnonzero(~(prices > 0).all(axis=0)):

@@ -9,9 +9,14 @@ from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
-# The longest usual step of each frequency, in days
-_FREQUENCIES = (("intraday", 0.75), ("daily", 4), ("weekly", 8), ("", 25), ("monthly", 35))
-_FREQUENCIES += (("", 80), ("quarterly", 100), ("", 350), ("yearly", 380))
+_DAYS_BETWEEN_CLOSES = {
+    "intraday": (0, 0.75),
+    "daily": (0.75, 4),
+    "weekly": (6, 8),
+    "monthly": (27, 35),
+    "quarterly": (85, 97),
+    "yearly": (360, 370),
+}
 _MOST_NOTES = 8
 
 
@@ -21,7 +26,14 @@ def describe(market: Market) -> list[str]:
     if len(market.notes) > _MOST_NOTES:
         notes.append(f"Market.notes has {len(market.notes) - _MOST_NOTES} more notes.")
     assets = f"{market.name}: {_counted(market.n_assets, 'asset')} ({few(market.assets, 8)})."
-    lines = [assets, _span(market), *notes, *_raggedness(market), splits.sentence(market)]
+    lines = [
+        assets,
+        _span(market),
+        _hole(market),
+        *notes,
+        *_raggedness(market),
+        splits.sentence(market),
+    ]
     return [line for line in lines if line]
 
 
@@ -34,12 +46,23 @@ def _span(market: Market) -> str:
     if not market.dated:
         return f"{_counted(len(market), 'period')} without dates, taken as {per_year}."
     step = float(np.median(market.period_years)) * 365.25
-    frequency = next((name for name, longest in _FREQUENCIES if step <= longest), "")
+    usual = _DAYS_BETWEEN_CLOSES.items()
+    frequency = next((name for name, (low, high) in usual if low < step <= high), "")
     periods = _counted(len(market), f"{frequency} period".strip())
     first, last = timeline.label(market.closes[0]), timeline.label(market.closes[-1])
     if market.closes[0] is pd.NaT:
         return f"{periods} ending {timeline.label(market.dates[0])} to {last}, {per_year}."
     return f"{periods} from {first} to {last}, {per_year}."
+
+
+def _hole(market: Market) -> str | None:
+    """Point out missing months, or a mistyped year that sorting moved far from its neighbours."""
+    days = market.period_years * 365.25
+    longest = int(days.argmax())
+    if not market.dated or days[longest] < max(15, 5 * float(np.median(days))):
+        return None
+    end = timeline.label(market.dates[longest])
+    return f"The longest period lasts {days[longest]:,.0f} days and ends on {end}."
 
 
 def _raggedness(market: Market) -> list[str]:

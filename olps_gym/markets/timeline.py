@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date
 from numbers import Integral
 from typing import Any
 
@@ -38,6 +39,8 @@ def rows_between(dates: pd.Index[Any], first: Any, last: Any) -> range:
     for end in (first, last):
         if isinstance(end, str) and not end[:4].isdigit():  # 03/04/2020 could be either month
             raise InputError(f"cannot read {end!r} as a date: write it as 2015 or 2015-06-30")
+    # As text, a plain date covers its whole day, intraday closes included.
+    first, last = (end.isoformat() if type(end) is date else end for end in (first, last))
     try:
         return range(len(dates))[dates.slice_indexer(first, last)]
     except (TypeError, ValueError, KeyError) as error:

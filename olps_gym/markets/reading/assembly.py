@@ -1,6 +1,9 @@
 """From checked quotes to a market."""
 
+from __future__ import annotations
+
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +24,7 @@ _YEAR = pd.Timedelta(days=365.25)
 def market_of(quotes: Quotes, name: str, options: Options, findings: Findings) -> Market:
     """Drop the holidays, follow each asset's status, and issue the warnings."""
     missing = np.isnan(quotes.values)
-    holidays = missing.all(axis=1)
+    holidays = np.asarray(missing.all(axis=1))
     open_rows = np.flatnonzero(~holidays)
     if len(open_rows) < 1 + options.holds_prices:
         raise InputError(f"{name} has too few rows: one period needs two prices or one return")
@@ -56,7 +59,7 @@ def market_of(quotes: Quotes, name: str, options: Options, findings: Findings) -
     return market
 
 
-def _frequency(closes: "pd.Index[pd.Timestamp]") -> float:
+def _frequency(closes: pd.Index[Any]) -> float:
     """Return the periods a year to assume for a lone period whose start is unknown."""
     if len(closes) > 2 and closes[0] is pd.NaT:
         return float((len(closes) - 2) * (_YEAR / (closes[-1] - closes[1])))

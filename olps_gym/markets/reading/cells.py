@@ -12,11 +12,11 @@ MISSING = frozenset(
 EVENT = r"(?i)^[\d.,:/ ]+(dividend|stock splits?|capital gains?)$"
 CURRENCY = rf"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥￥₹₩₽₺₪₿]|{CURRENCIES}|zł|Kč|kr\.?|Rs\.?)"
 
-_SPACE = "\\s\u00a0\u202f"
+_SPACE = " \u00a0\u2009\u202f"
 _SIGNS = rf"(?:[-+−({_SPACE}]|{CURRENCY})*"
 NUMBER = (
-    rf"^{_SIGNS}[.,]?[0-9０-９](?:[0-9０-９.,．'’{_SPACE}]*[0-9０-９])?\.?(?:[eE][-+]?\d+)?"
-    rf"(?:[-)%{_SPACE}]|{CURRENCY})*$"
+    rf"^\s*{_SIGNS}[.,]?[0-9０-９](?:[0-9０-９.,．'’{_SPACE}]*[0-9０-９])?\.?(?:[eE][-+]?\d+)?"
+    rf"(?:[-)%{_SPACE}]|{CURRENCY})*\s*$"
 )
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -34,6 +34,7 @@ _SPELLINGS = (
 )
 WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
 DATE = rf"(?i)^\s*(?:{WEEKDAY})?(?:{'|'.join(_SPELLINGS)})(?:(?:[t:.]|,? +)\d[^,;|\t]*)?\s*$"
+CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?$"
 
 _NUMBER, _DATE = re.compile(NUMBER), re.compile(DATE)
 

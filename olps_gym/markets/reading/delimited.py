@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import cells
-from olps_gym.markets.reading.grid import HEAD, Grid, columns_of
+from olps_gym.markets.reading.grid import HEAD, Grid, columns_of, rows_of
 from olps_gym.markets.reading.options import MAX_COLUMNS
 
 _SEPARATORS = ",;\t| "
@@ -68,17 +68,18 @@ def _row(line: str, separator: str) -> list[str]:
 
 
 def _separator(head: list[str], decimal: str | None) -> str:
-    """Choose the separator that yields most dates and numbers.
+    """Choose the separator that turns most of the text into dates and numbers.
 
     Counting separators, as `csv.Sniffer` does, cannot tell 1,5;2,5 from 1;5,2;5.
     """
 
-    def values(separator: str) -> int:
-        rows = (_row(line[:200], separator) for line in head)
-        return sum(cells.is_number(cell) or cells.is_date(cell) for row in rows for cell in row)
+    def misfit(separator: str) -> tuple[int, int]:
+        pieces = [cell for line in head[-30:] for cell in _row(line[:200], separator)]
+        rest = [cell for cell in pieces if not (cells.is_date(cell) or cells.is_number(cell))]
+        return sum(map(len, rest)), len(rest) - len(pieces)
 
     commas_are_decimal = decimal == "," and not any('"' in line for line in head)
-    return max(_SEPARATORS[commas_are_decimal:], key=values)
+    return min(_SEPARATORS[commas_are_decimal:], key=misfit)
 
 
 def _check_quotes(text: str) -> None:
@@ -97,8 +98,6 @@ def _merged(even: list[Any], uneven: dict[int, list[str]]) -> list[Any]:
     )
     is_uneven = np.zeros(len(even[0]) + len(uneven), bool)
     is_uneven[list(uneven)] = True
-    order = pa.array(np.argsort(np.argsort(is_uneven, kind="stable")))
-    return [
-        pa.chunked_array([*most.chunks, rest]).take(order)
-        for most, rest in zip(even, extra, strict=True)
-    ]
+    order = np.argsort(np.argsort(is_uneven, kind="stable"))
+    both = zip(even, extra, strict=True)
+    return rows_of([pa.chunked_array([*most.chunks, rest]) for most, rest in both], order)

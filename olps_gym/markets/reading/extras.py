@@ -9,7 +9,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets.names import few
 from olps_gym.markets.reading import vocabulary
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.table import Column, Table, matches
+from olps_gym.markets.reading.table import Column, Table
 
 _QUANTITY = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,8}")  # 12.5K, or 12.50 in an unknown currency
 
@@ -19,26 +19,22 @@ def without_row_labels(columns: list[Column], table: Table, dated: bool) -> list
     kept = []
     has_header = table.has_header
     for column in columns:
-        nameless = not column.name and (has_header or not column.number)
+        nameless = has_header and column.number > 0 and not column.name
         if nameless and column.empty:
             continue
-        if nameless and column.numeric:
-            if column.number and not _labels_rows(column):
-                row = int(np.argmax(~np.isnan(column.content) if column.typed else _digits(column)))
-                raise InputError(
-                    f"{table.place(row)} has {column.cell(row)!r} in column {column.number}, which "
-                    "has no header: name the column or, if a comma splits a number, put it in quotes"
-                )
-        elif not (column.key in vocabulary.ROW_NUMBERS or column.name == "#") or not _counts(
-            column
-        ):
-            kept.append(column)
-            continue
-        if not dated and column.plain is not None and (np.diff(column.plain) <= 0).any():
+        if nameless and column.numeric and not _labels_rows(column):
+            row = int(column.filled.argmax())
             raise InputError(
-                f"there are no dates, and the row numbers in {column.title} are out of order: "
-                "sort the rows oldest first and number them again, or add dates"
+                f"{table.place(row)} has {column.cell(row)!r} in column {column.number}, which "
+                "has no header: name the column or, if it is the rest of a number with a comma, "
+                "put such numbers in quotes or set decimal"
             )
+        in_index = not column.number and column.typed and column.key not in vocabulary.TICKERS
+        named_counter = column.key in vocabulary.ROW_NUMBERS or column.name == "#"
+        if (nameless and column.numeric) or in_index or (named_counter and _counts(column)):
+            _check_order(column, dated)
+        else:
+            kept.append(column)
     return kept
 
 
@@ -48,6 +44,8 @@ def assets_among(
     """Return the columns of a wide table that hold assets."""
     reasons = {column: _why_no_asset(column, table) for column in columns}
     for column, reason in reasons.items():
+        if reason == "row numbers":
+            _check_order(column, dated)
         if reason == "text" and not dated:
             raise InputError(
                 f"{column.title} holds text such as {column.sample[0]!r}, and no column holds "
@@ -84,21 +82,26 @@ def _why_no_asset(column: Column, table: Table) -> str:
         return "part of the index"
     if column.key in vocabulary.CALENDAR and column.whole:
         return "part of the date"
-    first = column.plain is not None and column.plain[0] in (0, 1)
-    if table.from_file and first and len(table.lines) >= 10 and _counts(column):
+    from_one = column.plain is not None and column.plain.min() in (0, 1)
+    if table.from_file and from_one and len(table.lines) >= 10 and _counts(column):
         return "row numbers"
     return ""
 
 
-def _digits(column: Column) -> np.ndarray:
-    return matches(column.text, r"\d")
+def _check_order(numbers: Column, dated: bool) -> None:
+    if not dated and numbers.plain is not None and (np.diff(numbers.plain) <= 0).any():
+        raise InputError(
+            f"there are no dates, and the row numbers in {numbers.title} are out of order: "
+            "sort the rows oldest first and number them again, or add dates"
+        )
 
 
 def _labels_rows(column: Column) -> bool:
     if column.plain is None or not column.whole:
         return False
     steps = np.diff(column.plain)
-    return column.number == 1 or bool(np.isin(steps, (0, 1)).all() and steps.any())
+    counts_up = column.plain[0] in (0, 1) and np.isin(steps, (0, 1)).all() and steps.any()
+    return column.number == 1 or bool(counts_up)
 
 
 def _counts(column: Column) -> bool:

@@ -14,13 +14,16 @@ from olps_gym.markets.reading.options import Options
 from olps_gym.markets.reading.table import Column
 
 MOST_FIELDS = 16  # a table with more columns than this is not searched for unnamed bars
+SEPARATE = " (if the columns are separate assets, list them with assets)"
 
 
-def are_fields(columns: Sequence[Column]) -> bool:
+def are_fields(columns: Sequence[Column], of_prices: bool = True) -> bool:
     """Whether the headers describe one asset. LOW and OPEN alone may be tickers."""
     keys = [column.key for column in columns]
     if any(key in vocabulary.ADJUSTED or key in vocabulary.CLOSES for key in keys):
         return True
+    if not of_prices and not any(key in vocabulary.RETURNS for key in keys):
+        return False  # returns have no bars, and "low" and "high" are usual names for portfolios
     known = sum(key in vocabulary.FIELDS for key in keys)
     if len(keys) == 1:
         return known == 1 and not columns[0].name.isupper()
@@ -85,7 +88,7 @@ def _best(columns: Sequence[Column], options: Options) -> Column:
             )
         if len(numeric) == 1 and numeric[0].key not in vocabulary.FIELDS:
             return numeric[0]
-        raise unknown_price(numeric or columns, "no column is named as a close")
+        raise unknown_price(numeric or columns, "no column is named as a close" + SEPARATE)
     # yfinance leaves an empty Adj Close beside a Close that is already adjusted.
     chosen = _only(next((group for group in groups if not group[0].empty), groups[0]))
     if chosen.key.endswith("prc") and chosen.key in vocabulary.CLOSES and options.holds_prices:
@@ -119,8 +122,8 @@ def look_like_bars(values: Floats) -> bool:
     Assets at different levels also keep their order. What marks bars is that the outer columns
     are close and move together, while those inside jump about from one row to the next.
     """
-    values = values[:1000, np.isfinite(values[:1000]).mean(axis=0) > 0.5]
-    values = values[(values > 0).all(axis=1)]
+    values = values[:1000, (values[:1000] > 0).mean(axis=0) > 0.8]
+    values = values[((values > 0) & np.isfinite(values)).all(axis=1)]
     if len(values) < 5 or values.shape[1] < 3:
         return False
     logs = np.log(values).T

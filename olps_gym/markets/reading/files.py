@@ -85,7 +85,11 @@ def _text(path: Path) -> str:
         _check_bytes(len(content))
     else:
         content = path.read_bytes()
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    # Prices are no prose to judge by, so the sample is left too small to matter: a byte-order mark
+    # decides, or else the first encoding in which the whole file is valid.
+    text = charset_normalizer.from_bytes(
+        content, steps=1, chunk_size=1, threshold=1, cp_isolation=_ENCODINGS
+    ).best()
     if text is None:
         raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8")
     return str(text)

@@ -23,7 +23,7 @@ def table_of(frame: pd.DataFrame, name: str, options: Options, from_file: bool =
     index = frame.index
     counts_rows = isinstance(index, pd.RangeIndex) and index.step > 0 and index.name is None
     levels = [] if counts_rows else [index.get_level_values(i) for i in range(index.nlevels)]
-    if any(map(_holds_dates, [*levels, *(column for _, column in frame.items())])):
+    if any(map(_is_temporal, [*(level.dtype for level in levels), *frame.dtypes])):
         options.refuse("the dates are not text, so their order is already fixed", "dayfirst")
     labels = [
         [_label(label) for label in frame.columns.get_level_values(level)]
@@ -44,8 +44,8 @@ def _label(label: object) -> str:
     return "" if label is None or label != label else vocabulary.tidy(str(label))
 
 
-def _holds_dates(values: pd.Series[Any] | pd.Index[Any]) -> bool:
-    return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
+def _is_temporal(dtype: Any) -> bool:
+    return dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
 
 
 def _content(values: pd.Series[Any] | pd.Index[Any]) -> Floats | Text:

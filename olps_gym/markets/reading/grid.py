@@ -16,6 +16,7 @@ from olps_gym.markets.reading.table import Column, Table, Text, matches, without
 
 HEAD = 200  # the table must begin within this many rows
 _EDGE = 20  # the dates must be within this many columns of either side
+_FEW_RUNS = 8
 _SUMMARY = re.compile(r"(?i)\W*(total|sum|average|mean|median|min|max|std)")
 
 
@@ -39,6 +40,16 @@ def columns_of(rows: Sequence[Sequence[str]], width: int = 0) -> list[Text]:
     ]
 
 
+def rows_of(columns: list[Text], rows: Ints) -> list[Text]:
+    """Take rows from each column, without copying them if they form a few runs."""
+    table = pa.Table.from_arrays(columns, [""] * len(columns))
+    breaks = np.flatnonzero(np.diff(rows) != 1) + 1
+    if len(breaks) > _FEW_RUNS:
+        return list(table.take(rows).columns)
+    runs = [table.slice(run[0], len(run)) for run in np.split(rows, breaks)]
+    return list(pa.concat_tables(runs).columns)
+
+
 def first_table(grid: Grid, name: str, options: Options, findings: Findings) -> Table:
     """Return the first table of the grid."""
     anchor, dated = _anchor(grid)
@@ -49,11 +60,7 @@ def first_table(grid: Grid, name: str, options: Options, findings: Findings) -> 
     _check_lengths(grid, rows, findings)
     if not above and not dated and len(rows) > 1:
         _refuse_numeric_header(grid.row(rows[0]), grid.row(rows[1]))
-    unbroken = rows[-1] - rows[0] + 1 == len(rows)
-    contents = [
-        column.slice(rows[0], len(rows)) if unbroken else column.take(rows)
-        for column in grid.columns
-    ]
+    contents = rows_of(grid.columns, rows)
     if above and _omits_row_names(grid, above[-1], rows[0]):
         above[-1] = ["", *above[-1][:-1]]
     names, owners = headers.resolve(above, len(contents), anchor if dated else None, options)
@@ -104,7 +111,7 @@ def _first_row(grid: Grid, anchor: int, anchored: Flags, dated: bool) -> int:
             continue
         has_numbers = any(map(cells.is_number, row))
         if dated:
-            is_data = anchored[earlier] and earlier > 0 and earlier == start - 1
+            is_data = anchored[earlier] and earlier > 0
         else:
             is_data = has_numbers and earlier > 0 and cells.is_missing(row[anchor])
         mistyped = has_numbers and cells.has_digit(row[anchor]) and not anchored[earlier]
@@ -139,8 +146,8 @@ def _body(
     odd = np.flatnonzero(~anchored[start:]) + start
     keep = np.arange(len(anchored)) >= start
     filled, numbers = np.zeros((2, len(anchored)), np.int64)
-    for column in grid.columns if len(odd) else []:
-        if (part := column.take(odd)).null_count < len(odd):
+    for part in rows_of(grid.columns, odd) if len(odd) else []:
+        if part.null_count < len(odd):
             part = without_marks(part)
             filled[odd] += matches(part, ".")
             numbers[odd] += matches(part, cells.NUMBER)

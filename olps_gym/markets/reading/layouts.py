@@ -33,7 +33,7 @@ def read(table: Table, options: Options, findings: Findings) -> Quotes:
         columns.remove(ticker)
         return _long(table, times, ticker, columns, options, findings)
     elif options.price_column is not None or (
-        fields.are_fields(columns) and not _lists_columns(columns, options)
+        fields.are_fields(columns, options.holds_prices) and not _lists_columns(columns, options)
     ):
         if not times.columns:
             _refuse_undated_records(columns)
@@ -109,10 +109,8 @@ def _wide(
             decimal = options.decimal or numerals.decimal_mark(numeric, True, True)
             values = np.array([numerals.read(column, decimal).values for column in numeric]).T
             if fields.look_like_bars(values):
-                raise InputError(
-                    f"{fields.unknown_price(numeric, 'the columns look like the bars of one asset')}"
-                    ". If they are separate assets, list them with assets"
-                )
+                reason = "this looks like the bars of one asset" + fields.SEPARATE
+                raise fields.unknown_price(numeric, reason)
         columns = extras.assets_among(columns, table, bool(times.columns), findings)
     elif not times.columns:
         _refuse_undated_records(columns)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from olps_gym.arrays import Flags, Floats
@@ -29,6 +30,7 @@ _REWRITES = (
     (r"^(.*\d)-$", r"-\1"),
 )
 _NO_VALUE = rf"{cells.EVENT}|^#N/A|^{cells.CURRENCY}\s*-$"
+_SWAP_MARKS = bytes.maketrans(b",.", b".,")
 _SAMPLE = 200
 
 
@@ -89,10 +91,10 @@ def decimal_mark(columns: Sequence[Column], point_by_default: bool, scale_free: 
 
 def _with_bare_commas(column: Column) -> Floats | None:
     """Convert the common case, 1234,5, without the cost of patterns."""
-    if pc.any(pc.match_substring(column.content, ".")).as_py():
-        return None
-    values = as_floats(pc.replace_substring(column.content, ",", "."))
-    return as_floats(pc.replace_substring(column.text, ",", ".")) if values is None else values
+    text = pa.concat_arrays(getattr(column.content, "chunks", [column.content]))
+    nulls, offsets, characters = text.buffers()
+    swapped = pa.py_buffer(characters.to_pybytes().translate(_SWAP_MARKS))
+    return as_floats(pa.Array.from_buffers(pa.string(), len(text), [nulls, offsets, swapped]))
 
 
 def _bare(text: Text) -> Text:

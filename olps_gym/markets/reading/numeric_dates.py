@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym.arrays import Floats
-from olps_gym.markets.reading.spelled_dates import Moments
+from olps_gym.markets.reading.spelled_dates import Moments, last_days
 
 _SERIAL_ORIGIN = np.datetime64("1899-12-30", "us")
 _SERIAL_RANGE = (10_000, 80_000)  # 1927 to 2119
@@ -46,9 +46,9 @@ def _distinct_dates(values: Floats, labelled: bool, rows: Floats) -> tuple[Momen
     if whole and 180_001 <= low <= high <= 219_912:
         months = _formatted(values, "%Y%m").astype("M8[M]")
         if labelled or not np.isnat(months).any():
-            return _last_days(months), "months, each dated by its last day"
+            return last_days(months), "months, each dated by its last day"
     if whole and labelled and 1800 <= low <= high < 2200:
-        return _last_days(_formatted(values, "%Y").astype("M8[Y]")), "years"
+        return last_days(_formatted(values, "%Y").astype("M8[Y]")), "years"
     if _SERIAL_RANGE[0] <= low <= high <= _SERIAL_RANGE[1]:
         if labelled or _steps_like_a_calendar(values, trusted):
             seconds = np.round(values * 86_400).astype("m8[s]")
@@ -61,11 +61,6 @@ def _distinct_dates(values: Floats, labelled: bool, rows: Floats) -> tuple[Momen
 def _formatted(values: Floats, spelling: str) -> Moments:
     text = pd.Index(values.astype(np.int64)).astype(str)
     return pd.to_datetime(text, format=spelling, errors="coerce").to_numpy(dtype="M8[us]")
-
-
-def _last_days(periods: Moments) -> Moments:
-    one = np.timedelta64(1, np.datetime_data(periods.dtype))  # type: ignore[call-overload]
-    return np.asarray((periods + one).astype("M8[us]") - np.timedelta64(1, "D"))
 
 
 def _steps_like_a_calendar(values: Floats, in_order: bool) -> bool:

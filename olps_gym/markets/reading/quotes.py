@@ -132,7 +132,7 @@ def _distinct_rows(
             when = days  # one price a day: closing times differ between markets and on half days
         elif timing.offsets is not None:
             utc = when - timing.offsets[present]
-            if not np.array_equal(*(pd.factorize(times, sort=True)[0] for times in (when, utc))):
+            if not (pd.factorize(when, sort=True)[0] == pd.factorize(utc, sort=True)[0]).all():
                 findings.note("Times are in UTC, because the local ones repeat or overlap.")
                 when = utc
     codes, moments = pd.factorize(when, sort=True)

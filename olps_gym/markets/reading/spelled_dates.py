@@ -21,7 +21,10 @@ _STAMP = (
     r"\s*(?P<zone>z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|[a-z_/]{3,})?)?$"
 )
 _CLOCK = re.compile(r"(?i)(\d{1,2})[:.]?(\d\d)(?:[:.]?(\d\d(?:\.\d+)?))?\s*([ap]m)?")
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"]
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 _PLAIN = ("%Y-%m-%d", "%Y%m%d", "%d-M%m-%Y", "M%m-%d-%Y", "%Y-M%m-%d", "%d-M%m-%y", "M%m-%d-%y")
 _MONTHLY = ("%Y-%m", "%m-%Y", "M%m-%Y", "%Y-M%m")
 _DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y")
@@ -57,6 +60,12 @@ def clock_times(text: Text) -> Spans:
     return np.array([*map(_clock_time, clocks.to_pylist()), 0], "m8[us]")[codes]
 
 
+def last_days(periods: Moments) -> Moments:
+    """Return the last day of each month or year."""
+    following = periods + np.ones(len(periods), periods.dtype.str.replace("M8", "m8"))
+    return np.asarray(following.astype("M8[us]") - np.timedelta64(1, "D"))
+
+
 def _spread(moments: Moments, codes: NDArray[np.int64]) -> Moments:
     return np.append(moments, np.datetime64("NaT", "us"))[codes]
 
@@ -83,8 +92,7 @@ def _days(written: list[str], dayfirst: bool | None) -> Moments:
         return iso
     days = [_dashed(day) for day in written]
     plain = _parsed(days, _PLAIN)
-    months = _parsed(days, _MONTHLY).astype("M8[M]")
-    month_ends = (months + np.timedelta64(1, "M")).astype("M8[us]") - np.timedelta64(1, "D")
+    month_ends = last_days(_parsed(days, _MONTHLY).astype("M8[M]"))
     plain = np.where(np.isnat(plain), month_ends, plain)
     readings = {
         order: np.where(np.isnat(plain), _parsed(days, formats), plain)

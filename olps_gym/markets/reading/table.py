@@ -16,7 +16,7 @@ from olps_gym.markets.reading import cells, vocabulary
 Text: TypeAlias = Any  # an Arrow array of strings, null where a cell is empty
 
 _MISSING = pa.array(sorted(cells.MISSING))
-_SAMPLE = 50
+_SAMPLE = 20
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Column:
     name: str
     owner: str
     number: int
-    content: Floats | Text
+    content: Any  # Floats or Text
 
     @property
     def key(self) -> str:
@@ -89,6 +89,10 @@ class Column:
         if self.plain is None or self.empty:
             return False
         return not (np.floor(self.plain) < self.plain).any() and not np.isinf(self.plain).any()
+
+    @property
+    def filled(self) -> Flags:
+        return ~np.isnan(self.content) if self.typed else matches(self.text, ".")
 
     def cell(self, row: int) -> str:
         """Return one cell as a message should quote it."""

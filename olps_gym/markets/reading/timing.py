@@ -1,18 +1,20 @@
 """Find the columns that say when each row was."""
 
+import re
 from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from olps_gym.arrays import Floats
+from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import cells, numerals, numeric_dates, spelled_dates, vocabulary
 from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import Options
 from olps_gym.markets.reading.spelled_dates import Moments, Spans, Stamps
-from olps_gym.markets.reading.table import Column, Table, matches
+from olps_gym.markets.reading.table import Column, Table
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,17 @@ def _numbers(column: Column) -> Floats:
     return numerals.read(column, decimal).values
 
 
+def _mostly(column: Column, pattern: str) -> bool:
+    """Whether at least half of the first cells of a column of text match."""
+    first = column.sample[:10] if column.plain is None else []
+    return 2 * sum(re.match(pattern, cell) is not None for cell in first) >= max(len(first), 1)
+
+
 def _holds_dates(column: Column, table: Table) -> bool:
-    if column.plain is None and 2 * sum(map(cells.is_date, column.sample)) > len(column.sample):
+    if _mostly(column, cells.DATE):
         return True
+    if column.key == "t" and column.plain is not None and column.plain[0] > 1e9:
+        return numeric_dates.read(column.plain, labelled=False) is not None  # as price APIs name it
     labelled = column.key in vocabulary.DATES
     leading = column is table.columns[0] and column.key not in vocabulary.FIELDS
     if column.owner or not (labelled or leading or not column.key) or not column.numeric:
@@ -78,10 +88,19 @@ def _holds_dates(column: Column, table: Table) -> bool:
     if column.key in (*vocabulary.TICKERS, *vocabulary.STEPS):
         return False
     values = _numbers(column)
-    found = numeric_dates.read(values, labelled)
+    found = numeric_dates.read(values, _is_labelled(column, table))
     # Rows 20000, 20001, ... of a longer table are not days of 1954.
     counts = not labelled and len(values) > 12 and bool((np.diff(values) == 1).all())
-    return found is not None and not (counts and values[0] < 40_000)
+    return found is not None and not (counts and 10_000 <= values[0] < 40_000)
+
+
+def _is_labelled(column: Column, table: Table) -> bool:
+    """Whether the header announces dates, as the empty corner above a run of years does."""
+    if column.key or column is not table.columns[0] or not table.has_header:
+        return column.key in vocabulary.DATES
+    years = _numbers(column)
+    consecutive = len(years) > 1 and (np.abs(np.diff(years)) == 1).all()
+    return bool(consecutive and 1850 <= years.min() <= years.max() <= date.today().year)
 
 
 def _preference(column: Column) -> tuple[bool, int, int]:
@@ -102,7 +121,7 @@ def _read(column: Column, table: Table, options: Options, findings: Findings) ->
     if column.plain is None and any(map(cells.is_date, column.sample)):
         stamps = spelled_dates.read(column.text, options.dayfirst)
     else:
-        found = numeric_dates.read(_numbers(column), column.key in vocabulary.DATES)
+        found = numeric_dates.read(_numbers(column), _is_labelled(column, table))
         assert found is not None
         stamps = Stamps(found[0])
         if found[1]:
@@ -112,15 +131,13 @@ def _read(column: Column, table: Table, options: Options, findings: Findings) ->
     return stamps
 
 
-def _refuse_unread(column: Column, unread: np.ndarray, table: Table, what: str) -> None:
-    if unread.any():
-        filled = ~np.isnan(column.content) if column.typed else matches(column.text, ".")
-        if (unread := unread & filled).any():
-            row = int(unread.argmax())
-            raise InputError(
-                f"cannot read {column.cell(row)!r} on {table.place(row)} as {what}: write all "
-                "dates in one way, such as 2015-06-30 or 2015-06-30 16:00"
-            )
+def _refuse_unread(column: Column, unread: Flags, table: Table, what: str) -> None:
+    if unread.any() and (unread := unread & column.filled).any():
+        row = int(unread.argmax())
+        raise InputError(
+            f"cannot read {column.cell(row)!r} on {table.place(row)} as {what}: write all "
+            "dates in one way, such as 2015-06-30 or 2015-06-30 16:00"
+        )
 
 
 def _times_of_day(column: Column) -> Spans | None:
@@ -129,11 +146,7 @@ def _times_of_day(column: Column) -> Spans | None:
         digits = 4 if np.nanmax(column.plain) < 2400 else 6
         clocks = [f"{value:0{digits}.0f}" for value in np.nan_to_num(column.plain)]
         return spelled_dates.clock_times(pa.array(clocks))
-    if column.plain is None and column.sample:
-        first = pa.array(column.sample)
-        if matches(first, r"(?i)^\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?$").mean() > 0.5:
-            return spelled_dates.clock_times(column.text)
-    return None
+    return spelled_dates.clock_times(column.text) if _mostly(column, cells.CLOCK) else None
 
 
 def _calendar_parts(table: Table, candidates: list[Column]) -> Timing | None:
@@ -161,7 +174,7 @@ def _undated(table: Table, options: Options, findings: Findings) -> Timing:
         if column.empty or not (steps or column.key in vocabulary.DATES):
             continue
         if column.plain is None or not column.whole or np.nanmax(column.plain) > 1e7:
-            row = int(np.argmax(~np.isnan(column.content) if column.typed else _filled(column)))
+            row = int(column.filled.argmax())
             raise InputError(
                 f"cannot read {column.title} as dates: {table.place(row)} has "
                 f"{column.cell(row)!r}. Write them as 2015-06-30"
@@ -173,10 +186,6 @@ def _undated(table: Table, options: Options, findings: Findings) -> Timing:
     if table.from_file:
         findings.note(f"There are no dates, so the rows were {order}.")
     return timing
-
-
-def _filled(column: Column) -> np.ndarray:
-    return matches(column.text, ".")
 
 
 def _counts_periods(column: Column) -> bool:

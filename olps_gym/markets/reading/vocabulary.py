@@ -17,21 +17,20 @@ ADJUSTED = _words(
     "adjustedclosingprice adjusted adjprice adjustedprice adjprc totreturnindexgrossdvds"
 )
 CLOSES = _words(
-    "close closeprice closingprice closelast closing pxlast lastprice price prices prc dlyprc mthprc"
+    "close closeprice closingprice closelast closing pxlast lastprice price prices "
+    "prc dlyprc mthprc"
 )
 # These are tickers too, so they count only among other fields.
 DOUBTFUL_CLOSES = _words("last nav settle value px")
 RETURNS = _words("ret dlyret mthret totalreturn return returns relative relatives")
 VOLUMES = _words("volume volumen wolumen volumes totalvolume tickvol tickvolume umsatz turnover")
 RANGES = _words("open high low openprice highprice lowprice pxopen pxhigh pxlow")
-FIELDS = frozenset(
-    (*ADJUSTED, *CLOSES, *DOUBTFUL_CLOSES, *RETURNS, *VOLUMES, *RANGES)
-    + _words(
-        "vol pxvolume adjopen adjhigh adjlow adjvolume dividend dividends dividendamount divcash "
-        "stocksplits splitfactor splitcoefficient capitalgains change changepercent pctchange "
-        "bid ask vwap spread openint openinterest marketcap trades prevclose previousclose"
-    )
+_OTHER_FIELDS = _words(
+    "vol pxvolume adjopen adjhigh adjlow adjvolume dividend dividends dividendamount divcash "
+    "stocksplits splitfactor splitcoefficient capitalgains change changepercent pctchange "
+    "bid ask vwap spread openint openinterest marketcap trades prevclose previousclose"
 )
+FIELDS = frozenset(ADJUSTED + CLOSES + DOUBTFUL_CLOSES + RETURNS + VOLUMES + RANGES + _OTHER_FIELDS)
 # Permanent identifiers come first, because tickers change and are reused.
 TICKERS = _words(
     "permno ticker tic symbol sym tickers symbols tscode asset instrument security secid ric "

@@ -44,7 +44,7 @@ def snapshot(listed: str, findings: Findings) -> pd.DataFrame:
                 path.with_suffix(".part").replace(path)
     except OSError as error:
         raise InputError(
-            f"cannot store Yahoo's prices in {folder} ({error}): set OLPS_GYM_CACHE to another folder"
+            f"cannot write to {folder} ({error}): set OLPS_GYM_CACHE to another folder"
         ) from error
     try:
         closes = pd.read_parquet(path)[tickers]

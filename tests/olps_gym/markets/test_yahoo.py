@@ -1,0 +1,119 @@
+"""The Yahoo source, against a stand-in that answers as yfinance's `Ticker.history` does."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from olps_gym import load_market
+from olps_gym.errors import InputError
+
+
+class RateLimitError(Exception):
+    pass
+
+
+def history(adjusted, start="2023-03-01", zone="America/New_York"):
+    days = pd.date_range(start, periods=len(adjusted), tz=zone, name="Date")
+    return pd.DataFrame({"Close": 100.0, "Adj Close": adjusted, "Volume": 5}, days)
+
+
+@pytest.fixture(autouse=True)
+def replies(monkeypatch, tmp_path):
+    """Each ticker's reply. An unknown ticker gets an empty table, as it does from yfinance."""
+    replies = {"AAA": history([10.0, 11.0, 13.2]), "7.T": history([20.0, 21.0], zone="Asia/Tokyo")}
+
+    def ticker(name):
+        def reply(*, period, auto_adjust):
+            assert (period, auto_adjust) == ("max", False)
+            answer = replies.get(name, pd.DataFrame(columns=["Close", "Adj Close"]))
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
+
+        return SimpleNamespace(history=reply)
+
+    exceptions = SimpleNamespace(YFRateLimitError=RateLimitError)
+    stand_in = SimpleNamespace(Ticker=ticker, exceptions=exceptions)
+    monkeypatch.setitem(sys.modules, "yfinance", stand_in)
+    monkeypatch.setenv("OLPS_GYM_CACHE", str(tmp_path))
+    return replies
+
+
+def test_adjusted_closes_are_joined_by_local_date():
+    market = load_market("yahoo:aaa, 7.T")
+    assert market.assets == ("AAA", "7.T")
+    assert list(market.closes) == list(pd.date_range("2023-03-01", periods=3))
+    np.testing.assert_allclose(market.values, [[1.1, 1.05], [1.2, 1]], rtol=1e-15)
+
+
+def test_a_rerun_reads_the_dated_snapshot_until_it_is_deleted(replies, tmp_path):
+    first = load_market("yahoo:AAA,7.T")
+    (snapshot,) = tmp_path.glob("yahoo/*.parquet")
+    older = snapshot.rename(snapshot.with_stem(snapshot.stem[:-10] + "2023-03-04"))
+    replies["AAA"] = history([10.0, 12.0, 13.2])
+    again = load_market("yahoo:7.T,AAA", assets=["AAA", "7.T"])
+    assert again.checksum == first.checksum
+    assert "as of 2023-03-04" in again.notes[0] and str(older) in again.notes[0]
+    older.unlink()
+    assert load_market("yahoo:AAA,7.T").values[0, 0] == 1.2
+
+
+def test_a_session_that_may_not_have_closed_is_left_out(replies):
+    start = pd.Timestamp.now("UTC").tz_localize(None).normalize() - pd.Timedelta(days=2)
+    replies["AAA"] = history([10.0, 11.0, 12.0], start, "UTC")
+    assert load_market("yahoo:AAA").values.tolist() == [[1.1]]
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (None, "BAD: the ticker is unknown"),
+        (history([np.nan, np.nan]), "BAD: the ticker is unknown"),
+        (RateLimitError(), "rate limit stopped BAD"),
+        (ConnectionError("no route"), "BAD: no route"),
+    ],
+)
+def test_a_failure_names_the_ticker_and_stores_nothing(reply, message, replies, tmp_path):
+    if reply is not None:
+        replies["BAD"] = reply
+    with pytest.raises(InputError, match=message):
+        load_market("yahoo:AAA,BAD")
+    assert not list(tmp_path.glob("yahoo/*.parquet"))
+
+
+def test_negative_adjusted_prices_are_refused(replies):
+    replies["AAA"] = history([-1.0, 2.0])
+    with pytest.raises(InputError, match="AAA on 2023-03-01"):
+        load_market("yahoo:AAA")
+
+
+def test_a_damaged_snapshot_is_named(tmp_path):
+    load_market("yahoo:AAA")
+    next(tmp_path.glob("yahoo/*.parquet")).write_text("damaged")
+    with pytest.raises(InputError, match="parquet is damaged"):
+        load_market("yahoo:AAA")
+
+
+def test_without_yfinance_only_snapshots_load(monkeypatch):
+    stored = load_market("yahoo:AAA")
+    monkeypatch.setitem(sys.modules, "yfinance", None)
+    assert load_market("yahoo:AAA").checksum == stored.checksum
+    with pytest.raises(InputError, match=r"olps-gym\[yahoo\]"):
+        load_market("yahoo:7.T")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("yahoo:", {}, "yahoo:XLK,XLV"),
+        ("yahoo:AAA;7.T", {}, "yahoo:XLK,XLV"),
+        ("yahoo:AAA,aaa", {}, "more than once"),
+        ("yahoo:AAA", {"price_column": "Close"}, "does not apply"),
+    ],
+)
+def test_bad_requests(source, options, message):
+    with pytest.raises(InputError, match=message):
+        load_market(source, **options)
