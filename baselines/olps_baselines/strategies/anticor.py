@@ -17,6 +17,8 @@ from olps_gym import View, checks
 from olps_gym.arrays import Codes, Floats, compiled, inlined
 from olps_gym.tuning import Range
 
+_ROUNDING = 1e-14  # a constant's deviations from its computed mean are not variance
+
 
 class Anticor(Learner):
     """Moves weight from recent winners to the losers that tend to follow them a window later.
@@ -135,7 +137,7 @@ def _centre(rows: Floats, centred: Floats, means: Floats, scales: Floats) -> Non
             centred[t, i] = rows[t, i] - means[i]
             scales[i] += centred[t, i] * centred[t, i]
     for i in range(assets):
-        scales[i] = 1.0 / np.sqrt(scales[i]) if scales[i] > 0.0 else 0.0
+        scales[i] = 1.0 / np.sqrt(scales[i]) if scales[i] > _ROUNDING**2 else 0.0
 
 
 @compiled

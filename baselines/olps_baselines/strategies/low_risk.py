@@ -73,6 +73,10 @@ class MinimumVariance(LowRisk):
     name = "minimum-variance"
     about = "Holds the portfolio that has moved least"
 
+    def reset(self, view: View) -> None:
+        # The solver starts from its last answer for as long as the same assets are on offer.
+        self._columns, self._last = np.empty(0, np.int64), np.empty(0)
+
     def allocate(self, moves: Floats, variances: Floats, menu: Menu) -> Floats:
         periods, count = moves.shape
         sample = moves.T @ moves / periods
@@ -80,10 +84,14 @@ class MinimumVariance(LowRisk):
         prior = variances.mean() * np.eye(count)
         noise = (((moves**2).sum(axis=1) ** 2).mean() - (sample**2).sum()) / periods
         distance = ((sample - prior) ** 2).sum()
-        shrinkage = 1.0 if noise >= distance else max(noise, 0.0) / distance
+        shrinkage = np.clip(noise / distance, 0, 1) if distance > 0 else 1.0
         covariance = sample + shrinkage * (prior - sample)
-        start = menu.floors + menu.spare * menu.equal_shares()
-        return minimise_quadratic(covariance, np.zeros(count), menu.floors, menu.caps, start)
+        if not np.array_equal(menu.columns, self._columns):
+            self._columns = menu.columns
+            self._last = menu.floors + menu.spare * menu.equal_shares()
+        zeros = np.zeros(count)
+        self._last = minimise_quadratic(covariance, zeros, menu.floors, menu.caps, self._last)
+        return self._last
 
 
 def _risk(view: View, menu: Menu, window: int) -> tuple[Floats, Floats] | None:

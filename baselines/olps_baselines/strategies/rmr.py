@@ -49,6 +49,9 @@ class RMR(Learner):
         if view.period > self.window:
             tradable = view.tradable
             prices = np.compress(tradable, self._prices, axis=1)
+            if not 1e-6 < (level := prices[-1].max(initial=0.0)) < 1e12 and level > 0:
+                # The median scales with the prices, so a very long market need not overflow.
+                self._prices = deque([row / level for row in self._prices], self.window)
             ranked = np.sort(prices, axis=0)
             middle = (ranked[(self.window - 1) // 2] + ranked[self.window // 2]) / 2
             forecast = np.ones_like(forecast)

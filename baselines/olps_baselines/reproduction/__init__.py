@@ -1,0 +1,1 @@
+"""Recomputing the figures that the papers and the authors' programs give."""
