@@ -40,7 +40,7 @@ def load_market(
             By default prices, unless they plainly are not.
         dayfirst: Whether 01/02/2023 is in February. Needed only if every date fits both ways.
         decimal: The decimal mark, "." or ",". Needed only if no number shows it.
-        sheet: The sheet of an Excel workbook. By default the first.
+        sheet: The sheet of an Excel workbook. By default the first that holds a table.
         assets: The assets to keep, in this order.
         max_gap: How many missing closes in a row a holding is kept through, frozen. At the next
             one it is sold at the last price.

@@ -11,6 +11,7 @@ from olps_gym.markets.reading import vocabulary
 from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.table import Column, Table
 
+_VOLUME = re.compile(r"(?i)^volume[\W_]|[\W_]volume$")
 _QUANTITY = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,8}")  # 12.5K, or 12.50 in an unknown currency
 
 
@@ -73,7 +74,8 @@ def refuse_volumes(values: Floats, names: list[str]) -> None:
 def _why_no_asset(column: Column, table: Table) -> str:
     if column.empty:
         return "no values" if table.from_file else ""
-    if column.key in vocabulary.VOLUMES or (column.key == "vol" and column.whole):
+    named_volume = column.key in vocabulary.VOLUMES or _VOLUME.search(column.name)
+    if named_volume or (column.key == "vol" and column.whole):
         return "a volume"
     if not column.numeric:
         quantities = sum(bool(_QUANTITY.fullmatch(cell)) for cell in column.sample)

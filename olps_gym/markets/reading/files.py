@@ -15,6 +15,7 @@ from olps_gym import checks
 from olps_gym.errors import InputError
 from olps_gym.markets.names import few
 from olps_gym.markets.reading import delimited, frames, grid, vocabulary
+from olps_gym.markets.reading.cells import is_number
 from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import MAX_BYTES, Options
 from olps_gym.markets.reading.table import Table
@@ -104,14 +105,16 @@ def _sheet(path: Path, wanted: str | None, findings: Findings) -> grid.Grid:
         except (KeyError, SyntaxError, zipfile.BadZipFile) as error:
             raise InputError(f"this is not an Excel workbook, or is damaged: {error}") from error
         names = [sheet.title for sheet in book.worksheets]
-        sheet = book[names[0] if wanted is None else checks.known("sheet", wanted, names)]
-        sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
-        rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
-    if not any(map(any, rows)):
-        raise InputError(f"sheet {sheet.title!r} is empty: choose from {few(names)} with sheet")
+        for name in names if wanted is None else [checks.known("sheet", wanted, names)]:
+            sheet = book[name]
+            sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
+            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
+            if sum(any(map(is_number, row)) for row in rows[: grid.HEAD]) > 1:
+                break
+        else:
+            raise InputError(f"found no rows of prices on sheet {wanted or few(names)}")
     if wanted is None and len(names) > 1:
-        findings.warn(
-            f"Only the first sheet, {names[0]}, was read: choose from {few(names[1:])} with sheet."
-        )
+        others = few([other for other in names if other != name])
+        findings.warn(f"Only the sheet {name} was read, not {others}: sheet chooses another.")
     columns = grid.columns_of(rows)
     return grid.Grid(columns, np.full(len(rows), len(columns)))

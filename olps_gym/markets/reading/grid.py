@@ -60,6 +60,8 @@ def first_table(grid: Grid, name: str, options: Options, findings: Findings) -> 
     _check_lengths(grid, rows, findings)
     if not above and not dated and len(rows) > 1:
         _refuse_numeric_header(grid.row(rows[0]), grid.row(rows[1]))
+    if above and not dated and grid.point_by_default:
+        _refuse_split_numbers(above[-1], grid.row(rows[0]))
     contents = rows_of(grid.columns, rows)
     if above and _omits_row_names(grid, above[-1], rows[0]):
         above[-1] = ["", *above[-1][:-1]]
@@ -151,7 +153,8 @@ def _body(
             part = without_marks(part)
             filled[odd] += matches(part, ".")
             numbers[odd] += matches(part, cells.NUMBER)
-    keep[odd[filled[odd] == 0]] = False
+    blank = keep & ~anchored & (filled == 0)
+    keep &= ~blank
     is_data = keep & (anchored | (numbers > 0))
     last_data = int(np.flatnonzero(is_data).max(initial=start))
     last_anchored = int(np.flatnonzero(anchored).max())
@@ -160,13 +163,14 @@ def _body(
     for position in odd[worded].tolist():
         row = grid.row(position)
         comment = row[0].startswith("#") and row not in above
+        after_blank = blank[position - 1] and len(row) > 1
         if row in above and is_data[position - 1]:
             keep[position] = False  # the header again, where files were pasted end to end
         elif numbers[position]:
             labelled = row[anchor] and not cells.has_digit(row[anchor]) and dated
             if position > last_anchored and (labelled or any(map(_SUMMARY.match, row))):
                 skipped.append(position)
-        elif filled[position] > 1 and position < last_data and not comment:
+        elif position < last_data and not comment and (filled[position] > 1 or after_blank):
             keep[position:] = False
             findings.warn(f"Only the first table was read: another begins on line {position + 1}.")
             break
@@ -179,7 +183,9 @@ def _body(
     if notable := [position for position in skipped if numbers[position] or position < rows[-1]]:
         text = " ".join(filter(None, grid.row(notable[0])))[:30]
         others = f" and {len(notable) - 1} more" if len(notable) > 1 else ""
-        findings.note(f"Skipped line {notable[0] + 1} ({text!r}){others}: not prices.")
+        doubtful = any(numbers[i] and not any(map(_SUMMARY.match, grid.row(i))) for i in notable)
+        tell = findings.warn if doubtful else findings.note
+        tell(f"Skipped line {notable[0] + 1} ({text!r}){others}: it has no date.")
     return rows
 
 
@@ -207,6 +213,15 @@ def _omits_row_names(grid: Grid, header: list[str], first: int) -> bool:
     labels = cells.is_date(row[0]) and vocabulary.key(header[0]) not in vocabulary.DATES
     counts = row[0] == "1" and cells.is_date(row[min(1, len(row) - 1)])
     return bool(short and row[-1] and (labels or counts))
+
+
+def _refuse_split_numbers(header: list[str], first: list[str]) -> None:
+    """A lone column of 85,38 and the like also reads as a title above two columns."""
+    if len(header) == 2 and not header[1] and all(cell.isdigit() for cell in first):
+        raise InputError(
+            f"{','.join(first)} could be one number or two: set decimal=',' (--decimal), or name "
+            "both columns"
+        )
 
 
 def _refuse_numeric_header(first: list[str], second: list[str]) -> None:

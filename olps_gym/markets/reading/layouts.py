@@ -9,7 +9,7 @@ import pandas as pd
 from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import InputError
 from olps_gym.markets.names import choose, few
-from olps_gym.markets.reading import extras, fields, numerals, quotes, tickers, timing
+from olps_gym.markets.reading import extras, fields, numerals, quotes, tickers, timing, vocabulary
 from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import Options, check_size
 from olps_gym.markets.reading.quotes import Quotes
@@ -85,7 +85,11 @@ def _two_level(
     owned = defaultdict(list)
     for column in columns:
         owned[column.owner].append(column)
-    if strays := owned.pop("", None):
+    strays = owned.pop("", [])
+    for owner, own in list(owned.items()):
+        if not any(column.numeric or column.key in vocabulary.FIELDS for column in own):
+            strays += owned.pop(owner)
+    if strays:
         findings.warn(f"Left out {few([column.title for column in strays])} (no asset's field).")
     owners = list(owned)
     if options.assets is not None:

@@ -92,7 +92,7 @@ def _days(written: list[str], dayfirst: bool | None) -> Moments:
         return iso
     days = [_dashed(day) for day in written]
     plain = _parsed(days, _PLAIN)
-    month_ends = last_days(_parsed(days, _MONTHLY).astype("M8[M]"))
+    month_ends = last_days(_months(days).astype("M8[M]"))
     plain = np.where(np.isnat(plain), month_ends, plain)
     readings = {
         order: np.where(np.isnat(plain), _parsed(days, formats), plain)
@@ -110,6 +110,15 @@ def _days(written: list[str], dayfirst: bool | None) -> Moments:
             "and month swapped: write them all as 2015-06-30"
         )
     return chosen
+
+
+def _months(days: list[str]) -> Moments:
+    """Read months. Mar-23 counts as one only in a run of months, for it may be a day."""
+    short = _parsed(days, ("M%m-%y",))
+    is_run = len(days) > 1 and not np.isnat(short).any() and _in_order(short)
+    if is_run and np.abs(np.diff(short)).max() < np.timedelta64(100, "D"):
+        return short
+    return _parsed(days, _MONTHLY)
 
 
 def _dashed(day: str) -> str:

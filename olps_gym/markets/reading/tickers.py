@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from olps_gym.arrays import Ints
 from olps_gym.markets.reading import vocabulary
@@ -19,27 +20,35 @@ def find(columns: list[Column], timing: Timing) -> Column | None:
     named.sort(key=lambda column: vocabulary.TICKERS.index(column.key))
     when = timing.when[~pd.isna(timing.when)]
     dates_repeat = len(pd.unique(when)) < 0.75 * len(when)
+    dates = pd.factorize(timing.when)[0]
     for column in named:
         others = [other for other in columns if other is not column and other.numeric]
-        describes_one = len(others) == 1 or are_fields(others)
-        if column.plain is None and (not column.numeric or dates_repeat):
-            if dates_repeat or describes_one:
-                return column
-        elif column.whole or (column.empty and column.cell(0) == "NA"):
-            count = len(_coded(column)[1])
-            # A code repeats, while a row number or the price of a stock named ID does not.
-            if (dates_repeat and count < 0.75 * len(when)) or (count == 1 and describes_one):
-                return column
-    if not dates_repeat:
-        return None
-    dates = pd.factorize(timing.when)[0]
-    for column in columns:
+        certain = column.key in vocabulary.CERTAIN_TICKERS
         if not column.numeric:
-            codes = _coded(column)[0]
-            pairs = len(pd.unique(codes * (dates.max() + 2) + dates))
-            if codes.max() + 1 < 0.75 * len(when) and pairs > 0.9 * len(when):
+            if certain or dates_repeat or len(others) == 1 or are_fields(others):
                 return column
-    return None
+        elif certain and _holds_codes(column, others):
+            return column
+        elif dates_repeat and _tells_rows_apart(column, dates):
+            return column  # numeric codes, not the prices of an asset named Stock or ID
+    unnamed = (column for column in columns if dates_repeat and not column.numeric)
+    return next((column for column in unnamed if _tells_rows_apart(column, dates)), None)
+
+
+def _holds_codes(column: Column, others: list[Column]) -> bool:
+    """Whether a column named for tickers holds them. TIC is itself a ticker."""
+    if column.empty:
+        return column.cell(0) == "NA"
+    return (column.plain is None or column.whole) and (len(others) == 1 or are_fields(others))
+
+
+def _tells_rows_apart(column: Column, dates: NDArray[np.intp]) -> bool:
+    """Whether the values recur from date to date, but differ within one."""
+    if column.plain is not None and not column.whole:
+        return False
+    codes = _coded(column)[0]
+    pairs = len(pd.unique(codes * (dates.max() + 2) + dates))
+    return bool(codes.max() + 1 < 0.75 * len(codes) and pairs > 0.9 * len(codes))
 
 
 def read(column: Column, timing: Timing, findings: Findings) -> tuple[Ints, list[str]]:

@@ -170,10 +170,13 @@ def _undated(table: Table, options: Options, findings: Findings) -> Timing:
         raise InputError("the dates run across the header: transpose it, to have a row per date")
     timing = Timing(np.arange(len(table.lines), dtype=np.float64), [])
     for column in table.columns:
-        steps = column.key in vocabulary.STEPS and column.whole and _counts_periods(column)
+        # T is also a ticker, so it must count from the start.
+        steps = column.key in vocabulary.STEPS and (
+            _counts_periods(column) if column.key == "t" else column.whole
+        )
         if column.empty or not (steps or column.key in vocabulary.DATES):
             continue
-        if column.plain is None or not column.whole or np.nanmax(column.plain) > 1e7:
+        if column.plain is None or not (steps or _counts_periods(column)):
             row = int(column.filled.argmax())
             raise InputError(
                 f"cannot read {column.title} as dates: {table.place(row)} has "
@@ -189,6 +192,8 @@ def _undated(table: Table, options: Options, findings: Findings) -> Timing:
 
 
 def _counts_periods(column: Column) -> bool:
-    """T is also a ticker, so its values must be consecutive."""
-    distinct = np.unique(_numbers(column))
-    return bool(distinct[0] <= 1 and (np.diff(distinct) == 1).all()) or column.key != "t"
+    """Whether the values run 1, 2, 3 and so on, unlike dates such as 991231 and 000103."""
+    if column.plain is None or not column.whole:
+        return False
+    distinct = np.unique(column.plain[column.filled])
+    return bool(distinct[0] <= 1 and distinct[-1] <= 2 * len(distinct))

@@ -32,9 +32,10 @@ _OTHER_FIELDS = _words(
 )
 FIELDS = frozenset(ADJUSTED + CLOSES + DOUBTFUL_CLOSES + RETURNS + VOLUMES + RANGES + _OTHER_FIELDS)
 # Permanent identifiers come first, because tickers change and are reused.
-TICKERS = _words(
-    "permno ticker tic symbol sym tickers symbols tscode asset instrument security secid ric "
-    "stock code isin cusip gvkey pair coin fund company name variable id"
+CERTAIN_TICKERS = _words("permno ticker tic symbol tickers symbols tscode secid isin cusip gvkey")
+# These may also name an asset or a remark in a wide table.
+TICKERS = CERTAIN_TICKERS + _words(
+    "sym asset instrument security ric stock code pair coin fund company name variable id"
 )
 DATES = _words(
     "date datetime tradedate tradingdate pricedate datadate dlycaldt mthcaldt caldt timestamp "

@@ -215,7 +215,12 @@ def test_names_that_look_like_data_or_units(names, date_header, date, read):
 
 @pytest.mark.parametrize(
     ("name", "cell", "reason"),
-    [("Volume", "{v}", "a volume"), ("Zeile", "{n}", "row numbers"), ("Month", "3", "date")],
+    [
+        ("Volume", "{v}", "a volume"),
+        ("ALFA_volume", "{v}", "a volume"),
+        ("Zeile", "{n}", "row numbers"),
+        ("Month", "3", "date"),
+    ],
 )
 def test_other_columns_among_prices_are_left_out_with_a_warning(name, cell, reason, read):
     with pytest.warns(PriceWarning, match=f"Left out {name} .*{reason}"):
@@ -257,7 +262,7 @@ def test_french_monthly_returns_end_with_their_months(read):
 
         Copyright 2023
     """
-    with pytest.warns(PriceWarning, match=r"first table.*line 11"):
+    with pytest.warns(PriceWarning, match=r"first table.*line 10"):
         market = read(text, kind="percent")
     assert list(market.dates) == list(pd.date_range("1926-07-31", periods=3, freq="ME"))
     np.testing.assert_allclose(market.values, [[1.0056, 1], [1.0259, 1], [0.9884, 1.02]])
@@ -285,6 +290,11 @@ def test_encodings_that_spreadsheets_save(encoding, read):
     assert_same(read(text, encoding=encoding), names=["Société", "NA"])
 
 
+@pytest.mark.parametrize("name", ["€STOXX", "日経", "Сбер", "É"])
+def test_utf8_is_never_taken_for_another_encoding(name, read):
+    assert_same(read(export(f"{name},NA,Date", "{c},{b}," + DAY)), names=[name, "NA"])
+
+
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".csv.gz"])
 @pytest.mark.parametrize("layout", ["wide", "long", "two-level"])
 def test_file_formats(suffix, layout, tmp_path):
@@ -303,9 +313,10 @@ def test_file_formats(suffix, layout, tmp_path):
 def test_other_sheets_are_mentioned_and_can_be_chosen(tmp_path):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["Closing prices"]}).to_excel(book, sheet_name="Notes", index=False)
         PRICES[["NA"]].to_excel(book, sheet_name="One")
         PRICES.to_excel(book, sheet_name="Both", startrow=3, startcol=2)
-    with pytest.warns(PriceWarning, match=r"first sheet, One.*Both"):
+    with pytest.warns(PriceWarning, match=r"sheet One was read.*Both"):
         assert_same(load_market(path), ["NA"])
     assert_same(load_market(path, sheet="Both"))
     with pytest.raises(InputError, match=r"unknown sheet 'Three'.*One, Both"):

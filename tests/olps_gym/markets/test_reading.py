@@ -175,6 +175,10 @@ def test_faults_are_refused_with_their_place(old, new, message, read):
             "line 3.*nothing in tic",
         ),
         ("date,tic,p,q\n2023-03-01,A,1,5\n2023-03-01,B,2,6\n", "price_column.*p, q"),
+        ("Date,A\n991230,10\n991231,11\n000103,12\n", "cannot read Date as dates"),
+        ("Date,A\nMar-01,10\nMar-02,11\n", "'Mar-01' on line 2"),
+        ("Price\n85,38\n86,10\n", "one number or two.*decimal"),
+        ("date,tic,prccd,ajexdi\n2023-03-01,A,10,1\n2023-03-02,A,11,1\n", "price_column"),
         ("7203,6758\n10.5,20.5\n11.5,21.5\n", "names or prices"),
         (",A\n2,10.5\n0,11.5\n1,12.5\n", "out of order"),
         ("A\n10\nhalted\n12\n", "line 3.*halted"),
@@ -282,6 +286,24 @@ def test_an_undated_dataframe_out_of_order_is_refused(name):
         load_market(TABLES["prices"].rename_axis(name).sample(frac=1, random_state=0))
 
 
+@pytest.mark.parametrize("months", ["Dec-99 Jan-00", "1999-12 2000-01", "12/1999 1/2000"])
+def test_months_are_dated_by_their_last_day(months, read):
+    market = read("Date,A\n{},10\n{},11\n".format(*months.split()))
+    assert list(market.closes) == list(pd.date_range("1999-12-31", periods=2, freq="ME"))
+
+
+def test_whole_prices_of_an_asset_named_stock_are_no_tickers(read):
+    rows = "2023-03-01,100,50\n2023-03-02,100,51\n"
+    assert read("Date,Stock,Bond\n" + rows * 2).assets == ("Stock", "Bond")
+
+
+@pytest.mark.parametrize("header", ["Ticker", "Code"])
+@pytest.mark.parametrize("codes", [("000660", "005930"), ("7203", "IBM")])
+def test_numeric_tickers_keep_their_spelling(header, codes, read):
+    rows = "".join(f"2023-03-0{day},{code},1{day}\n" for day in (1, 2) for code in codes)
+    assert read(f"Date,{header},Close\n{rows}").assets == codes
+
+
 def test_numbered_periods_order_the_rows(read):
     wide = read("period,A,B\n2,11,21\n1,10,20\n")
     long = read("period,tic,price\n2,A,11\n2,B,21\n1,A,10\n1,B,20\n")
@@ -295,10 +317,16 @@ def test_equal_duplicates_repeated_headers_and_totals_change_nothing(read):
     assert "Skipped line 5" in with_total.notes[0]
 
 
-def test_a_second_table_with_other_assets_is_not_appended(read):
+@pytest.mark.parametrize("heading", ["Date,C,D\n", "\nVolumes\n"])
+def test_a_second_table_with_later_dates_is_not_appended(heading, read):
     with pytest.warns(PriceWarning, match="first table"):
-        market = read(CLEAN + "Date,C,D\n2023-03-06,99,98\n")
+        market = read(CLEAN + heading + "2023-03-06,99,98\n")
     assert market.checksum == read(CLEAN).checksum
+
+
+def test_last_prices_without_a_date_are_pointed_out(read):
+    with pytest.warns(PriceWarning, match="Skipped line 5"):
+        assert read(CLEAN + "Latest,13.5,23\n").checksum == read(CLEAN).checksum
 
 
 def test_a_short_last_line_is_pointed_out(read):
