@@ -4,6 +4,7 @@ from olps_gym.envs.portfolio import PortfolioEnv
 from olps_gym.envs.registration import register_environments
 from olps_gym.envs.vector import PortfolioVectorEnv
 from olps_gym.errors import AgentError, EpisodeError, InputError, LookAheadError, OlpsError
+from olps_gym.evaluation.allocation import next_weights
 from olps_gym.evaluation.audit import audit
 from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.result import Result
@@ -29,6 +30,7 @@ __all__ = [
     "audit",
     "backtest",
     "load_market",
+    "next_weights",
     "synthetic",
 ]
 

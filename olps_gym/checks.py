@@ -29,10 +29,15 @@ def known(kind: str, name: object, choices: Collection[str]) -> str:
     """Return `name` if it is one of `choices`; otherwise suggest the nearest and list them."""
     if isinstance(name, str) and name in choices:
         return name
+    raise InputError(unknown(kind, name, choices))
+
+
+def unknown(kind: str, name: object, choices: Collection[str]) -> str:
+    """Return the message for a name that is not among the choices."""
     nearest = difflib.get_close_matches(str(name), list(choices), n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listed = f"Choose from: {', '.join(choices)}" if choices else "There are none to choose from"
-    raise InputError(f"unknown {kind} {name!r}.{hint} {listed}")
+    return f"unknown {kind} {name!r}.{hint} {listed}"
 
 
 def _span(low: float, high: float) -> str:

@@ -42,6 +42,10 @@ class LearnedAgent:
     def env_options(self) -> dict[str, Any]:
         return {"observation": self.description.observation, "window": self.network.layout.window}
 
+    @property
+    def training_note(self) -> str:
+        return self.description.outcome
+
     def check_fit(self, market: Market) -> None:
         """Refuse a market whose periods are of quite another length than those of training."""
         data = self.description.data

@@ -14,7 +14,9 @@ class StateValue(nn.Module):
     def __init__(self, layout: Layout, hidden: int) -> None:
         super().__init__()
         self.layout = layout
-        self.terms = nn.Sequential(nn.Linear(layout.encoded, hidden), nn.Tanh(), nn.Linear(hidden, 2))
+        self.terms = nn.Sequential(
+            nn.Linear(layout.encoded, hidden), nn.Tanh(), nn.Linear(hidden, 2)
+        )
 
     def forward(self, observation: Tensor) -> Tensor:
         panel, held = self.layout.split(observation)

@@ -108,7 +108,9 @@ class Description(Record):
         if self.settings.validation == 0:
             return f"{stopped}kept step {self.kept_step:,}, without validation"
         if self.kept_step == 0:
-            return f"{stopped}kept equal weights: no checkpoint clearly beat them on validation rows"
+            return (
+                f"{stopped}kept equal weights: no checkpoint clearly beat them on validation rows"
+            )
         kept = next(each for each in self.checkpoints if each.step == self.kept_step)
         return (
             f"{stopped}kept step {kept.step:,}: yearly log growth {kept.edge:+.3f} ± "

@@ -97,7 +97,9 @@ class GradientTrainer:
         delay = network.layout.delay
         for k, score in enumerate(scores.unbind(1)):
             held = holdings[-1]
-            order = spread(score + network.loyalty(orders[-1] if delay and k else held), floors[:, k])
+            order = spread(
+                score + network.loyalty(orders[-1] if delay and k else held), floors[:, k]
+            )
             if self.needs_projection:
                 order = accounting.project(order, held, status[:, k], limits)
             orders.append(order)

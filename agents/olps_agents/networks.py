@@ -66,7 +66,7 @@ class GaussianActor(Scorer):
     """PPO's mean action. The best score marks the top of the box, so clipping makes no ties."""
 
     def forward(self, observation: Tensor) -> Tensor:
-        return 1 + _below_best(super().forward(observation))
+        return 1 + _below_best(_GAIN * super().forward(observation))
 
     def decide(self, observation: Tensor, floors: Tensor) -> Tensor:
         return self.forward(observation).clamp(0, 1)

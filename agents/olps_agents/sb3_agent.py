@@ -79,4 +79,6 @@ class SB3Agent:
 
     def _check_order(self, assets: tuple[str, ...]) -> None:
         if assets != self._trained_on and set(assets) == set(self._trained_on):
-            raise InputError(f"the model needs its assets in this order: {', '.join(self._trained_on)}")
+            raise InputError(
+                f"the model needs its assets in this order: {', '.join(self._trained_on)}"
+            )

@@ -32,7 +32,9 @@ def check_free(folder: Path, overwrite: bool) -> None:
         )
 
 
-def write(folder: Path, description: Description, state: dict[str, Tensor], overwrite: bool) -> None:
+def write(
+    folder: Path, description: Description, state: dict[str, Tensor], overwrite: bool
+) -> None:
     folder = folder.resolve()
     check_free(folder, overwrite)
     weights = safetensors.torch.save({name: value.contiguous() for name, value in state.items()})

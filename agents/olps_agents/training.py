@@ -66,7 +66,9 @@ def train(
         torch.manual_seed(seed)
         network = build_network(description)
         _check_applicable(description, network, options)
-        watcher = _Watcher(Selection(description, network, market, fitted, options), log_dir, progress)
+        watcher = _Watcher(
+            Selection(description, network, market, fitted, options), log_dir, progress
+        )
         try:
             _fit(description, network, market[:fitted], options, place, watcher)
         except KeyboardInterrupt:
@@ -119,7 +121,9 @@ class _Watcher:
         if log_dir is not None and importlib.util.find_spec("tensorboard") is None:
             raise InputError("logs need TensorBoard: install olps-gym with its tensorboard extra")
         self.selection, self.progress, self.passed = selection, progress, 0
-        self.logger = Logger(None, []) if log_dir is None else configure(str(log_dir), ["tensorboard"])
+        self.logger = (
+            Logger(None, []) if log_dir is None else configure(str(log_dir), ["tensorboard"])
+        )
 
     def __call__(self, step: int, network: Network) -> None:
         steps = self.selection.description.settings.steps
@@ -147,7 +151,9 @@ def _fit(
         return
     simulator = Simulator(market, options)
     tables = simulator.tables
-    rows = Rows(simulator.relatives, simulator.status, tables.returns, tables.extras, simulator.limits)
+    rows = Rows(
+        simulator.relatives, simulator.status, tables.returns, tables.extras, simulator.limits
+    )
     trainer = GradientTrainer(network.to(device), rows, settings, settings.learning_rate)
     random = torch.Generator().manual_seed(description.seed)
     for step in range(1, settings.steps + 1):

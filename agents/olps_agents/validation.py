@@ -36,13 +36,19 @@ class Selection:
         self.description, self.market, self.first = description, market, first
         self.options = options
         self.checkpoints: list[Checkpoint] = []
-        self._best = (0, 0.0, copy.deepcopy(untrained).cpu())  # one value, so Ctrl-C cannot split it
+        self._best = (
+            0,
+            0.0,
+            copy.deepcopy(untrained).cpu(),
+        )  # one value, so Ctrl-C cannot split it
         self._equal_weights = self._play(self._best[2]) if first < len(market) else None
 
     def consider(self, step: int, network: Network) -> Checkpoint | None:
         if not all(torch.isfinite(value).all() for value in network.parameters()):
             rate = self.description.settings.learning_rate
-            raise AgentError(f"the loss became nan by step {step}: lower learning_rate from {rate:g}")
+            raise AgentError(
+                f"the loss became nan by step {step}: lower learning_rate from {rate:g}"
+            )
         candidate = copy.deepcopy(network).cpu()
         if self._equal_weights is None:
             self._best = (step, 0.0, candidate)

@@ -85,7 +85,9 @@ class ObservationTables:
         layout += [(f"order[{wait}]", 0.0, 1.0) for wait in range(delay)]
         layout.append(("holding", -2.0, 1.0))
         names, low, high = zip(*layout, strict=True)
-        return cls(return_table(relatives, window), extras, names, np.array([low, high], np.float32))
+        return cls(
+            return_table(relatives, window), extras, names, np.array([low, high], np.float32)
+        )
 
     @property
     def size(self) -> int:

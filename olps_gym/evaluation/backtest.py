@@ -43,20 +43,21 @@ def backtest(
     passage = Passage(agent, market, first, holdings, options)
     passage.run(len(market))
     simulator, trace = passage.simulator, passage.trace[1:]
+    traded = trace[:, ROW] > 0  # after ruin nothing changes
+    moves = np.abs(simulator.weights(trace) - simulator.holdings(passage.trace[:-1]))
     result = Result(
         name=name_of(agent),
         market=market[first:],
         terms=simulator.terms,
         held=simulator.weights(trace).copy(),
         turnover=trace[:, TURNOVER].copy(),
+        charged=traded * moves[:, : market.n_assets].sum(axis=1) / 2,
         fee_share=trace[:, FEE_SHARE].copy(),
-        growth=np.where(trace[:, ROW] > 0, trace[:, GROWTH], 1.0),  # after ruin nothing changes
+        growth=np.where(traded, trace[:, GROWTH], 1.0),
         final_holdings=simulator.holdings(trace[-1]).copy(),
         hindsight=bool(getattr(agent, "hindsight", False)),
         in_sample=hasattr(agent, "has_seen") and bool(agent.has_seen(market, first)),
     )
-    if market.optimum is None or simulator.terms.cash is not None:
-        return result
     return replace(result, edge_share=edge_share(result))
 
 
@@ -81,7 +82,7 @@ def edge_share(result: Result) -> float | None:
     is NaN where there is no edge to take, and None where the optimum is unknown.
     """
     market, terms = result.market, result.terms
-    if market.optimum is None:
+    if market.optimum is None or terms.cash is not None:
         return None
     best, equal = (
         backtest(

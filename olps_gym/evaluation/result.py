@@ -14,6 +14,9 @@ from olps_gym.evaluation.metrics import performance
 from olps_gym.markets.market import Market
 
 
+PER_PERIOD = ("held", "turnover", "charged", "fee_share", "growth")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """What an agent did and earned. Wealth starts at 1; every array has a row per period traded.
@@ -24,6 +27,7 @@ class Result:
         terms: The floor, cost and other terms in force.
         held: The weights held through each period.
         turnover: The share of the money moved at each decision.
+        charged: The part of the turnover that pays a fee: all but a cash leg.
         fee_share: Each fee as a share of the wealth at its decision.
         growth: Each period's wealth after over wealth before, net of the fee.
         final_holdings: The holdings after the last period's drift.
@@ -37,6 +41,7 @@ class Result:
     terms: Terms
     held: Floats
     turnover: Floats
+    charged: Floats
     fee_share: Floats
     growth: Floats
     final_holdings: Floats
@@ -66,6 +71,16 @@ class Result:
         fees: Floats = self.fee_share * np.where(self.fee_share > 0, before, 0.0)
         return fees
 
+    @property
+    def riskless(self) -> Floats:
+        """Each period's growth of cash: 1 where there is no cash asset."""
+        return (1 + (self.terms.cash or 0.0)) ** self.market.period_years
+
+    @property
+    def excess(self) -> Floats:
+        """Each period's net return above cash."""
+        return self.growth - self.riskless
+
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """A row per period: when the weights were decided and earned, and what came of them."""
@@ -83,10 +98,9 @@ class Result:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The measures that docs/evaluation.md defines, annualised by the market's frequency."""
-        riskless = (1 + (self.terms.cash or 0.0)) ** self.market.period_years
         return {
             "final_wealth": self.final_wealth,
-            **performance(self.growth, self.market.periods_per_year, riskless),
+            **performance(self.growth, self.market.periods_per_year, self.riskless),
             "turnover": float(self.turnover.mean()),
             "fees": float(self.fees.sum()),
             **({} if self.edge_share is None else {"edge_share": self.edge_share}),

@@ -7,6 +7,7 @@ order, and the best weights under any floor or cap are the projection of μ/σ²
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -118,13 +119,20 @@ def bootstrap(
     )
 
 
-GENERATORS: dict[str, Callable[..., Market]] = {
+_DEFAULTS: dict[str, Callable[[], Market]] = {
     "alternating": alternating,
     "kelly": kelly,
     "noise": noise,
-    "planted": planted,
+    "reversal": planted,
+    "momentum": partial(planted, strength=0.2),
     "regimes": regimes,
 }
+NAMES = tuple(_DEFAULTS)
+
+
+def make(name: str) -> Market:
+    """Return the market behind the source "synthetic:NAME"."""
+    return _DEFAULTS[checks.known("synthetic market", name, NAMES)]()
 
 
 def _random(seed: int) -> np.random.Generator:

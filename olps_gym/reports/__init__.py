@@ -1,0 +1,1 @@
+"""Contests as tables and as a page."""

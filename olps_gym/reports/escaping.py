@@ -1,0 +1,48 @@
+"""Keep users' names as plain text in every format. Jinja does it for HTML."""
+
+import re
+
+import pandas as pd
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "–": "--",
+    "±": r"\ensuremath{\pm}",
+} | {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def one_line(text: str) -> str:
+    """Replace line breaks and terminal control characters with spaces."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def latex(text: str) -> str:
+    return one_line(text).translate(str.maketrans(_LATEX))
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", one_line(text))
+
+
+def csv(table: pd.DataFrame) -> str:
+    """Write a table in which no text cell or header can become a spreadsheet formula."""
+    safe = table.rename(columns=_defused)
+    for column in safe.columns:
+        if pd.api.types.is_string_dtype(safe[column].dtype):
+            safe[column] = safe[column].map(_defused)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _defused(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = one_line(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

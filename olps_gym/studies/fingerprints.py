@@ -1,0 +1,92 @@
+"""Digests of code, so that a changed agent never inherits an old result."""
+
+import ast
+import hashlib
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+_OWN_PACKAGES = ("olps_gym", "olps_baselines", "olps_agents")
+_AFTER_THE_CELLS = {"reports", "comparison"}
+LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-baselines3")
+
+
+@cache
+def installation() -> str:
+    """Digest our own code and the versions of the libraries that compute with it."""
+    digest = hashlib.sha256(repr([version(name).partition("+")[0] for name in LIBRARIES]).encode())
+    for package in _OWN_PACKAGES:
+        root = Path(_source_of(package) or "").parent
+        for file in sorted(root.rglob("*.py")):
+            if _AFTER_THE_CELLS.isdisjoint(file.relative_to(root).parts):
+                digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def of_builder(build: Any) -> str:
+    """Digest a class or function: its module, and the users' modules that that one imports."""
+    if hasattr(build, "identity"):
+        return hashlib.sha256(build.identity.encode()).hexdigest()
+    module, name = getattr(build, "__module__", ""), getattr(build, "__qualname__", "<object>")
+    digest = hashlib.sha256(f"{module}:{name}".encode())
+    source = _source_of(module)
+    if "<" in name or source is None:
+        # A closure, a partial or a notebook's class holds values that no file shows.
+        digest.update(cloudpickle.dumps(build))
+    elif module == "__main__":
+        # A script's constants may come from its arguments.
+        values = sorted(vars(sys.modules[module]).items())
+        constants = [(k, v) for k, v in values if k[0] != "_" and isinstance(v, int | float | str)]
+        digest.update(repr(constants).encode())
+    for file in sorted({source, *users_modules(build).values()} - {None}, key=str):
+        digest.update(Path(str(file)).read_bytes())
+    return digest.hexdigest()
+
+
+def users_modules(build: Any) -> dict[str, str]:
+    """Return the files of the modules behind `build` that are neither installed nor ours."""
+    found: dict[str, str] = {}
+    waiting = [getattr(getattr(build, "func", build), "__module__", "")]
+    while waiting:
+        module = waiting.pop()
+        if module not in found and _is_users(module) and (source := _source_of(module)):
+            found[module] = source
+            waiting += _imports(module, Path(source))
+    return found
+
+
+def _is_users(module: str) -> bool:
+    top = module.partition(".")[0]
+    if not top or top in _OWN_PACKAGES or top in sys.stdlib_module_names - {"__main__"}:
+        return False
+    source = Path(_source_of(top) or _source_of(module) or sysconfig.get_path("stdlib"))
+    installed = {"site-packages", "dist-packages"} & set(source.parts)
+    return not installed and not source.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _source_of(module: str) -> str | None:
+    if module in sys.modules:
+        origin = getattr(sys.modules[module], "__file__", None)
+    else:
+        try:
+            origin = getattr(importlib.util.find_spec(module), "origin", None)
+        except (ImportError, ValueError):  # `from a import b` also names things that are no modules
+            return None
+    return origin if origin and origin.endswith(".py") else None
+
+
+def _imports(module: str, source: Path) -> Iterator[str]:
+    package = module if source.stem == "__init__" else module.rpartition(".")[0]
+    for node in ast.walk(ast.parse(source.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))

@@ -1,0 +1,49 @@
+"""Cut a market into walk-forward folds."""
+
+from typing import NamedTuple
+
+from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
+from olps_gym.studies.settings import WalkForward
+
+
+class Fold(NamedTuple):
+    """Rows, in order: training, a gap, validation, a gap, test. Each end is exclusive."""
+
+    first: int
+    train_end: int
+    validation_start: int
+    known_end: int
+    test_start: int
+    test_end: int
+
+
+def cut(market: Market, walk: WalkForward, tuned: bool = False) -> list[Fold]:
+    """Return folds whose test rows follow one another to the end of the market."""
+    total, begin = len(market), walk.test_from
+    if isinstance(begin, float):
+        begin = int(begin * total)
+    start = market.position(begin if isinstance(begin, int) else str(begin))
+    length = total if walk.test is None else _rows(walk.test, total)
+    folds = []
+    for test_start in range(start, total, length):
+        known_end = max(test_start - walk.gap, 0)
+        first = 0 if walk.train is None else known_end - _rows(walk.train, total)
+        if first < 0:
+            raise InputError(
+                f"train needs {known_end - first} rows, but {known_end} precede the test"
+            )
+        validation_start = known_end - _rows(walk.validation, known_end - first)
+        train_end = validation_start - walk.gap
+        if tuned and train_end <= first:
+            raise InputError(
+                f"validation and gap leave none of the {known_end - first} rows before the test to "
+                "train on: shorten them, or set test_from later"
+            )
+        test_end = min(test_start + length, total)
+        folds.append(Fold(first, train_end, validation_start, known_end, test_start, test_end))
+    return folds
+
+
+def _rows(length: float, of: int) -> int:
+    return length if isinstance(length, int) else max(round(length * of), 1)

@@ -1,0 +1,57 @@
+"""The record of what a study was: settings, versions, data, and where each cell is stored."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from olps_gym.markets.market import Market
+from olps_gym.studies import fingerprints, store
+from olps_gym.studies.plan import Cell
+from olps_gym.studies.settings import Study
+
+NAME = "manifest.json"
+
+_RECORDED = ("olps-gym", "gymnasium", "arch", *fingerprints.LIBRARIES)
+
+
+def describe(study: Study, cells: Sequence[Cell], failures: Mapping[str, str]) -> dict[str, Any]:
+    """Return the manifest. It holds no times, so the same study gives the same one."""
+    markets = {(cell.market.name, cell.offset): cell for cell in cells}
+    return {
+        "format": store.FORMAT,
+        "settings": study.model_dump(mode="json", fallback=_name),
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in _RECORDED},
+        "code": fingerprints.installation(),
+        "markets": [
+            {
+                "name": name,
+                "offset": offset,
+                "checksum": cell.market.checksum,
+                "periods_per_year": cell.market.periods_per_year,
+                "notes": list(cell.market.notes),
+                "folds": [fold._asdict() for fold in cell.folds],
+            }
+            for (name, offset), cell in markets.items()
+        ],
+        "cells": [
+            {
+                "market": cell.market.name,
+                "offset": cell.offset,
+                "cost": cell.terms["cost"],
+                "agent": cell.entrant.name,
+                "seed": cell.seed,
+                "trials": cell.trials,
+                "key": cell.key,
+                "failure": f"{cell}: {failures[cell.key]}" if cell.key in failures else None,
+            }
+            for cell in cells
+        ],
+    }
+
+
+def _name(value: Any) -> str:
+    """Stand in for a Python object among the settings."""
+    if isinstance(value, Market):
+        return value.name
+    return str(getattr(value, "__qualname__", type(value).__name__))

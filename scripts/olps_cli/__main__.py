@@ -1,0 +1,3 @@
+from olps_cli.app import main
+
+main()

@@ -1,0 +1,56 @@
+"""The command's entry point, and its one way of reporting errors."""
+
+import sys
+import warnings
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+
+from olps_cli import allocate, audit, benchmark, listing, reproduce, study, train
+from olps_cli.terminal import complain
+from olps_gym import OlpsError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(benchmark.benchmark)
+app.command()(train.train)
+app.command()(allocate.allocate)
+app.command()(study.study)
+app.command()(reproduce.reproduce)
+app.command()(audit.audit)
+app.command("list")(listing.listing)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("olps-gym"))
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Train portfolio agents, and rank them against the classic strategies."""
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    complain(f"Warning: {message}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Bad input exits with 2, and an agent's failure with 1."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="olps-gym")
+        except (OlpsError, OSError) as error:
+            complain(f"Error: {error}")
+            sys.exit(2 if isinstance(error, ValueError | OSError) else 1)

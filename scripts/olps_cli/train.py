@@ -1,0 +1,64 @@
+"""`olps-gym train`: train an agent and save it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import olps_agents
+from olps_agents.entrants import entrant
+from olps_cli import flags
+from olps_cli.terminal import progress_bar, say
+from olps_gym import InputError
+
+
+@flags.grouped
+def train(
+    agent: Annotated[str, typer.Argument(help=", ".join(olps_agents.ALGORITHMS) + ".")],
+    data: flags.Data = None,
+    *,
+    out: Annotated[Path, typer.Option(help="The folder to save the agent in.")],
+    test_from: Annotated[
+        str | None,
+        typer.Option(help="Leave out the periods from this date or row on, for testing."),
+    ] = None,
+    rebalance: flags.Rebalance = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same agent.")] = 0,
+    steps: Annotated[int | None, typer.Option(help="How long to train.")] = None,
+    params: flags.Params = None,
+    device: Annotated[str, typer.Option(help="Where to train, such as cuda.")] = "cpu",
+    log_dir: Annotated[Path | None, typer.Option(help="A folder for TensorBoard logs.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an agent at --out.")
+    ] = False,
+    terms: flags.TermFlags,
+    reading: flags.ReadingFlags,
+) -> None:
+    """Train a learned agent and save it. Ctrl-C saves the best checkpoint so far."""
+    keywords = flags.parameters(params) | ({} if steps is None else {"steps": steps})
+    entrant(agent, keywords)
+    market = flags.read_market(data, reading, rebalance)
+    if test_from is not None:
+        market = market[: flags.position(market, "--test-from", test_from)]
+    if log_dir is not None and log_dir.resolve().is_relative_to(out.resolve()):
+        raise InputError("--log-dir must lie outside --out, which holds only the agent")
+
+    from olps_agents.storage import check_free  # loads torch
+
+    check_free(out, overwrite)
+    out.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with progress_bar() as bar:
+        task = bar.add_task(f"Training {agent}", total=1)
+        trained = olps_agents.train(
+            agent,
+            market,
+            seed=seed,
+            log_dir=log_dir,
+            progress=lambda share: bar.update(task, completed=share),
+            **{"device": device, **terms.options(), **keywords},
+        )
+    trained.save(out, overwrite=overwrite)
+    say(f"Trained on {market}, {agent} {trained.training_note}.")
+    say(f"Saved in {out}.")
+    if trained.description.interrupted:
+        raise typer.Exit(130)
