@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from olps_gym import Market
-from olps_gym.errors import PriceWarning
+from olps_gym.markets.reading.findings import PriceWarning
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ held and a few candidates, and only the check of the bound reads every asset.
 import numpy as np
 
 from olps_baselines.maths.quadratic import SolverError, descend
-from olps_baselines.maths.vectors import add_scaled, dot, vectorised
-from olps_gym.arrays import Floats, Ints, compiled, inlined
+from olps_baselines.maths.vectors import add_scaled, dot, inner
+from olps_gym.arrays import Floats, Ints, compiled, spliced
 
 BOUND = 1e-9
 _TIE = 1e-14  # gains this close are equal, and the first column wins
@@ -50,31 +50,32 @@ def nested_log_optimal(
 def _solve_nested(
     returns: Floats, rows: Ints, counts: Ints, room: Floats, fallback: Floats
 ) -> tuple[Floats, float]:
+    """Return the solutions, and the largest of their bounds."""
     assets = len(room)
     columns = np.empty((assets, counts[-1]))
     _gather(returns, rows, columns)
-    inverse = np.empty(counts[-1])  # 1/(b·x) for each row
+    inverse = np.empty(counts[-1])  # 1/(b·x) for each row, at the present shares
     shares, best, gains = np.empty(assets), np.empty(assets), np.empty(assets)
     solutions = np.empty((len(counts), assets))
     done, worst = 0, 0.0
     for k in range(len(counts)):
         count = counts[k]
         if count > done:
+            new = inverse[done:count]
             if done == 0:  # start from the best mean return
                 for t in range(count):
                     inverse[t] = 1.0
-                for j in range(assets):
-                    gains[j] = dot(inverse[:count], columns[j]) / count - 1.0
+                _extend_gains(columns, done, new, gains)
                 _best_vertex(gains, room, shares)
-            # The last set's solution is the start, and its gains lack only the new rows.
-            _add_gains(columns, shares, done, count, inverse, gains)
-            gap = _best_vertex(gains, room, best)
+            # Later sets start from the solution before, whose gains lack only the new rows.
+            _invert_returns(columns, shares, done, new)
+            _extend_gains(columns, done, new, gains)
             for _ in range(20 + assets):
+                gap = _best_vertex(gains, room, best)
                 if not gap > BOUND:
                     break
-                _improve(columns, _working_set(shares, best, gains), room, shares, inverse[:count])
-                _add_gains(columns, shares, count - count, count, inverse, gains)
-                gap = _best_vertex(gains, room, best)
+                _improve(columns, gains, best, room, shares, inverse[:count])
+                _extend_gains(columns, 0, inverse[:count], gains)
             if not gap <= BOUND:
                 return solutions, gap
             done, worst = count, max(worst, gap)
@@ -83,7 +84,7 @@ def _solve_nested(
     return solutions, worst
 
 
-@inlined
+@inner
 def _gather(returns: Floats, rows: Ints, columns: Floats) -> None:
     """Copy the rows so that each asset's returns lie together, in blocks that stay in cache."""
     assets, count = columns.shape
@@ -95,18 +96,15 @@ def _gather(returns: Floats, rows: Ints, columns: Floats) -> None:
                 column[t] = returns[np.uint64(block[t]), j]
 
 
-@inlined
-def _add_gains(
-    columns: Floats, shares: Floats, done: int, count: int, inverse: Floats, gains: Floats
-) -> None:
-    """Extend the gains, which are means over the first `done` rows, to the first `count`."""
-    new = inverse[done:count]
-    _invert_returns(columns, shares, done, new)
+@inner
+def _extend_gains(columns: Floats, done: int, inverse: Floats, gains: Floats) -> None:
+    """Extend the gains, means over the first `done` rows, to the next rows, given their inverse."""
     for j in range(len(gains)):
-        gains[j] = (done * gains[j] + dot(new, columns[j, done:]) - len(new)) / count
+        total = dot(inverse, columns[j, done:]) - len(inverse)
+        gains[j] = (total + done * gains[j] if done else total) / (done + len(inverse))
 
 
-@inlined
+@inner
 def _invert_returns(columns: Floats, shares: Floats, first: int, inverse: Floats) -> None:
     for t in range(len(inverse)):
         inverse[t] = 0.0
@@ -117,7 +115,7 @@ def _invert_returns(columns: Floats, shares: Floats, first: int, inverse: Floats
         inverse[t] = 1.0 / inverse[t]
 
 
-@inlined
+@inner
 def _best_vertex(gains: Floats, room: Floats, vertex: Floats) -> float:
     """Fill `vertex` with the assets in order of gain, and return its gain."""
     total = 0.0
@@ -138,10 +136,10 @@ def _best_vertex(gains: Floats, room: Floats, vertex: Floats) -> float:
     return total
 
 
-@compiled
-def _working_set(shares: Floats, best: Floats, gains: Floats) -> Ints:
-    """Return the assets held, those of the best vertex, and the next few that would gain."""
-    working, size = np.empty(len(shares), np.int64), 0
+@inner
+def _working_set(shares: Floats, best: Floats, gains: Floats, working: Ints) -> int:
+    """List the assets held, those of the best vertex, and the next few that would gain."""
+    size = 0
     for j in range(len(shares)):
         wanted = shares[j] > 0.0 or best[j] > 0.0
         if not wanted and gains[j] > 0.0:
@@ -152,28 +150,31 @@ def _working_set(shares: Floats, best: Floats, gains: Floats) -> Ints:
         if wanted:
             working[size] = j
             size += 1
-    return working[:size]
+    return size
 
 
-@compiled
-def _improve(columns: Floats, working: Ints, room: Floats, shares: Floats, inverse: Floats) -> None:
-    """Optimise the shares of the working assets by Newton's method, over `len(inverse)` rows."""
-    size, count = len(working), len(inverse)
+@spliced
+def _improve(
+    columns: Floats, all_gains: Floats, best: Floats, room: Floats, shares: Floats, inverse: Floats
+) -> None:
+    """Optimise the shares of a working set of assets by Newton's method, and update `inverse`."""
+    working, count = np.empty(len(shares), np.int64), len(inverse)
+    size = _working_set(shares, best, all_gains, working)
     excess, change = np.empty((size, count)), np.empty(count)
-    curvature, gains = np.empty((size, size)), np.empty(size)
-    lower, upper, point = np.empty(size), np.empty(size), np.empty(size)
-    for a in range(size):
-        lower[a], upper[a] = 0.0, room[working[a]]
-
     for _ in range(_MAX_STEPS):
-        _invert_returns(columns, shares, count - count, inverse)
+        curvature, gains = np.empty((size, size)), np.empty(size)
+        lower, upper, point = np.empty(size), np.empty(size), np.empty(size)
         for a in range(size):
-            gains[a] = _excess_returns(columns[working[a]], inverse, excess[a]) / count
+            lower[a], upper[a] = 0.0, room[working[a]]
+            gains[a] = dot(inverse, columns[working[a]]) / count - 1.0
         if not _best_vertex(gains, upper, point) > BOUND / 2:
             return
         # The present shares have no excess return, so this is the second-order model around them.
         for a in range(size):
             point[a] = shares[working[a]]
+            column, over = columns[working[a]], excess[a]
+            for t in range(count):
+                over[t] = column[t] * inverse[t] - 1.0
             for b in range(a + 1):
                 curvature[a, b] = curvature[b, a] = dot(excess[a], excess[b]) / count
         descend(curvature, gains, lower, upper, point, 1e-13)
@@ -182,25 +183,23 @@ def _improve(columns: Floats, working: Ints, room: Floats, shares: Floats, inver
         for t in range(count):
             change[t] = 0.0
         for a in range(size):
-            add_scaled(change, point[a], excess[a])
+            if point[a] > 0.0:
+                add_scaled(change, point[a], excess[a])
         length = 1.0
         while _falls_below(change, -0.5 / length):
             length /= 2.0
+
+        held = 0  # an asset that the step leaves out leaves the working set too
         for a in range(size):
-            shares[working[a]] = (1.0 - length) * shares[working[a]] + length * point[a]
+            j = working[a]
+            shares[j] = min((1.0 - length) * shares[j] + length * point[a], room[j])
+            working[held] = j
+            held += shares[j] > 0.0
+        size = held
+        _invert_returns(columns, shares, 0, inverse)
 
 
-@vectorised
-def _excess_returns(column: Floats, inverse: Floats, excess: Floats) -> float:
-    """Write an asset's return over the portfolio's, less 1, for each row; return their sum."""
-    total = 0.0
-    for t in range(len(excess)):
-        excess[t] = column[t] * inverse[t] - 1.0
-        total += excess[t]
-    return total
-
-
-@inlined
+@inner
 def _falls_below(values: Floats, limit: float) -> bool:
     below = 0
     for t in range(len(values)):

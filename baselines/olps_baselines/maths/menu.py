@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from olps_baselines.maths.vectors import feasible
 from olps_gym import View
 from olps_gym.accounting.terms import CAP, FLOOR
-from olps_gym.arrays import Flags, Floats
+from olps_gym.arrays import Flags, Floats, read_only
+from olps_gym.markets.status import TRADABLE
 
 
 class Menu:
@@ -36,13 +38,14 @@ class Menu:
         """Say whether exactly these assets are on offer."""
         return assets.tobytes() == self._offered
 
-    def equal_shares(self) -> Floats:
-        """Return the shares of the weights nearest to equal ones."""
-        count = len(self.columns)
-        weights = np.clip(1 / max(count, 1), self.floors, self.caps)
-        # Only cash has limits of its own, and it comes last.
-        weights[-1:] += 1 - weights.sum()
-        shares: Floats = np.maximum(weights - self.floors, 0.0) / self.spare
+    def nearest_shares(self, weights: Floats | None = None) -> Floats:
+        """Return the shares of the portfolio nearest to weights on all assets, or to equal ones."""
+        nothing = np.zeros(len(self.columns))
+        wanted = nothing if weights is None else weights[self.columns]
+        status = np.full((1, len(nothing)), TRADABLE, np.int8)
+        limits = np.array([self.floors, self.caps])
+        nearest = feasible(wanted, read_only(nothing), read_only(status), read_only(limits))
+        shares: Floats = (nearest - self.floors) / self.spare
         return shares
 
     def returns_of_shares(self, relatives: Floats) -> Floats:

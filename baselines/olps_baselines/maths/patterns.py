@@ -1,7 +1,7 @@
 """Pattern matching: find the past windows that resemble the latest, and bet on what followed."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from olps_baselines.maths.pool import Pool
 from olps_baselines.maths.signals import recent
 from olps_gym import View
 from olps_gym.arrays import Floats, Ints, compiled
+
+# Rows of the history, and for each of some experts how many of the first it takes, rising.
+Match = tuple[Ints, Ints]
 
 _ROUNDING = 1e-12
 
@@ -27,6 +30,8 @@ class Memory:
         periods: How many rows it holds.
     """
 
+    periods: int
+
     def __init__(self, view: View, depth: int, *, by_distance: bool) -> None:
         self._depth, self._by_distance = depth, by_distance
         self._start_again(view)
@@ -39,7 +44,7 @@ class Memory:
             self._start_again(view)
         new = recent(view.relatives, view.status, view.period - self.periods)
         self._returns[self.periods : view.period] = self._menu.returns_of_shares(new)
-        moves = new[:, self._menu.columns] - 1
+        moves = new.take(self._menu.columns, axis=1) - 1
         _remember(moves, self.periods, self._by_distance, self._moves, self._moments, self._pairs)
         self.periods = view.period
 
@@ -55,18 +60,15 @@ class Memory:
         """For each row, the squared distance of the window before it from the latest, or inf."""
         return _window_sums(self._pairs, self.periods, window)
 
-    def portfolios(self, rows: Ints, counts: Ints) -> Floats:
-        """Return the log-optimal weights on the first `rows`, for each of the rising `counts`.
-
-        Without any row they are equal weights.
-        """
-        menu = self._menu
-        shares = nested_log_optimal(self._returns, rows, counts, menu.room, self._equal)
-        return menu.weights(shares)
+    def portfolios(self, matches: Iterable[Match]) -> Floats:
+        """Return a row of log-optimal weights for each count of each match; equal ones for 0."""
+        returns, room = self._returns, self._menu.room
+        shares = [nested_log_optimal(returns, *match, room, self._equal) for match in matches]
+        return self._menu.weights(np.concatenate(shares))
 
     def _start_again(self, view: View) -> None:
         self._menu = Menu(view, view.tradable)
-        self._equal = self._menu.equal_shares()
+        self._equal = self._menu.nearest_shares()
         capacity, assets = 2 * view.period + 40, len(self._equal)
         self._returns = np.empty((capacity, assets))
         self._moves = np.empty((assets, capacity))  # x − 1, whose products cancel less than x's
@@ -91,8 +93,8 @@ class PatternPool(Learner):
     by_distance = False
 
     @abstractmethod
-    def matches(self, memory: Memory) -> Iterator[tuple[Ints, Ints]]:
-        """Yield lists of rows, each with how many of its first rows some experts take, rising."""
+    def matches(self, memory: Memory) -> Iterator[Match]:
+        """Yield the rows that the experts find similar, in the same order of experts each time."""
 
     def begin(self, view: View) -> None:
         self._memory = Memory(view, self.max_window, by_distance=self.by_distance)
@@ -104,20 +106,30 @@ class PatternPool(Learner):
         if not view.tradable.any():
             return view.project(view.weights)
         memory.catch_up(view)
-        pool.portfolios = np.vstack([memory.portfolios(*found) for found in self.matches(memory)])
+        pool.portfolios = memory.portfolios(self.matches(memory))
         return view.project(pool.average(self.top))
 
 
-def within(scores: Floats, limits: Floats) -> tuple[Ints, Ints]:
-    """Return rows in order of score, and how many are at or below each of the rising limits."""
-    rows = np.flatnonzero(scores <= limits[-1])
-    if len(limits) == 1:
-        return rows, np.array([len(rows)])
-    rows = rows[np.argsort(scores[rows])]
-    return rows, np.searchsorted(scores[rows], limits, side="right")
+@compiled
+def within(scores: Floats, limits: Floats) -> Match:
+    """Match, for each of the rising limits, the rows whose score is at most that."""
+    levels, places = np.zeros(len(scores), np.int64), np.zeros(len(limits) + 2, np.int64)
+    for limit in limits:
+        for t in range(len(scores)):
+            levels[t] += scores[t] > limit
+    # A counting sort by level. Rows beyond every limit come last, where no count reaches them.
+    for level in levels:
+        places[level + 1] += 1
+    for k in range(len(limits)):
+        places[k + 1] += places[k]
+    rows = np.empty(len(scores), np.int64)
+    for t in range(len(scores)):
+        rows[places[levels[t]]] = t
+        places[levels[t]] += 1
+    return rows, places[: len(limits)]
 
 
-def whole_history(memory: Memory) -> tuple[Ints, Ints]:
+def whole_history(memory: Memory) -> Match:
     """Return the match of the expert that takes every row, once there are two."""
     return np.arange(memory.periods), np.array([memory.periods * (memory.periods > 1)])
 

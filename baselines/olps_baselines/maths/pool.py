@@ -20,9 +20,9 @@ class Pool:
         self.portfolios: Floats = np.tile(portfolio, (experts, 1))
         self.wealth = np.ones(experts)
 
-    def compound(self, relatives: Floats) -> Floats:
-        """Book a period's price relatives, and return what each expert's portfolio grew by."""
-        return _compound(self.portfolios, self.wealth, relatives)
+    def compound(self, relatives: Floats) -> None:
+        """Book a period's price relatives."""
+        _compound(self.portfolios, self.wealth, relatives)
 
     def average(self, top: int | None = None) -> Floats:
         """Average by wealth the portfolios of all experts, or of the `top` richest and ties."""
@@ -44,12 +44,10 @@ def mix(portfolios: Floats, amounts: Floats) -> Floats:
 
 
 @compiled
-def _compound(portfolios: Floats, wealth: Floats, relatives: Floats) -> Floats:
-    growth, richest = np.empty(len(wealth)), 0.0
+def _compound(portfolios: Floats, wealth: Floats, relatives: Floats) -> None:
+    richest = 0.0
     for expert in range(len(wealth)):
-        growth[expert] = dot(portfolios[expert], relatives)
-        wealth[expert] = max(wealth[expert] * growth[expert], _LEAST_WEALTH)
+        wealth[expert] = max(wealth[expert] * dot(portfolios[expert], relatives), _LEAST_WEALTH)
         richest = max(richest, wealth[expert])
     for expert in range(len(wealth)):
         wealth[expert] /= richest
-    return growth

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from olps_baselines.maths.vectors import dot
-from olps_gym.arrays import Floats, Ints, compiled, inlined
+from olps_baselines.maths.vectors import dot, inner
+from olps_gym.arrays import Floats, Ints, compiled
 from olps_gym.errors import OlpsError
 
 
@@ -21,12 +21,17 @@ def minimise_quadratic(
             largest coefficient.
     """
     point = start.copy()
-    if not descend(matrix, linear, lower, upper, point, 1e-12):
+    if not _minimise(matrix, linear, lower, upper, point):
         raise SolverError("the quadratic solver did not reach its optimality bound")
     return point
 
 
 @compiled
+def _minimise(matrix: Floats, linear: Floats, lower: Floats, upper: Floats, point: Floats) -> bool:
+    return descend(matrix, linear, lower, upper, point, 1e-12)
+
+
+@inner
 def descend(
     matrix: Floats, linear: Floats, lower: Floats, upper: Floats, point: Floats, tolerance: float
 ) -> bool:
@@ -61,12 +66,12 @@ def descend(
         curvature = matrix[buy, buy] - 2.0 * matrix[buy, sell] + matrix[sell, sell]
         amount = min((slope[sell] - slope[buy]) / max(curvature, 0.0), 2.0)
         free[0], free[1], step[0], step[1] = buy, sell, amount, -amount
-        _advance(point, free, step, np.int64(2), lower, upper)
+        _advance(point, free, step, 2, lower, upper)
         blocked = True
     return False
 
 
-@inlined
+@inner
 def _newton_step(
     matrix: Floats,
     slope: Floats,
@@ -76,7 +81,7 @@ def _newton_step(
     free: Ints,
     factor: Floats,
     step: Floats,
-) -> np.int64:
+) -> int:
     """List the weights off their bounds in `free`, write their step, and return their number."""
     count, flattest = 0, 0
     for i in range(len(point)):
@@ -86,7 +91,7 @@ def _newton_step(
                 flattest = count
             count += 1
     if count < 2:
-        return np.int64(0)
+        return 0
 
     # One weight pays for the others' steps, which leaves a problem without constraints.
     last = count - 1
@@ -113,12 +118,12 @@ def _newton_step(
             step[a] -= factor[b, a] * step[b]
         step[a] /= factor[a, a]
         step[last] -= step[a]
-    return np.int64(count)
+    return count
 
 
-@inlined
+@inner
 def _advance(
-    point: Floats, free: Ints, step: Floats, count: np.int64, lower: Floats, upper: Floats
+    point: Floats, free: Ints, step: Floats, count: int, lower: Floats, upper: Floats
 ) -> bool:
     """Take as much of the step as the bounds allow. Say whether one of them stopped it."""
     length, blocker = 1.0, -1

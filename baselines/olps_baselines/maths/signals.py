@@ -6,7 +6,8 @@ winner of every fall and the loser of every rise. Here it moves with the average
 
 import numpy as np
 
-from olps_gym.arrays import Codes, Floats, compiled, inlined
+from olps_baselines.maths.vectors import inner
+from olps_gym.arrays import Codes, Floats, compiled
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
 LEAST_RELATIVE = 1e-6  # keeps the log and the reciprocal of a total loss finite
@@ -41,7 +42,7 @@ def recent(relatives: Floats, status: Codes, count: int) -> Floats:
     return rows
 
 
-@inlined
+@inner
 def _average(relatives: Floats, status: Codes, period: int) -> float:
     """Return the mean relative of the assets that have a price at both ends of a period."""
     total, count = 0.0, 0

@@ -3,22 +3,34 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from olps_gym.accounting.projection import project
-from olps_gym.arrays import Codes, Floats, compiled, inlined
+from olps_gym.arrays import Codes, Floats, compiled
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_INNER = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def vectorised(function: _Function) -> _Function:
-    """Like `inlined`, but sums may be reordered, which lets them use vector instructions."""
-    options = {"fastmath": {"reassoc", "contract"}, "forceinline": True, "_nrt": False}
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+def inner(function: _Function) -> _Function:
+    """Mark a function that only compiled code calls.
+
+    It is compiled with its callers and gets no wrapper for Python, which shortens a first run.
+    """
+    return cast(_Function, register_jitable(**_INNER, fastmath=False)(function))
 
 
-@vectorised
+def _reordered(function: _Function) -> _Function:
+    """Like `inner`, but a sum may be reordered, which lets it use vector instructions.
+
+    Only for loops that write to no array. One that does falls back to scalar code when its arrays
+    lie close in memory, and its sum would then change from run to run.
+    """
+    return cast(_Function, register_jitable(**_INNER, fastmath={"reassoc", "contract"})(function))
+
+
+@_reordered
 def dot(first: Floats, second: Floats) -> float:
     """Return the inner product without BLAS, whose threads cost more than they save here."""
     total = 0.0
@@ -27,14 +39,22 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
-@vectorised
+@_reordered
+def summed(vector: Floats) -> float:
+    total = 0.0
+    for i in range(len(vector)):
+        total += vector[i]
+    return total
+
+
+@inner
 def add_scaled(total: Floats, factor: float, vector: Floats) -> None:
     """Add `factor` times `vector` to `total`."""
     for i in range(len(total)):
         total[i] += factor * vector[i]
 
 
-@inlined
+@inner
 def soft(value: float, threshold: float) -> float:
     """Move a value towards zero by `threshold`, stopping at zero."""
     return max(value - threshold, 0.0) + min(value + threshold, 0.0)

@@ -12,9 +12,9 @@ import numpy as np
 from olps_baselines.base import Learner
 from olps_baselines.maths.pool import Pool, mix
 from olps_baselines.maths.signals import LEAST_RELATIVE, recent
-from olps_baselines.maths.vectors import add_scaled, feasible
+from olps_baselines.maths.vectors import add_scaled, feasible, inner
 from olps_gym import View, checks
-from olps_gym.arrays import Codes, Floats, compiled, inlined
+from olps_gym.arrays import Codes, Floats, compiled
 from olps_gym.tuning import Range
 
 _ROUNDING = 1e-14  # a constant's deviations from its computed mean are not variance
@@ -72,8 +72,11 @@ class Anticor2(Anticor):
 
 def _drift(pool: Pool, relatives: Floats) -> Floats:
     """Let a period move the experts' wealth and weights, and return their growth."""
-    growth = np.maximum(pool.compound(relatives), LEAST_RELATIVE)
-    pool.portfolios = pool.portfolios * relatives / growth[:, None]
+    pool.compound(relatives)
+    grown = pool.portfolios * relatives
+    # The last bit ranks experts that hold alike. Summed in order, it is the same on any processor.
+    growth: Floats = np.maximum(grown.cumsum(axis=1)[:, -1], LEAST_RELATIVE)
+    pool.portfolios = grown / growth[:, None]
     return growth
 
 
@@ -121,7 +124,7 @@ def transfer(portfolios: Floats, relatives: Floats) -> Floats:
     return moved
 
 
-@inlined
+@inner
 def _centre(rows: Floats, centred: Floats, means: Floats, scales: Floats) -> None:
     """Write the rows less their means, and the reciprocal of each column's length (0 if flat)."""
     count, assets = rows.shape

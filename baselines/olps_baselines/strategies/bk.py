@@ -10,9 +10,8 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import positive
-from olps_baselines.maths.patterns import Memory, PatternPool, whole_history, within
+from olps_baselines.maths.patterns import Match, Memory, PatternPool, whole_history, within
 from olps_gym import checks
-from olps_gym.arrays import Ints
 from olps_gym.tuning import Range
 
 
@@ -40,7 +39,7 @@ class BK(PatternPool):
         self.radius = positive("radius", radius)
         self.experts = self.max_window * self.levels + 1
 
-    def matches(self, memory: Memory) -> Iterator[tuple[Ints, Ints]]:
+    def matches(self, memory: Memory) -> Iterator[Match]:
         radii = self.radius / np.arange(self.levels, 0, -1)
         for window in range(1, self.max_window + 1):
             yield within(memory.squared_distances(window), radii**2)

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from olps_baselines.maths.patterns import Memory, PatternPool, whole_history
+from olps_baselines.maths.patterns import Match, Memory, PatternPool, whole_history
 from olps_gym import checks
 from olps_gym.arrays import Floats, Ints
 from olps_gym.tuning import Range
@@ -36,7 +36,7 @@ class BNN(PatternPool):
         self.levels = checks.whole("levels", levels, 1)
         self.experts = self.max_window * self.levels + 1
 
-    def matches(self, memory: Memory) -> Iterator[tuple[Ints, Ints]]:
+    def matches(self, memory: Memory) -> Iterator[Match]:
         parts = 0.02 + 0.5 * np.arange(self.levels) / max(self.levels - 1, 1)
         quotas = (parts * memory.periods).astype(np.int64)
         for window in range(1, self.max_window + 1):

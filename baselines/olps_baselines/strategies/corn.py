@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Baseline
-from olps_baselines.maths.patterns import Memory, PatternPool, within
+from olps_baselines.maths.patterns import Match, Memory, PatternPool, within
 from olps_gym import View, checks
-from olps_gym.arrays import Floats, Ints
+from olps_gym.arrays import Floats
 from olps_gym.tuning import Range
 
 
@@ -42,8 +42,8 @@ class CORN(Baseline):
         if not view.tradable.any():
             return view.weights
         self._memory.catch_up(view)
-        matches = _correlated(self._memory, self.window, np.array([self.rho]))
-        return view.project(self._memory.portfolios(*matches)[0])
+        match = _correlated(self._memory, self.window, self.rho)
+        return view.project(self._memory.portfolios([match])[0])
 
 
 class CORNU(PatternPool):
@@ -60,9 +60,9 @@ class CORNU(PatternPool):
         self.max_window = self.experts = checks.whole("max_window", max_window, 1)
         self.rho = checks.number("rho", rho, -1, 1)
 
-    def matches(self, memory: Memory) -> Iterator[tuple[Ints, Ints]]:
+    def matches(self, memory: Memory) -> Iterator[Match]:
         for window in range(1, self.max_window + 1):
-            yield _correlated(memory, window, np.array([self.rho]))
+            yield _correlated(memory, window, self.rho)
 
 
 class CORNK(PatternPool):
@@ -88,11 +88,12 @@ class CORNK(PatternPool):
         self.top = checks.whole("top", top, 1)
         self.experts = self.max_window * self.levels
 
-    def matches(self, memory: Memory) -> Iterator[tuple[Ints, Ints]]:
+    def matches(self, memory: Memory) -> Iterator[Match]:
         rhos = np.arange(self.levels)[::-1] / self.levels
         for window in range(1, self.max_window + 1):
-            yield _correlated(memory, window, rhos)
+            yield within(-memory.correlations(window), -rhos)
 
 
-def _correlated(memory: Memory, window: int, falling_rhos: Floats) -> tuple[Ints, Ints]:
-    return within(-memory.correlations(window), -falling_rhos)
+def _correlated(memory: Memory, window: int, rho: float) -> Match:
+    rows = np.flatnonzero(memory.correlations(window) >= rho)
+    return rows, np.array([len(rows)])

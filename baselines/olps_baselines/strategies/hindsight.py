@@ -26,7 +26,7 @@ class Hindsight(Baseline):
 
     @property
     def future(self) -> Floats:
-        if self._future is None:
+        if self._future is None or not len(self._future):
             raise InputError(f"{self.name} needs the future, so it runs only in a backtest")
         return self._future
 

@@ -74,8 +74,7 @@ class MinimumVariance(LowRisk):
     about = "Holds the portfolio that has moved least"
 
     def reset(self, view: View) -> None:
-        # The solver starts from its last answer for as long as the same assets are on offer.
-        self._columns, self._last = np.empty(0, np.int64), np.empty(0)
+        self._last = np.zeros(len(view.weights))  # where the solver starts
 
     def allocate(self, moves: Floats, variances: Floats, menu: Menu) -> Floats:
         periods, count = moves.shape
@@ -86,12 +85,10 @@ class MinimumVariance(LowRisk):
         distance = ((sample - prior) ** 2).sum()
         shrinkage = np.clip(noise / distance, 0, 1) if distance > 0 else 1.0
         covariance = sample + shrinkage * (prior - sample)
-        if not np.array_equal(menu.columns, self._columns):
-            self._columns = menu.columns
-            self._last = menu.floors + menu.spare * menu.equal_shares()
-        zeros = np.zeros(count)
-        self._last = minimise_quadratic(covariance, zeros, menu.floors, menu.caps, self._last)
-        return self._last
+        start = menu.floors + menu.spare * menu.nearest_shares(self._last)
+        weights = minimise_quadratic(covariance, np.zeros(count), menu.floors, menu.caps, start)
+        self._last[menu.columns] = weights
+        return weights
 
 
 def _risk(view: View, menu: Menu, window: int) -> tuple[Floats, Floats] | None:

@@ -30,6 +30,7 @@ class ONS(Learner):
     name = "ons"
     about = "Follows the best constant portfolio by Newton steps"
     tuning: ClassVar[dict[str, Range]] = {"eta": Range(0, 0.5), "delta": Range(0.01, 1, log=True)}
+    _leader: Floats  # the model's minimum, and the solver's next start
 
     def __init__(self, eta: float = 0, beta: float = 1, delta: float = 0.125) -> None:
         self.eta = checks.number("eta", eta, 0, 1)
@@ -56,7 +57,8 @@ class ONS(Learner):
         menu = Menu(view, view.tradable)
         self._status = view.status[-1].tobytes()
         self._floors, self._caps = menu.weights(0 * menu.room), menu.weights(menu.room)
-        self._leader = self._equal = menu.weights(menu.equal_shares())
+        self._equal = menu.weights(menu.nearest_shares())
+        self._leader = menu.weights(menu.nearest_shares(self.target))
 
 
 @compiled

@@ -34,10 +34,9 @@ class PAMR(Learner):
         return self._step(view, math.inf, 0.0)
 
     def _step(self, view: View, longest: float, damping: float) -> Floats:
-        return _step(
-            self.target, self.epsilon, longest, damping,
-            view.relatives, view.weights, view.status, view.limits,
-        )  # fmt: skip
+        status = view.status
+        action = _move(self.target, self.epsilon, longest, damping, view.relatives, status)
+        return feasible(action, view.weights, status, view.limits)
 
 
 class PAMR1(PAMR):
@@ -71,20 +70,14 @@ class PAMR2(PAMR1):
 
 
 @compiled
-def _step(
-    target: Floats,
-    epsilon: float,
-    longest: float,
-    damping: float,
-    relatives: Floats,
-    holdings: Floats,
-    status: Codes,
-    limits: Floats,
+def _move(
+    target: Floats, epsilon: float, longest: float, damping: float, relatives: Floats, status: Codes
 ) -> Floats:
+    """Return b − τd, for d = x − mean(x) and τ = min(longest, loss/(‖d‖² + damping))."""
     last = recent(relatives, status, 1)[0]
     action = deviations(last, status)
     loss, spread = max(0.0, dot(target, last) - epsilon), dot(action, action)
     size = min(longest, loss / (spread + damping)) if spread > 0.0 else 0.0
     for i in range(len(action)):
         action[i] = target[i] - size * action[i]
-    return feasible(action, holdings, status, limits)
+    return action

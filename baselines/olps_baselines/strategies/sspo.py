@@ -10,9 +10,9 @@ import numpy as np
 
 from olps_baselines.base import Learner, positive
 from olps_baselines.maths.forecasts import peak
-from olps_baselines.maths.vectors import soft, vectorised
+from olps_baselines.maths.vectors import soft, summed
 from olps_gym import View, checks
-from olps_gym.arrays import Floats
+from olps_gym.arrays import Floats, compiled
 from olps_gym.tuning import Range
 
 _MAX_ROUNDS, _TOLERANCE = 10_000, 1e-4
@@ -54,33 +54,28 @@ class SSPO(Learner):
     def update(self, view: View) -> Floats:
         tradable = view.tradable
         penalty = -1.1 * np.log(peak(view.relatives, view.status, self.window)[tradable]) - 1
-        weights = self.target[tradable]
-        _alternate(weights, weights.copy(), penalty, self.sparsity, self.gamma, self.eta)
+        weights = _solve(self.target[tradable], penalty, self.sparsity, self.gamma, self.eta)
         action = np.zeros_like(self.target)
         action[tradable] = self.zeta * weights
         return view.project(action)
 
 
-@vectorised
-def _alternate(
-    weights: Floats, sparse: Floats, penalty: Floats, sparsity: float, gamma: float, eta: float
-) -> None:
-    """Run the paper's ADMM in place. The limit on its rounds is part of the strategy."""
-    size, give = len(weights), gamma / sparsity
+@compiled
+def _solve(start: Floats, penalty: Floats, sparsity: float, gamma: float, eta: float) -> Floats:
+    """Run the paper's ADMM. The limit on its rounds is part of the strategy."""
+    size, give = len(start), gamma / sparsity
     coupling = eta * give / (1 + eta * give * size)  # inverts I/give + η·11ᵀ (Sherman–Morrison)
-    multiplier, total_penalty, total_sparse = 0.0, 0.0, 0.0
-    for i in range(size):
-        total_penalty += penalty[i]
-        total_sparse += sparse[i]
+    weights, sparse = start.copy(), start.copy()
+    multiplier, total_penalty = 0.0, summed(penalty)
     for _ in range(_MAX_ROUNDS):
         push = give * (eta - multiplier)
-        uncoupled = total_sparse + size * push - give * total_penalty
-        shift, total_sparse = push - coupling * uncoupled, 0.0
+        uncoupled = summed(sparse) + size * push - give * total_penalty
+        shift = push - coupling * uncoupled
         for i in range(size):
             weights[i] = sparse[i] - give * penalty[i] + shift
             sparse[i] = soft(weights[i], gamma)
-            total_sparse += sparse[i]
         surplus = uncoupled * (1 - size * coupling) - 1  # Σ weights − 1
         multiplier += eta * surplus
         if abs(surplus) < _TOLERANCE:
             break
+    return weights

@@ -55,6 +55,17 @@ def test_each_nested_set_is_solved(seed, kind):
         assert_log_optimal(returns[rows[:count]], shares, 1)
 
 
+def test_the_answer_does_not_depend_on_where_the_arrays_lie_in_memory():
+    random, litter = np.random.default_rng(0), []
+    problems = [np.exp(random.normal(0, 0.5, (rows, 4))) for rows in range(4, 40)]
+    answers = set()
+    for _ in range(30):
+        answers.add(np.array([log_optimal(rows, np.ones(4)) for rows in problems]).tobytes())
+        litter += [bytearray(size) for size in random.integers(520, 2000, 20).tolist()]
+        del litter[::3]
+    assert len(answers) == 1
+
+
 def test_kellys_bet():
     even_odds = np.array([[1, 2]] * 6 + [[1, 1e-12]] * 4)
     assert_allclose(log_optimal(even_odds, np.ones(2)), [0.8, 0.2], atol=1e-7)

@@ -80,7 +80,8 @@ def test_tco_makes_no_trade_that_is_not_worth_its_fee(noisy):
 def test_anticor_finds_no_correlation_with_a_constant(noisy):
     relatives = noisy(80, 3)
     relatives[:, 0] = 1.0003
-    assert_allclose(backtest(make("anticor"), Market.from_relatives(relatives)).held[:, 0], 1 / 3)
+    held = backtest(make("anticor"), Market.from_relatives(relatives), floor=0).held
+    assert_allclose(held[:, 0], 1 / 3)
 
 
 def test_rmr_decides_alike_at_any_price_level(noisy):
@@ -132,6 +133,20 @@ def test_minimum_variance_uses_ledoit_and_wolfs_covariance(noisy):
     market = Market.from_relatives(relatives)
     held = backtest(make("minimum-variance", window=30), market, floor=0.1, cap=0.4).held
     assert_allclose(held[-1], slsqp(lambda p: p @ covariance @ p, 4, 0.1, 0.4), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["best-asset", "bcrp"])
+def test_hindsight_without_a_future_is_refused(name, noisy):
+    class Blind:
+        act = None
+
+        def reset(self, view):
+            agent = make(name)
+            agent.foresee(view.relatives[:0])
+            agent.reset(view)
+
+    with pytest.raises(AgentError, match="only in a backtest"):
+        backtest(Blind(), Market.from_relatives(noisy()))
 
 
 def test_the_hindsight_benchmarks_are_the_best_within_the_limits(noisy):
