@@ -35,7 +35,7 @@ class Simplex(Box):
         self.floor = np.full(self.shape[-1], floor, np.float64)
         self.cap = np.full(self.shape[-1], cap, np.float64)
         if self.floor.sum() > 1 or self.cap.sum() < 1 - _FLOAT32_SLACK:
-            raise InputError(f"no weights between floor {floor} and cap {cap} sum to 1")
+            raise InputError(f"no weights between floor {floor!r} and cap {cap!r} sum to 1")
 
     def sample(self, mask: None = None, probability: None = None) -> Singles:
         """Draw uniformly from the floored simplex; a draw above a cap is projected under it."""
@@ -48,7 +48,7 @@ class Simplex(Box):
             limits, status = np.stack([self.floor, self.cap]), np.zeros(assets, np.int8)
             for row in weights.reshape(-1, assets):
                 project(row.copy(), row, status, limits, row)
-        return weights.astype(np.float32)
+        return np.asarray(weights, np.float32)
 
     def contains(self, x: Any) -> bool:
         try:

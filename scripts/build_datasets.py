@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from olps_gym.arrays import Floats
 from olps_gym.markets.bundled import DATA, Entry, read_stored
 
 UNIVERSAL = "universal-portfolios==0.4.17"
@@ -34,6 +35,7 @@ CLASSIC = {
     "djia": ("Dow Jones stocks", "2001-01 to 2003-01"),
     "msci": ("National equity indices", "2006-04 to 2010-03"),
 }
+PRINTED_AS_RELATIVES = ("nyse-o", "nyse-n", "tse")
 BASKETS = {
     "Technology": ["AAPL", "AMD", "MSFT"],
     "Health care": ["JNJ", "LLY", "MRK", "PFE", "UNH"],
@@ -62,6 +64,33 @@ def relatives_of(prices: pd.DataFrame) -> pd.DataFrame:
     return prices / prices.shift()
 
 
+def original_relatives(name: str, paths: Floats) -> Floats:
+    """Undo the rounding that the files' cumulative products added to the authors' relatives.
+
+    Anticor breaks ties by the last bit, so it matches its authors' program only on these.
+    """
+    rough = paths[1:] / paths[:-1]
+    if name in PRINTED_AS_RELATIVES:
+        exact = rough.round(8)
+    else:
+        prices = np.column_stack([quoted_prices(path) for path in paths.T])
+        exact = prices[1:] / prices[:-1]
+    return np.where(np.abs(exact - rough) < 5e-15, exact, rough)
+
+
+def quoted_prices(path: Floats) -> Floats:
+    """Find the prices, of six significant digits, whose ratios best rebuild a path from 1."""
+    firsts = np.arange(100_000.0, 1_000_000.0)
+    for growth in path:
+        units = 100 * firsts * growth  # two more places, for prices that fall a long way
+        firsts = firsts[np.abs(units - units.round()) < 1e-5]
+    candidates = [
+        (100 * first * path).round() / unit for first in firsts for unit in (1e5, 1e6, 1e7)
+    ]
+    best: Floats = max(candidates, key=lambda p: (p[1:] / p[:-1] * path[:-1] == path[1:]).sum())
+    return best
+
+
 def store(name: str, relatives: pd.DataFrame, about: str, span: str, source: str) -> Entry:
     closes = relatives.index.to_numpy()
     np.savez_compressed(
@@ -84,8 +113,10 @@ def main() -> None:
         # The files leave out the first close, where every price is 1. Their headers are
         # consecutive characters, some unprintable, so the assets are numbered instead.
         assets = [f"A{i + 1}" for i in range(later.shape[1])]
-        prices = pd.DataFrame(np.vstack([np.ones(len(assets)), later]), columns=assets)
-        entries[name] = store(name, relatives_of(prices), about, span, UNIVERSAL)
+        paths = np.vstack([np.ones(len(assets)), later])
+        relatives = relatives_of(pd.DataFrame(paths, columns=assets))
+        relatives.iloc[1:] = original_relatives(name, paths)
+        entries[name] = store(name, relatives, about, span, UNIVERSAL)
 
     with fetch(SKFOLIO).open("skfolio/datasets/data/sp500_dataset.csv.gz") as file:
         stocks = relatives_of(pd.read_csv(file, compression="gzip", index_col=0, parse_dates=True))

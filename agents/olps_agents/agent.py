@@ -1,6 +1,7 @@
 """A trained network as an agent for `backtest`."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,12 @@ class LearnedAgent:
     """
 
     def __init__(self, description: Description, network: Network) -> None:
+        if description.settings.online and (
+            description.algorithm != "direct" or network.layout.extras
+        ):
+            raise InputError(
+                "only direct learns online, and from past returns alone: no other features"
+            )
         self.description, self.network = description, network
         self.name = description.algorithm
         self._playing = network
@@ -83,6 +90,13 @@ class LearnedAgent:
         with torch.inference_mode():
             observation = torch.from_numpy(view.observation).unsqueeze(0)
             return self._playing.decide(observation, self._floors)[0].numpy()
+
+    def with_online(self, online: bool) -> "LearnedAgent":
+        """Return this agent with learning during backtests switched on or off."""
+        settings = replace(self.description.settings, online=online)
+        return LearnedAgent(
+            self.description.model_copy(update={"settings": settings}), self.network
+        )
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the agent to a new folder, all at once or not at all."""

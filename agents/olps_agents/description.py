@@ -40,7 +40,7 @@ class TrainingData(Record):
 
     @classmethod
     def of(cls, market: Market) -> "TrainingData":
-        first, last = map(timeline.label if market.dated else int, market.dates[[0, -1]])
+        first, last = (timeline.label(e) if market.dated else int(e) for e in market.dates[[0, -1]])
         spread = np.linspace(0, len(market) - 1, _LANDMARKS).round().astype(int)
         return cls(
             name=market.name,

@@ -20,7 +20,7 @@ class FlooredDirichlet(Distribution):
     distribution: Dirichlet
 
     def __init__(self, floors: Tensor) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.floors = floors
         self.spare = 1 - floors.sum()
 

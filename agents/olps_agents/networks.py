@@ -28,10 +28,6 @@ def spread(logits: Tensor, floors: Tensor) -> Tensor:
     return floors + (1 - floors.sum(-1, keepdim=True)) * logits.softmax(-1)
 
 
-def _below_best(scores: Tensor) -> Tensor:
-    return scores - scores.amax(-1, keepdim=True)
-
-
 class Network(nn.Module):
     """Turns flat observations into the actions of the deterministic policy."""
 
@@ -63,20 +59,22 @@ class Scorer(Network):
 
 
 class GaussianActor(Scorer):
-    """PPO's mean action. The best score marks the top of the box, so clipping makes no ties."""
+    """PPO's mean action: a softmax of the scores, around which it explores."""
 
     def forward(self, observation: Tensor) -> Tensor:
-        return 1 + _below_best(_GAIN * super().forward(observation))
+        tradable = self.layout.split(observation)[0].tradable
+        return torch.where(tradable, _GAIN * super().forward(observation), _EXCLUDED).softmax(-1)
 
     def decide(self, observation: Tensor, floors: Tensor) -> Tensor:
-        return self.forward(observation).clamp(0, 1)
+        return self.forward(observation)
 
 
 class SquashedActor(Scorer):
     """The actor of SAC and TD3, which squash its scores into the box."""
 
     def forward(self, observation: Tensor) -> Tensor:
-        return 1 + _below_best(_GAIN * super().forward(observation))
+        scores = _GAIN * super().forward(observation)
+        return 1 + scores - scores.amax(-1, keepdim=True)  # or tanh would tie the best few
 
     def decide(self, observation: Tensor, floors: Tensor) -> Tensor:
         return (self.forward(observation).tanh() + 1) / 2

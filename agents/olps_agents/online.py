@@ -27,6 +27,6 @@ def learn_from_past(
     returns = return_table(view.relatives[first - lead_in :], window)[:, lead_in:]
     rows = Rows(relatives, status, returns, np.zeros((*status.shape, 0), np.float32), view.limits)
     trainer = GradientTrainer(network, rows, settings, settings.learning_rate / _SLOWDOWN)
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         for _ in range(_STEPS):
             trainer.step(random)

@@ -46,7 +46,7 @@ class Layout:
 
     def split(self, observation: Tensor) -> tuple[Panel, Tensor]:
         """Return the panel, and the weights that a new order would replace."""
-        table = observation.unflatten(-1, (-1, self.width))
+        table = observation.reshape(*observation.shape[:-1], -1, self.width)
         returns, extras = table[..., : self.window], table[..., self.window :][..., : self.extras]
         tradable = table[..., -1] >= 0
         holdings = torch.where(tradable, table[..., -1], -1 - table[..., -1])

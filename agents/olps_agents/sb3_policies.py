@@ -96,7 +96,7 @@ class _OnPolicy(Shared, ActorCriticPolicy):
 class SharedPolicy(_OnPolicy):
     """A Gaussian policy for PPO and A2C, with one spread for all assets."""
 
-    def __init__(self, *spaces: Any, log_std_init: float = -1.0, **keywords: Any) -> None:
+    def __init__(self, *spaces: Any, log_std_init: float = -1.5, **keywords: Any) -> None:
         super().__init__(*spaces, log_std_init=log_std_init, **keywords)
 
     def _build_actor(self) -> None:

@@ -84,7 +84,7 @@ ALGORITHMS = {
     "td3": _sb3("Twin delayed DDPG with shared networks", Settings(60_000, 1e-3)),
     "direct": _gradient(
         "Follows the gradient of net log wealth through the accounting",
-        Settings(600, members=4, shrinkage=2e-3),
+        Settings(800, 6e-3, rollout=32, members=8, shrinkage=1e-3),
         "members",
         "online",
     ),

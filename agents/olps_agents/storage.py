@@ -78,7 +78,7 @@ def _read_description(folder: Path) -> Description:
     version = fields.get("format") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise InputError(
-            f"{folder} is in format {version}, newer than this olps-gym reads ({FORMAT}): upgrade it"
+            f"{folder} is in format {version}, newer than this olps-gym reads: upgrade it"
         )
     try:
         return Description.model_validate(fields)

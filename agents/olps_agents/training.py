@@ -66,6 +66,7 @@ def train(
         torch.manual_seed(seed)
         network = build_network(description)
         _check_applicable(description, network, options)
+        LearnedAgent(description, network)  # refuses settings that could not trade
         watcher = _Watcher(
             Selection(description, network, market, fitted, options), log_dir, progress
         )
@@ -105,8 +106,6 @@ def _check_applicable(description: Description, network: Network, options: dict[
         raise InputError(
             f"{description.algorithm} always maximises net log wealth: drop {', '.join(rewards)}"
         )
-    if description.settings.online and network.layout.extras:
-        raise InputError("online=True learns from past returns alone: drop the other features")
 
 
 class _Watcher:

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,17 +66,7 @@ class Selection:
         return LearnedAgent(description, network)
 
     def _play(self, network: Network) -> Floats:
-        agent = _Candidate(self.description, network)
+        # A checkpoint must not learn from the rows that judge it.
+        agent = LearnedAgent(self.description, network).with_online(False)
         result = backtest(agent, self.market, start=self.first, **self.options)
         return np.maximum(log_growths(result.growth), RUIN)
-
-
-class _Candidate(LearnedAgent):
-    """A checkpoint as it stands: it does not learn from the rows that judge it."""
-
-    def __init__(self, description: Description, network: Network) -> None:
-        fixed = replace(description.settings, online=False)
-        super().__init__(description.model_copy(update={"settings": fixed}), network)
-
-    def has_seen(self, market: Market, start: int) -> bool:
-        return False

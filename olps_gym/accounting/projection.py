@@ -38,11 +38,14 @@ def project(action: Floats, holdings: Floats, status: Codes, limits: Floats, out
         for i in range(assets):
             out[i] = _larger(action[i] - shift, floor)
     else:
+        # Only entries within `spare` of the top can rise above the floor, and those are few.
+        spare, near = 1.0 - assets * floor, np.uint64(0)
         for i in range(assets):
-            out[i] = action[i] - top  # so that huge actions keep their precision
-        level = _water_level(out, 0.0, 1.0 - assets * floor)
+            out[near] = height = action[i] - top  # so that huge actions keep their precision
+            near += np.uint64(height > -spare)
+        level = _water_level(out[:near], 0.0, spare)
         for i in range(assets):
-            out[i] = floor + _larger(out[i] - level, 0.0)
+            out[i] = floor + _larger(action[i] - top - level, 0.0)
 
 
 @outlined

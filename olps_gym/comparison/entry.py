@@ -55,7 +55,7 @@ class Entry:
     def middle_run(self) -> Result:
         """The first offset of the seed with the median growth: a real run, to be drawn."""
         order = np.argsort(self.by_seed(yearly_log_growth), kind="stable")
-        return self.runs[order[(len(order) - 1) // 2]][0]
+        return self.runs[int(order[(len(order) - 1) // 2])][0]
 
     def series(self) -> Floats:
         """Return (seeds, periods) whose row means are the yearly log growths.

@@ -96,7 +96,7 @@ def _step_down(observed: Floats, by_chance: Floats, level: float) -> Flags:
 
 
 def confidence_set(growths: Floats) -> Flags:
-    """Return which rows of (agents, periods) are in Hansen, Lunde and Nason's 95% set of the best."""
+    """Return which rows of (agents, periods) are in the 95% model confidence set."""
     # Agents that made the same trades cannot be compared with each other, so they go as one.
     twin = np.array(
         [np.flatnonzero((growths - row).std(axis=1) < 1e3 * _ROUNDING)[0] for row in growths]
@@ -122,7 +122,7 @@ def luckiest_sharpe(trials: int, variance: float) -> float:
     """Return the expected best of `trials` Sharpe ratios whose true values are all zero."""
     if trials < 2:
         return 0.0
-    near, far = stats.norm.isf([1 / trials, 1 / (trials * math.e)])
+    near, far = stats.norm.isf(1 / trials), stats.norm.isf(1 / (trials * math.e))
     return math.sqrt(variance) * float((1 - np.euler_gamma) * near + np.euler_gamma * far)
 
 

@@ -20,9 +20,15 @@ def copy_windows(source: Singles, column: int, window: int, target: Singles, wid
             for k in range(window):
                 target[i * width + k] = source[i, column + k]
         return
-    for done in range(0, window, _CHUNK):
-        offset = min(done, window - _CHUNK)  # the last chunk overlaps the one before
+    last = window - _CHUNK  # that chunk overlaps the one before
+    if window <= 3 * _CHUNK:  # the usual sizes, without an inner loop
         for i in range(rows):
+            for offset in (0, min(_CHUNK, last), last):
+                _copy_chunk(source, i * length + column + offset, target, i * width + offset)
+        return
+    for i in range(rows):
+        for done in range(0, window, _CHUNK):
+            offset = min(done, last)
             _copy_chunk(source, i * length + column + offset, target, i * width + offset)
 
 

@@ -93,7 +93,7 @@ class ObservationTables:
     def size(self) -> int:
         return len(self.returns) * len(self.names)
 
-    def space(self) -> Box:
+    def space(self) -> Box[Any]:
         low, high = np.tile(self.bounds, len(self.returns))
         return Box(low, high, dtype=np.float32)
 
@@ -105,7 +105,9 @@ def observe(
     """Write the account's observation into `out`."""
     close, assets = int(account[ROW]), len(returns)
     window, extra = returns.shape[1] - len(status) + 1, extras.shape[2]
-    width = len(out) // assets
+    width = window + extra + 1
+    if width * assets < len(out):  # there are waiting orders; otherwise spare the division
+        width = len(out) // assets
     holdings, now = block(account, 0, assets), status[close]
     copy_windows(returns, close, window, out, width)
     for i in range(assets):

@@ -42,7 +42,7 @@ def step_one(
     trade(account, action, no_trade, relatives[row], status[row], limits)
     score(account, relatives[row], status[row], reward)
     observe(account, status, returns, extras, observation)
-    return RUINED * (account[GROWTH] == 0.0) + OUT_OF_DATA * (account[ROW] == account[END])
+    return _ending(account)
 
 
 @inlined
@@ -69,20 +69,28 @@ def step_many(
         for i in range(len(accounts)):
             if not (resting[i] or all_finite(actions[i])):
                 return -1 - i
+    # Three short loops overlap their accounts' waits for memory better than one long loop.
+    for i in range(len(accounts)):
+        if not resting[i]:
+            row = int(accounts[i, ROW])
+            trade(accounts[i], actions[i], False, relatives[row], status[row], limits)
     ended = 0
     for i in range(len(accounts)):
-        if resting[i]:
-            continue
-        account = accounts[i]
-        outcome = step_one(
-            account, actions[i], False, observations[i],
-            relatives, status, limits, reward, returns, extras,
-        )  # fmt: skip
-        for k in range(len(REPORTED)):
-            report[k, i] = account[REPORTED[k]]
-        endings[0, i], endings[1, i] = outcome & RUINED, outcome & OUT_OF_DATA
-        ended += outcome != 0
+        if not resting[i]:
+            row, ending = int(accounts[i, ROW]) - 1, _ending(accounts[i])
+            score(accounts[i], relatives[row], status[row], reward)
+            for k in range(len(REPORTED)):
+                report[k, i] = accounts[i, REPORTED[k]]
+            endings[0, i], endings[1, i] = ending & RUINED, ending & OUT_OF_DATA
+            ended += ending != 0
+    for i in range(len(accounts)):
+        observe(accounts[i], status, returns, extras, observations[i])
     return ended
+
+
+@inlined
+def _ending(account: Floats) -> int:
+    return int(RUINED * (account[GROWTH] == 0.0) + OUT_OF_DATA * (account[ROW] == account[END]))
 
 
 @inlined

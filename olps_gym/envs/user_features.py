@@ -59,7 +59,7 @@ def _align(what: str, table: pd.DataFrame, market: Market) -> Floats:
     if len(beyond):
         row, column = beyond[0]
         raise InputError(
-            f"{what} is {table.iat[row, column]} for {table.columns[column]} on "
+            f"{what} is {table.to_numpy()[row, column]} for {table.columns[column]} on "
             f"{timeline.label(table.index[row])}: rescale it to within ±{BOUND:g}"
         )
     known = np.asarray(market.closes.notna())

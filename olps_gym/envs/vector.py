@@ -120,7 +120,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
                 report[0, i] = simulator.own_reward(simulator.reward_function, self._accounts[i])
         rewards, final = report[0], {}
         if ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
-            rewards, final = rewards.copy(), self._final_infos(observations, report)
+            final, report = self._final_infos(observations, report), report.copy()
             self._restart(self._resting.copy(), observations, report)
         return observations, rewards, endings[0], endings[1], _infos(report, self._everyone) | final
 

@@ -1,5 +1,6 @@
 """Prove by experiment that nothing decided at a close depends on what comes after it."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
@@ -52,7 +53,9 @@ def audit(
     build: Any = agent if isinstance(agent, type) or not hasattr(agent, "act") else None
 
     def decisions(last: int) -> tuple[str, _Decisions]:
-        subject: Any = build(market) if callable(build) else agent
+        subject: Any = agent
+        if callable(build):
+            subject = build(market) if _needs_an_argument(build) else build()
         return name_of(subject), _record(subject, market, first, last, options)
 
     name, honest = decisions(closes[-1])
@@ -66,13 +69,26 @@ def audit(
         for future in _other_futures(market.values[close:], random):
             with market._altered(close, future):
                 altered = decisions(close)[1]
-            culprits = ("the observation (check the feature functions)", f"the decision of {name}")
-            for culprit, before, after in zip(culprits, honest, altered, strict=True):
-                if (row := _first_change(before, after)) is not None:
-                    raise LookAheadError(
-                        f"{culprit} at close {timeline.label(market.closes[first + row])} changed "
-                        f"when only prices after {timeline.label(market.closes[close])} did"
-                    )
+            seen, decided = map(_first_change, honest, altered)
+            if seen is None and decided is None:
+                continue
+            # A changed decision changes the next observation, and a changed observation may
+            # change its own decision: the earlier of the two is the cause.
+            row = min(each for each in (seen, decided) if each is not None)
+            features = "the observation (check the feature functions)"
+            culprit = features if row == seen else f"the decision of {name}"
+            raise LookAheadError(
+                f"{culprit} at close {timeline.label(market.closes[first + row])} changed "
+                f"when only prices after {timeline.label(market.closes[close])} did"
+            )
+
+
+def _needs_an_argument(build: Callable[..., Agent]) -> bool:
+    try:
+        inspect.signature(build).bind()
+    except TypeError:
+        return True
+    return False
 
 
 def _record(agent: Agent, market: Market, first: int, last: int, options: Options) -> _Decisions:

@@ -13,7 +13,6 @@ from olps_gym.arrays import Floats
 from olps_gym.evaluation.metrics import performance
 from olps_gym.markets.market import Market
 
-
 PER_PERIOD = ("held", "turnover", "charged", "fee_share", "growth")
 
 

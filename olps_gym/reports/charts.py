@@ -25,7 +25,10 @@ def figures(contest: Contest) -> dict[str, Figure]:
     dated = contest.sample.market.dated
     time = {"type": "date"} if dated else {"title": {"text": "period"}}
     cost = {"title": {"text": "cost"}, "tickformat": ".1%"}
-    money = {"type": "log", "tickprefix": "$", "exponentformat": "power"}
+    ends = np.array([each.metrics["final_wealth"] for each in contest.standings])
+    powers = "none" if ((ends > 1e-3) & (ends < 1e4)).all() else "power"
+    money = {"type": "log", "tickprefix": "$", "exponentformat": powers}
+    money["minorloglabels"] = "complete"
     return {
         "wealth": _lines(contest, lambda each: _wealth(each.entry.middle_run), time, money),
         "drawdown": _lines(

@@ -55,7 +55,7 @@ class Entrant:
         chosen: Mapping[str, Any],
         progress: Progress | None = None,
     ) -> Agent:
-        """Build the agent with its `chosen` tuned parameters, training it on `rows` if it trains."""
+        """Build the agent with its `chosen` parameters, training it on `rows` if it trains."""
         offered: dict[str, Any] = {"seed": seed, "progress": progress}
         keywords = {name: value for name, value in offered.items() if self._takes(name)}
         if self.trains:

@@ -82,7 +82,8 @@ def _cells_on(
 ) -> Iterator[Cell]:
     data = [fingerprints.installation(), market.checksum, market.periods_per_year, folds]
     for cost in study.costs:
-        terms = study.model_dump(include={"floor", "cap", "cash", "delay"}) | {"cost": cost}
+        terms = study.model_dump(include={"floor", "cap", "cash", "delay"})
+        terms["cost"] = cost
         with _blamed_on(f"on {market.name}"):
             terms["floor"] = Terms.on(market, **terms).floor
         for entrant in entrants:

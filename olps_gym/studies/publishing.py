@@ -28,7 +28,7 @@ def publish(outcome: Outcome, folder: Path) -> None:
     files = {
         manifest.NAME: json.dumps(outcome.manifest, indent=1) + "\n",
         "results.csv": escaping.csv(outcome.results),
-        "ranking.csv": escaping.csv(pd.DataFrame(ranking).convert_dtypes(convert_floating=False)),
+        "ranking.csv": escaping.csv(pd.DataFrame(ranking, dtype=object)),
         "ranking.md": "\n".join([heading, *failures, *map(tables.markdown, contests)]),
         "ranking.tex": "\n".join(map(tables.latex, contests)),
         "report.html": page(title, contests, outcome.failures),

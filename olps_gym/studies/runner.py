@@ -37,7 +37,7 @@ def run_study(
     """
     near = Path()
     if not isinstance(study, Study):
-        study, near = read_study(study), study_file(study).parent
+        near, study = study_file(study).parent, read_study(study)
     return run_plan(study, plan(study, near), Path(out), jobs, scheduler, progress)
 
 

@@ -66,7 +66,7 @@ def _tune(
         result = backtest(agent, known, start=fold.validation_start - fold.first, **terms)
         return float(np.maximum(log_growths(result.growth), RUIN).sum())
 
-    ranges = {
+    ranges: dict[str, optuna.distributions.BaseDistribution] = {
         name: optuna.distributions.IntDistribution(int(span.low), int(span.high), span.log)
         if span.integer
         else optuna.distributions.FloatDistribution(span.low, span.high, span.log)

@@ -50,7 +50,7 @@ def check_split(field: Sequence[Entrant], market: Market, start: int, in_sample:
         if saved.has_seen(market, start) and not in_sample:
             data = saved.description.data
             raise InputError(
-                f"{entrant.name} was trained on periods {data.first} to {data.last} of {data.name}, "
+                f"{entrant.name} was trained on {data.name} from {data.first} to {data.last}, "
                 f"and the test begins at {timeline.label(market.dates[start])}: set --test-from "
                 "later, or pass --in-sample to have the result marked as such"
             )

@@ -32,4 +32,4 @@ def listing() -> None:
         say()
         print_table({kind: list(agents), "Idea": list(agents.values())}, left=[kind, "Idea"])
     say()
-    say(f"Studies: {', '.join(built_in())}.")
+    say(f"Studies: {', '.join(built_in())}")

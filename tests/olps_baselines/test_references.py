@@ -54,33 +54,12 @@ def test_sector_experiment(figure, experiment):
     assert comparison.met, f"ours is {comparison.ours!r}"
 
 
-def ratios_of_prices_in_cents(relatives):
-    """Find each asset's first price, the least at which all its prices are whole cents."""
-    paths = np.vstack([np.ones(relatives.shape[1]), relatives.cumprod(axis=0)])
-    prices = []
-    for path in paths.T:
-        cents = np.arange(1, 20_000)[:, None] * path[:30]
-        first = 1 + np.argmax(np.abs(cents - cents.round()).max(axis=1) < 1e-6)
-        prices.append((first * path).round() / 100)
-    return np.transpose(prices)[1:] / np.transpose(prices)[:-1]
-
-
-@pytest.mark.parametrize(
-    ("agent", "market"),
-    [
-        ("anticor", "djia"),
-        ("anticor-2", "djia"),
-        ("anticor", "msci"),
-        pytest.param("anticor", "tse", marks=pytest.mark.slow),
-        pytest.param("anticor-2", "tse", marks=pytest.mark.slow),
-    ],
-)
-def test_anticor_meets_the_authors_figure_once_the_last_bit_is_theirs(agent, market):
-    bundled = load_market(market).values
-    original = bundled.round(6) if market == "tse" else ratios_of_prices_in_cents(bundled)
-    assert np.abs(original - bundled).max() < 2e-15
-    result = backtest(make(agent), Market.from_relatives(original), floor=0, cost=0)
-    assert Comparison(authors_figure(agent, market), result.final_wealth).met
+def test_the_known_miss_is_the_size_that_a_last_bit_makes(reproduction):
+    comparison = reproduction.compare(authors_figure("anticor-2", "msci"))
+    paths = np.vstack([np.ones(24), load_market("msci").values.cumprod(axis=0)])
+    rounded_again = Market.from_relatives(paths[1:] / paths[:-1])
+    moved = backtest(make("anticor-2"), rounded_again, floor=0, cost=0).final_wealth
+    assert abs(moved / comparison.ours - 1) > abs(comparison.difference) / 4
 
 
 def test_no_table_lost_a_row():
@@ -93,11 +72,11 @@ def test_a_published_figure_allows_one_unit_of_its_last_digit():
 
 
 def test_an_obstacle_excuses_only_a_small_miss():
-    figure = authors_figure("anticor", "djia")
-    assert not Comparison(figure, figure.theirs * 1.001).failed
-    assert Comparison(figure, figure.theirs * 1.02).failed
+    figure = authors_figure("anticor-2", "msci")
+    assert not Comparison(figure, figure.theirs * 1.00005).failed
+    assert Comparison(figure, figure.theirs * 1.001).failed
     assert Comparison(figure, float("nan")).failed
-    assert Comparison(replace(figure, obstacle=""), figure.theirs * 1.001).failed
+    assert Comparison(replace(figure, obstacle=""), figure.theirs * 1.00005).failed
 
 
 def test_the_experiment_refuses_prices_that_end_early(sector_funds):

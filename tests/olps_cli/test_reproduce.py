@@ -46,7 +46,7 @@ def test_a_wrong_strategy_fails(monkeypatch):
 
 
 def test_a_known_miss_is_shown_with_its_cause():
-    result = run("--agents", "anticor", "--markets", "djia")
+    result = run("--agents", "anticor-2", "--markets", "djia,msci")
     assert result.exit_code == 0
     assert "last bit" in result.output
     assert "1 within tolerance, 1 known misses, 0 failed" in result.output

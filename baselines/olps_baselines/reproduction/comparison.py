@@ -12,7 +12,7 @@ FUNDS = ("XLK", "XLV", "XLE", "XLF", "XLP")  # ties go to the first, so the orde
 FIRST_DAY, LAST_DAY, WEEKS, DOLLARS = "2024-08-29", "2026-08-28", 100, 1000
 
 # A known obstacle explains a difference up to this share, and no larger one.
-_EXPLAINED = 0.005
+_EXPLAINED = 1e-4
 
 
 @dataclass(frozen=True)

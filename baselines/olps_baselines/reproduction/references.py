@@ -14,8 +14,8 @@ _PARAMETERS = {"eps": "epsilon", "w": "window", "W": "max_window", "c": "rho"}
 _ARTICLE_RULES = {"panic-seller": 1249, "performance-chaser": 1494, "dip-buyer": 1520}
 _ARTICLE_BANDIT = 1382
 _LAST_BIT = (
-    "Anticor ranks assets that moved alike by the last bit of their price relatives, and the "
-    "bundled markets differ in that bit from the authors' files"
+    "anticor-2 ranks experts that hold alike by the last bit of their returns, which on msci "
+    "moves its wealth by as much as this difference"
 )
 
 
@@ -77,7 +77,7 @@ def _authors_code() -> Iterator[Reference]:
             theirs,
             allowed=theirs * (1e-3 if agent in ("corn", "bcrp") else 1e-9),
             params={_PARAMETERS.get(key, key): _number(value) for key, value in stated},
-            obstacle=_LAST_BIT if agent in ("anticor", "anticor-2") else "",
+            obstacle=_LAST_BIT if (agent, row["market"]) == ("anticor-2", "msci") else "",
         )
 
 

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(shell find olps_gym baselines -name '*.py')
+
+.PHONY: run test test-slow test-integrations lint speed learning
+
+run: .venv/ready
+	$(BIN)/olps-gym benchmark
+
+test: .venv/ready
+	$(BIN)/pytest -n auto -m "not slow and not integration"
+
+test-slow: .venv/ready
+	$(BIN)/pytest -n auto -m slow
+
+test-integrations: .venv/ready .venv-integrations/installed
+	.venv-integrations/bin/pytest -m "integration or portable" tests/examples tests/olps_gym
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+speed: .venv/ready .venv-peers/installed
+	$(BIN)/python scripts/speed.py --peers .venv-peers/bin/python
+
+learning: .venv/ready
+	$(BIN)/python scripts/learning.py
+
+# Numba's cache misses a change to a function that a cached one calls, so edits clear it.
+.venv/ready: .venv/installed $(SOURCES)
+	find olps_gym baselines -name '*.nb[ic]' -delete
+	touch $@
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+# Tianshou needs pandas 2, and RLlib's users are held to gymnasium 1.2.2.
+.venv-integrations/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -c constraints.txt -e . gymnasium==1.2.2 pandas==2.3.3 \
+		'torchrl==0.15.*' 'tianshou==2.1.*' pytest hypothesis
+	touch $@
+
+.venv-peers/installed: constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -c constraints.txt torch universal-portfolios==0.4.17 six pandas==2.3.3 \
+		gym gymnasium exchange_calendars pandas_market_calendars quantstats torch-geometric
+	$(@D)/bin/pip install -q --no-deps tradingenv==0.1.3 rlportfolio==0.3.0
+	touch $@

@@ -1,0 +1,242 @@
+"""Measure us beside our peers in one run, and print the ratios: `make speed`.
+
+Times are CPU time, the best of several repeats, except start-up and the study's workers.
+"""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import olps_agents
+import olps_baselines
+from olps_gym import Market, PortfolioEnv, PortfolioVectorEnv, backtest, load_market, synthetic
+from olps_gym.studies import Study, run_study
+
+BATCH = 1024
+FIRST_STEP = "import olps_gym; e = olps_gym.PortfolioEnv(); e.reset(); e.step([0.2] * 5)"
+LARGE_BATCH = """
+import numpy, olps_gym, resource, sys
+market = olps_gym.synthetic.noise(10_000, 500)
+envs = olps_gym.PortfolioVectorEnv(market, num_envs=256, episode_length=50)
+envs.reset(seed=0)
+for _ in range(120):
+    envs.step(numpy.random.rand(256, 500))
+unit = 1 if sys.platform == "darwin" else 1024
+print(unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+Row = tuple[str, str, float, str]  # the work, what was measured, the ratio, and its target
+
+
+def best(*works: Callable[[], object], repeats: int = 7) -> list[float]:
+    """Return each work's least CPU time. They take turns, so that they share any slow spell."""
+    times = np.empty((repeats, len(works)))
+    for repeat in range(repeats):
+        for k, work in enumerate(works):
+            began = time.process_time()
+            work()
+            times[repeat, k] = time.process_time() - began
+    return [float(least) for least in times.min(axis=0)]
+
+
+def wall_seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def python(*arguments: str | Path, executable: str = sys.executable) -> str:
+    return subprocess.run(
+        [executable, *arguments], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def stepping(env: Any, steps: int, gaussian: bool = False) -> Callable[[], None]:
+    """Return a loop of steps, resets included, on actions that were drawn beforehand."""
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    normal = partial(np.random.default_rng(0).standard_normal, env.action_space.shape, np.float32)
+    actions = [normal() if gaussian else env.action_space.sample() for _ in range(64)]
+    single = isinstance(env, gym.Env)
+
+    def play() -> None:
+        for step in range(steps):
+            _, _, terminated, truncated, _ = env.step(actions[step % 64])
+            if single and (terminated or truncated):
+                env.reset()
+
+    return play
+
+
+def batch(market: str | Market) -> PortfolioVectorEnv:
+    return PortfolioVectorEnv(market, num_envs=BATCH, episode_length=256)
+
+
+def environments(peers: dict[str, float]) -> Iterator[Row]:
+    def rates(count: int, *works: Callable[[], object]) -> tuple[str, float, float]:
+        ours, theirs = (count / seconds for seconds in best(*works))
+        return f"{ours:,.0f} against {theirs:,.0f} steps/s", ours / theirs, ours
+
+    steps, cartpole = 50_000, gym.make("CartPole-v1").unwrapped
+    text, ratio, ours = rates(steps, stepping(PortfolioEnv(), steps), stepping(cartpole, steps))
+    yield "One environment, 5 assets, over CartPole", text, ratio, "≥ 1"
+    fastest = max(("tradingenv", "rlportfolio"), key=peers.__getitem__)
+    text = f"tradingenv {peers['tradingenv']:,.0f}, rlportfolio {peers['rlportfolio']:,.0f} steps/s"
+    yield "The same, over the fastest peer", text, ours / peers[fastest], "≥ 80"
+
+    steps, observations = 514, batch("us20").reset()[0]
+
+    def copy() -> None:
+        for _ in range(steps):
+            observations.copy()
+
+    cartpoles = stepping(gym.make_vec("CartPole-v1", BATCH), steps)
+    for market, rival, what, target in (
+        ("sectors", cartpoles, "5 assets, over batched CartPole", "≥ 1"),
+        ("us20", copy, "20 assets, over copying the observations", "≥ 0.25"),
+    ):
+        for gaussian, title in (
+            (False, f"1,024 environments, {what}"),
+            (True, "The same, Gaussian actions"),
+        ):
+            text, ratio, _ = rates(steps * BATCH, stepping(batch(market), steps, gaussian), rival)
+            yield title, text, ratio, target
+
+
+def training(_: dict[str, float]) -> Iterator[Row]:
+    market, inside = load_market("sectors").resample("W-FRI"), 0.0
+    olps_agents.train("ppo", market, steps=4096)
+    step_wait = olps_agents.PortfolioVecEnv.step_wait
+
+    def timed(self: Any) -> Any:
+        nonlocal inside
+        began = time.process_time()
+        step = step_wait(self)
+        inside += time.process_time() - began
+        return step
+
+    with mock.patch.object(olps_agents.PortfolioVecEnv, "step_wait", timed):
+        (total,) = best(lambda: olps_agents.train("ppo", market), repeats=1)
+    text = f"{inside:.2f} s of {total:.1f} s"
+    yield "PPO's share of time in the environment and adapter", text, inside / total, "≤ 0.1"
+
+
+def scale(_: dict[str, float]) -> Iterator[Row]:
+    markets = [synthetic.noise(periods) for periods in (1000, 1_000_000)]
+    short, long = best(*(stepping(PortfolioEnv(m, episode_length=256), 50_000) for m in markets))
+    text = f"{long / 0.05:.2f} against {short / 0.05:.2f} µs"
+    yield "A step on 1,000,000 periods, over one on 1,000", text, long / short, "≤ 1.2"
+    peak = float(python("-c", LARGE_BATCH)) / 1e9
+    yield "Peak GB: 500 assets × 10,000 periods × 256 environments", "a new process", peak, "≤ 1"
+    seconds = min(wall_seconds(lambda: python("-c", FIRST_STEP)) for _ in range(5))
+    yield "Seconds from start to a first step", "a new process, warm cache", seconds, "≤ 2"
+
+
+def backtest_seconds(name: str, market: Market, repeats: int) -> float:
+    agent = olps_baselines.make(name)
+    backtest(agent, market[:100], floor=0, cost=0)  # loads the compiled code
+    return best(lambda: backtest(agent, market, floor=0, cost=0).final_wealth, repeats=repeats)[0]
+
+
+def baselines(peers: dict[str, float]) -> Iterator[Row]:
+    for name, market, peer, target in (
+        ("pamr", "nyse-o", "PAMR", "≥ 25"),
+        ("olmar", "nyse-o", "OLMAR", "≥ 25"),
+        ("ons", "nyse-o", "ONS", "≥ 25"),
+        ("corn", "djia", "CORN", "≥ 300"),
+        ("corn-k", "nyse-o", "CORN", "≥ 1"),
+    ):
+        ours = backtest_seconds(name, load_market(market), 2 if name == "corn-k" else 7)
+        rival = "universal-portfolios" + "' one CORN on djia" * (name == "corn-k")
+        text = f"{ours:.3g} s against {peers[peer]:.3g} s"
+        yield f"{name} on {market}, times faster than {rival}", text, peers[peer] / ours, target
+
+
+def growth(_: dict[str, float]) -> Iterator[Row]:
+    market = load_market("nyse-o")[:5650]
+    for name, target in (("pamr", "≤ 12"), ("ons", "≤ 12"), ("corn", "≤ 100"), ("corn-k", "≤ 100")):
+        short, long = (backtest_seconds(name, part, 2) for part in (market[:565], market))
+        text = f"{long:.3g} s against {short:.3g} s"
+        yield f"{name}: time at ten times the periods", text, long / short, target
+
+
+def loading(_: dict[str, float]) -> Iterator[Row]:
+    prices = (100 * synthetic.noise(10_000, 500).relatives.cumprod()).round(6)
+    prices.index = pd.bdate_range("1980", periods=len(prices), name="Date")
+    with tempfile.TemporaryDirectory() as folder:
+        whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
+        prices.to_csv(whole)
+        prices[:1000].to_csv(tenth)
+        works = (
+            partial(load_market, whole),
+            partial(pd.read_csv, whole),
+            partial(load_market, tenth),
+        )
+        ours, theirs, small = best(*works, repeats=3)
+    text = f"{ours:.2f} s against {theirs:.2f} s"
+    yield "Loading 500 × 10,000 prices, over pandas.read_csv", text, ours / theirs, "≤ 3"
+    text = f"{ours:.2f} s against {small:.2f} s"
+    yield "Loading: time at ten times the rows", text, ours / small, "≤ 12"
+
+
+def workers(_: dict[str, float]) -> Iterator[Row]:
+    study = Study(markets=["nyse-n"], agents=["direct", "corn-u"], costs=[0.001, 0.005], seeds=8)
+    with tempfile.TemporaryDirectory() as folder:
+        one, two = (
+            wall_seconds(partial(run_study, study, Path(folder, str(jobs)), jobs=jobs))
+            for jobs in (1, 2)
+        )
+    yield "A study on two workers, over one", f"{two:.0f} s against {one:.0f} s", one / two, "≥ 1.6"
+
+
+def time_peers(executable: str) -> dict[str, float]:
+    sectors = load_market("sectors")[:1500]
+    arrays = {"nyse": load_market("nyse-o").values, "djia": load_market("djia").values}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "markets.npz")
+        np.savez(file, sectors=sectors.values, dates=sectors.dates.to_numpy(), **arrays)  # type: ignore[arg-type]
+        script = Path(__file__).with_name("speed_peers.py")
+        return dict(json.loads(python("-W", "ignore", script, file, executable=executable)))
+
+
+def main() -> None:
+    every = (scale, environments, training, baselines, growth, loading, workers)
+    parts = {part.__name__: part for part in every}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", required=True, help="the Python that has the peers installed")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    # Idle BLAS threads spin, which would add to the peers' CPU time.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    needed = {"environments", "baselines"} & set(arguments.parts)
+    peers = time_peers(arguments.peers) if needed else {}
+
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| Work | Measured | Ratio | Target | |\n|---|---|--:|---|---|")
+    with threadpool_limits(1):
+        for part in arguments.parts:
+            for work, measured, ratio, target in parts[part](peers):
+                bound = float(target[1:])
+                met = ratio >= bound if target[0] == "≥" else ratio <= bound
+                figure = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.2f}"
+                cells = work, measured, figure, target, "met" if met else "missed"
+                print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Time the peers, in their own environment. `speed.py` runs this and reads the JSON it prints."""
+
+import contextlib
+import importlib
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+STEPS, WINDOW = 1000, 20
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def steps_per_second(env: Any, assets: int) -> float:
+    actions = np.random.default_rng(0).dirichlet(np.ones(assets), STEPS)
+
+    def play() -> None:
+        for action in actions:
+            env.step(action)
+
+    rates = []
+    for _ in range(3):
+        env.reset()
+        rates.append(STEPS / cpu_seconds(play))
+    return max(rates)
+
+
+def tradingenv(prices: pd.DataFrame) -> float:
+    make = importlib.import_module("tradingenv.env").TradingEnvXY
+    returns = prices.pct_change().fillna(0)
+    env = make(returns, prices, transformer=None, window=WINDOW, steps_delay=0, max_short=0.0)
+    return steps_per_second(env, prices.shape[1])
+
+
+def rlportfolio(prices: pd.DataFrame) -> float:
+    make = importlib.import_module("rlportfolio.environment").PortfolioOptimizationEnv
+    table = (
+        prices.rename_axis("date").reset_index().melt("date", var_name="tic", value_name="close")
+    )
+    quiet = {"print_metrics": False, "plot_graphs": False}
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"features": ["close"], "time_window": WINDOW, "comission_fee_pct": 0.001}
+        env = make(table, 1000, cwd=folder, **options, **quiet)
+        return steps_per_second(env, prices.shape[1] + 1)
+
+
+def universal(name: str, relatives: Any) -> float:
+    algorithm = getattr(importlib.import_module("universal.algos"), name)()
+    prices = pd.DataFrame(np.vstack([np.ones(relatives.shape[1]), relatives.cumprod(axis=0)]))
+    return cpu_seconds(lambda: algorithm.run(prices).total_wealth)
+
+
+def main() -> None:
+    data = np.load(sys.argv[1])
+    prices = pd.DataFrame(data["sectors"].cumprod(axis=0), data["dates"], list("ABCDE"))
+    with contextlib.redirect_stdout(sys.stderr):
+        found = {
+            "tradingenv": tradingenv(prices),
+            "rlportfolio": rlportfolio(prices),
+            **{name: universal(name, data["nyse"]) for name in ("PAMR", "OLMAR", "ONS")},
+            "CORN": universal("CORN", data["djia"]),
+        }
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""Each example must learn a planted reversal, as judged by `backtest` on later rows."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from olps_gym import backtest, synthetic
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CASES = [
+    ("sb3_algorithms", "PPO"),
+    pytest.param("sb3_algorithms", "SAC", marks=pytest.mark.slow),
+    pytest.param("sb3_algorithms", "TD3", marks=pytest.mark.slow),
+    pytest.param("sb3_recurrent", None, marks=pytest.mark.slow),
+    ("plain_ppo", None),
+    pytest.param("torchrl_ppo", None, marks=pytest.mark.integration),
+    pytest.param("tianshou_ppo", None, marks=pytest.mark.integration),
+]
+
+
+@pytest.mark.parametrize(("example", "algorithm"), CASES)
+def test_training_improves_the_policy(example, algorithm):
+    module = runpy.run_path(str(EXAMPLES / f"{example}.py"))
+    chosen = [module[algorithm]] if algorithm else []
+    market = synthetic.planted(4000, strength=-0.4)
+    before, after = (
+        backtest(module["train"](market[:3000], steps, *chosen), market, start=3000, cost=0)
+        for steps in (0, 20_000)
+    )
+    assert np.abs(after.held - before.held).max() > 0.1
+    assert after.edge_share > before.edge_share + 0.3

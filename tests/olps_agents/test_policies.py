@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.wrappers import RescaleAction
+from stable_baselines3 import PPO, SAC, TD3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+
+import olps_agents
+from olps_agents import PortfolioVecEnv, SB3Agent
+from olps_agents.dirichlet import FlooredDirichlet
+from olps_gym import AgentError, Market, PortfolioEnv, Simplex, backtest, synthetic
+
+MARKET = synthetic.planted(120)
+SHARED = [
+    (PPO, olps_agents.SharedPolicy),
+    (PPO, olps_agents.DirichletPolicy),
+    (SAC, olps_agents.SharedSACPolicy),
+    (TD3, olps_agents.SharedTD3Policy),
+]
+
+
+def shaken(model):
+    for parameter in model.policy.parameters():
+        torch.nn.init.normal_(parameter, std=0.2)
+    return model
+
+
+def played_by_sb3(model, env):
+    observation, wealth = env.reset(), None
+    while wealth is None:
+        observation, _, done, infos = env.step(model.predict(observation, deterministic=True)[0])
+        wealth = infos[0]["wealth"] if done[0] else None
+    return wealth
+
+
+@pytest.mark.parametrize(("algorithm", "policy"), SHARED)
+def test_shared_policies(algorithm, policy, tmp_path):
+    env = PortfolioVecEnv(MARKET, window=6)
+    model = algorithm(policy, env, seed=0)
+    np.testing.assert_allclose(backtest(SB3Agent(model), MARKET).held, 0.2, atol=1e-7)
+
+    result = backtest(SB3Agent(shaken(model)), MARKET)
+    assert result.held.std() > 0.05
+    assert result.final_wealth == pytest.approx(played_by_sb3(model, env), rel=1e-5)
+    order = [3, 0, 4, 1, 2]
+    reordered = backtest(SB3Agent(model), Market.from_relatives(MARKET.values[:, order]))
+    np.testing.assert_allclose(reordered.held, result.held[:, order], atol=1e-4)
+    assert backtest(SB3Agent(model), synthetic.noise(30, 9)).held.shape == (30, 9)
+
+    model.save(tmp_path / "model")
+    loaded = SB3Agent(algorithm.load(tmp_path / "model"))
+    assert backtest(loaded, MARKET, window=6).final_wealth == result.final_wealth
+
+
+@pytest.mark.parametrize("size", [0.0, 1000.0])
+def test_dirichlet_stays_finite_at_the_extremes(size):
+    logits = (size * torch.tensor([[1.0, -1, -1, 1, 0], [-1, -1, -1, -1, 1]])).requires_grad_()
+    precision = torch.tensor([size], requires_grad=True)
+    distribution = FlooredDirichlet(torch.full((5,), 0.05)).proba_distribution(logits, precision)
+    corners = torch.tensor([[0.8, 0.05, 0.05, 0.05, 0.05], [0.0, 1, 0, 0, 0]])
+    draws = distribution.sample()
+    total = (
+        distribution.log_prob(corners) + distribution.log_prob(draws) + distribution.entropy()
+    ).sum()
+    total.backward()
+    assert all(torch.isfinite(each).all() for each in (total, logits.grad, precision.grad))
+    assert draws.numpy() in Simplex((2, 5), 0.05)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda make: DummyVecEnv([make]),
+        lambda make: DummyVecEnv([lambda: RescaleAction(make(), np.float32(-1), np.float32(1))]),
+        lambda make: VecNormalize(DummyVecEnv([make])),
+    ],
+)
+def test_an_own_model_is_backtested_as_it_was_trained(wrap):
+    env = wrap(lambda: PortfolioEnv(MARKET, window=3))
+    model = shaken(PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(64))
+    env.training = False
+    wealth = backtest(SB3Agent(model), MARKET).final_wealth
+    assert wealth == pytest.approx(played_by_sb3(model, env), rel=1e-6)
+
+
+def test_an_own_model_refuses_other_assets():
+    agent = SB3Agent(PPO("MlpPolicy", PortfolioEnv(MARKET)))
+    with pytest.raises(AgentError, match="trained on 5 assets"):
+        backtest(agent, synthetic.noise(30, 6))
+    with pytest.raises(AgentError, match="in this order"):
+        backtest(agent, Market.from_relatives(MARKET.relatives.iloc[:, ::-1]))
+
+
+@pytest.mark.parametrize(
+    "theirs", [DummyVecEnv, pytest.param(SubprocVecEnv, marks=pytest.mark.slow)]
+)
+def test_our_vec_env_equals_sb3s(theirs):
+    keywords = {"market": MARKET, "episode_length": 4}
+    ours = PortfolioVecEnv(num_envs=2, **keywords)
+    singles = make_vec_env(PortfolioEnv, 2, env_kwargs=keywords, vec_env_cls=theirs)
+    for env in (ours, singles):
+        env.seed(5)
+    np.testing.assert_array_equal(ours.reset(), singles.reset())
+    for actions in np.random.default_rng(0).normal(size=(10, 2, 5)):
+        (*mine, my_infos), (*other, their_infos) = ours.step(actions), singles.step(actions)
+        for one, two in zip(mine, other, strict=True):
+            np.testing.assert_array_equal(one, two.astype(one.dtype))
+        for my_info, their_info, done in zip(my_infos, their_infos, mine[2], strict=True):
+            assert ("terminal_observation" in my_info) == done
+            np.testing.assert_equal(my_info, {key: their_info[key] for key in my_info})
+    singles.close()

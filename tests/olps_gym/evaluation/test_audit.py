@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from olps_gym import AgentError, LookAheadError, audit, synthetic
+
+
+class Honest:
+    def reset(self, view):
+        pass
+
+    def act(self, view):
+        return -view.relatives[-3:].sum(axis=0) + view.observation.reshape(5, -1).sum(axis=1)
+
+
+class Peeks(Honest):
+    def __init__(self, table):
+        self.table = table
+
+    def act(self, view):
+        return np.eye(5)[self.table[view.period].argmax()]
+
+
+class ScalesByEverything(Honest):
+    def __init__(self, market):
+        self.scale = market.values.std()
+
+    def act(self, view):
+        return super().act(view) / self.scale
+
+
+class Forgetful(Honest):
+    calls = 0
+
+    def act(self, view):
+        self.calls += 1
+        return np.eye(5)[self.calls % 4] * self.calls
+
+
+@pytest.fixture
+def market():
+    return synthetic.noise(100)
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        lambda market: Peeks(market.relatives.to_numpy()),
+        lambda market: lambda given: Peeks(given.values.copy()),
+        lambda market: ScalesByEverything,
+    ],
+)
+def test_look_ahead_is_caught_and_the_market_restored(market, cheat):
+    checksum = market.checksum
+    with pytest.raises(LookAheadError, match="the decision of"):
+        audit(cheat(market), market)
+    assert market.checksum == checksum
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda table: table.shift(-1),
+        lambda table: table / table.std(),
+        lambda table: table.rolling(5, center=True).mean(),
+    ],
+)
+def test_feature_functions_are_audited(market, leak):
+    audit(Honest(), market, asset_features=lambda m: m.relatives.rolling(5).mean())
+    with pytest.raises(LookAheadError, match="feature functions"):
+        audit(Honest(), market, asset_features=lambda m: leak(m.relatives))
+
+
+def test_an_honest_class_passes_and_an_unrepeatable_agent_is_not_called_a_cheat(market):
+    audit(Honest, market)
+    with pytest.raises(AgentError, match="decides differently on the same prices"):
+        audit(Forgetful(), market)

@@ -1,0 +1,217 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import filelock
+import pandas as pd
+import pytest
+
+from olps_gym import InputError, load_market
+from olps_gym.studies import Study, load_study, read_study, run_study, runner
+from olps_gym.studies.plan import plan
+
+MINE = """
+import os
+from helper_{tag} import TILT
+
+class Mine:
+    def reset(self, view): pass
+    def act(self, view): return TILT * view.relatives[-1]
+
+class Broken(Mine):
+    def act(self, view): return 1 / 0
+
+class Crashes(Mine):
+    def act(self, view): os._exit(3)
+"""
+SETTINGS = """
+markets = [{{ source = "prices.csv", rebalance = 2 }}]
+agents = ["pamr", "dip-buyer", {agents}]
+costs = [0.0, 0.001]
+seeds = 2
+trials = 3
+walk_forward = {{ test = 40, gap = 1 }}
+"""
+
+
+@pytest.fixture
+def write_study(tmp_path, monkeypatch):
+    """Return a function that writes a study with a user's own prices and two-file agent."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    tag = tmp_path.name.replace("-", "_")
+    (100 * load_market("sectors")[:300].relatives.cumprod()).to_csv(tmp_path / "prices.csv")
+    (tmp_path / f"mine_{tag}.py").write_text(MINE.format(tag=tag))
+    (tmp_path / f"helper_{tag}.py").write_text("TILT = 5\n")
+
+    def write(*classes, more=()):
+        agents = [f'"mine_{tag}:{name}"' for name in classes] + list(more)
+        (tmp_path / "my.toml").write_text(SETTINGS.format(agents=", ".join(agents)))
+        return tmp_path / "my.toml"
+
+    return write
+
+
+def recomputed(file, out):
+    """Run a study, and return how many cells it had to compute."""
+    counts = []
+    run_study(file, out, jobs=1, progress=lambda done, total: counts.append(total - done))
+    return counts[0]
+
+
+def test_a_study_resumes_and_never_reuses_a_stale_cell(write_study, tmp_path):
+    file, out = write_study("Mine"), tmp_path / "out"
+    assert recomputed(file, out) == 24
+    first = (out / "results.csv").read_text()
+    assert recomputed(file, out) == 0
+    next((out / "cells").iterdir()).write_bytes(b"PK")
+    assert recomputed(file, out) == 1
+    assert (out / "results.csv").read_text() == first
+    assert not (out / "earlier").exists()
+
+    next(tmp_path.glob("helper_*.py")).write_text("TILT = 5  # edited\n")
+    assert recomputed(file, out) == 4
+    prices = pd.read_csv(tmp_path / "prices.csv")
+    prices.assign(Energy=prices.Energy + 1).to_csv(tmp_path / "prices.csv", index=False)
+    assert recomputed(file, out) == 24
+    earlier = [load_study(each) for each in (out / "earlier").iterdir()]
+    assert [each.results.final_wealth.tolist() for each in earlier] == [
+        pytest.approx([float(line.split(",")[11]) for line in first.splitlines()[1:]])
+    ] * 2
+
+
+def test_values_held_in_a_closure_count_as_code():
+    def keys(tilt):
+        study = Study(markets=["djia"], agents=[{"use": lambda: tilt, "name": "mine"}])
+        return plan(study, Path())[0].key
+
+    assert keys(1) == keys(1) != keys(2)
+
+
+def test_a_failing_cell_is_reported_and_the_rest_finish(write_study, tmp_path):
+    outcome = run_study(write_study("Broken"), tmp_path / "out", jobs=1)
+    assert len(outcome.failures) == 4
+    assert "Broken failed on 1990-" in outcome.failures[0]
+    assert set(outcome.results.agent) == {"pamr", "dip-buyer", "equal-weight"}
+    assert "ZeroDivisionError" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_crashing_worker_fails_only_its_own_cells(write_study, tmp_path):
+    outcome = run_study(write_study("Crashes"), tmp_path / "out", jobs=2)
+    assert [failure.split()[0] for failure in outcome.failures] == ["Crashes"] * 4
+
+
+@pytest.mark.slow
+def test_serial_parallel_dask_and_resumed_runs_agree(write_study, tmp_path):
+    from distributed import LocalCluster
+
+    file = write_study("Mine", more=['{ use = "direct", params = { steps = 5, hurdle = 0 } }'])
+    with LocalCluster(
+        host="127.0.0.1",
+        processes=True,
+        n_workers=2,
+        threads_per_worker=1,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as cluster:
+        # The workers began before the user's folder was on the path, so they cannot import from it.
+        assert not run_study(file, tmp_path / "dask", scheduler=cluster.scheduler_address).failures
+    run_study(file, tmp_path / "serial", jobs=1)
+    run_study(file, tmp_path / "parallel", jobs=2)
+
+    killed = tmp_path / "killed"
+    command = [sys.executable, "-m", "olps_cli", "study", file, "--out", killed, "--jobs", "2"]
+    with subprocess.Popen(command, start_new_session=True) as process:
+        while process.poll() is None and len(list(killed.glob("cells/*.npz"))) < 3:
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert 0 < recomputed(file, killed) <= 29
+
+    tables = {
+        (tmp_path / run / "results.csv").read_text()
+        for run in ("dask", "serial", "parallel", "killed")
+    }
+    assert len(tables) == 1
+
+
+def test_a_full_disk_loses_nothing(write_study, tmp_path, monkeypatch):
+    file, out, room = write_study(), tmp_path / "out", iter(range(7))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", fsync)
+        run_study(file, out, jobs=1)
+    assert len(list((out / "cells").iterdir())) == 5
+    assert recomputed(file, out) == 15
+
+
+def test_a_second_study_in_a_busy_folder_is_refused(write_study, tmp_path):
+    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another study"):
+        run_study(write_study(), tmp_path, jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("cost = [0.1]", "cost: unknown key 'cost'. Did you mean 'costs'"),
+        ("costs = [-1]", r"costs\[0\]: .*found -1"),
+        ("seeds = 0", "seeds: a count must be from 1"),
+        ("seeds = [1, 1]", "seeds: a value is listed twice"),
+        ("trials = true", "trials: "),
+        ("floor = 0.5", "on djia: floor 0.5"),
+        ("walk_forward = { tests = 5 }", "walk_forward.tests: unknown key .* 'test'"),
+        ("walk_forward = { test = 0 }", "walk_forward.test: "),
+        ("walk_forward = { train = 900 }", "walk_forward, on djia: train needs"),
+        ('benchmark = "equal"', "benchmark: unknown agent"),
+        ('agents = ["pamr", "pamr"]', r"agents\[1\]: two agents"),
+        ('agents = [{ name = "x" }]', r"agents\[0\].use: this key is required"),
+        (
+            'agents = [{ use = "pamr", params = { eps = 1 } }]',
+            r"agents\[0\]: unknown pamr parameter",
+        ),
+        ('agents = [{ use = "ppo", params = { steps = -1 } }]', r"agents\[0\]: steps must"),
+        ('markets = ["djia", "nyse"]', r"markets\[1\]: unknown market"),
+        ('markets = [{ source = "djia", every = 5 }]', r"markets\[0\].every: unknown key"),
+        (
+            'markets = [{ source = "djia", rebalance = 5, offsets = [5] }]',
+            "offset must be from 0 to 4",
+        ),
+        ("seeds = ", "line 3"),
+    ],
+)
+def test_a_mistake_is_named_by_key_before_any_work(line, words, tmp_path):
+    lines = {"markets": 'markets = ["djia"]', "agents": 'agents = ["pamr"]', line.split()[0]: line}
+    (tmp_path / "my.toml").write_text("\n".join(lines.values()) + "\n")
+    with pytest.raises(InputError, match=words):
+        runner.run_study(tmp_path / "my.toml", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("name", "contests"), [("smoke", 2), ("sectors", 4), ("classic", 18)])
+def test_the_built_in_studies_plan(name, contests):
+    cells = plan(read_study(name), Path())
+    assert len({(cell.market.name, cell.terms["cost"]) for cell in cells}) == contests
+
+
+def test_a_stored_study_opens_whole(tmp_path):
+    """This folder was written in format 1, and must open for ever."""
+    folder = Path(__file__).parent / "stored" / "format-1"
+    outcome, expected = (
+        load_study(folder),
+        pd.read_csv(folder / "results.csv", keep_default_na=False),
+    )
+    assert outcome.results.final_wealth.tolist() == pytest.approx(expected.final_wealth.tolist())
+    assert outcome.results.tuned.tolist() == expected.tuned.tolist()
+    assert len(outcome.contests[0].standings) == 3
+
+    newer = json.loads((folder / "manifest.json").read_text()) | {"format": 2}
+    (tmp_path / "manifest.json").write_text(json.dumps(newer))
+    with pytest.raises(InputError, match="format 2, newer"):
+        load_study(tmp_path)
