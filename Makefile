@@ -1,37 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := $(shell find olps_gym baselines -name '*.py')
 
 .PHONY: run test test-slow test-integrations lint speed learning
 
-run: .venv/ready
+run: .venv/installed
 	$(BIN)/olps-gym benchmark
 
-test: .venv/ready
+test: .venv/installed
 	$(BIN)/pytest -n auto -m "not slow and not integration"
 
-test-slow: .venv/ready
+test-slow: .venv/installed
 	$(BIN)/pytest -n auto -m slow
 
-test-integrations: .venv/ready .venv-integrations/installed
+test-integrations: .venv/installed .venv-integrations/installed
 	.venv-integrations/bin/pytest -m "integration or portable" tests/examples tests/olps_gym
 
-lint: .venv/ready
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-speed: .venv/ready .venv-peers/installed
+speed: .venv/installed .venv-peers/installed
 	$(BIN)/python scripts/speed.py --peers .venv-peers/bin/python
 
-learning: .venv/ready
+learning: .venv/installed
 	$(BIN)/python scripts/learning.py
-
-# Numba's cache misses a change to a function that a cached one calls, so edits clear it.
-.venv/ready: .venv/installed $(SOURCES)
-	find olps_gym baselines -name '*.nb[ic]' -delete
-	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

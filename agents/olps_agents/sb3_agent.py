@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import ActionWrapper, ObservationWrapper, wrappers
 from gymnasium.spaces import Box
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from olps_agents.description import TrainingData
 from olps_agents.sb3_policies import Shared
-from olps_gym import InputError, Simplex, View
+from olps_gym import InputError, Market, Simplex, View
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.envs.options import ObservationOptions, only
 
@@ -36,14 +38,22 @@ class SB3Agent:
         self.normalize = normalize or model.get_vec_normalize_env()
         self.name = name or type(model).__name__
         self.env_options: dict[str, Any] = {}
-        self._feature_names: tuple[str, ...] | None = None
+        self._state: Any = None
+        self._data: TrainingData | None = None
+        names = model.policy.feature_names if isinstance(model.policy, Shared) else None
+        self._feature_names = None if names is None else tuple(names)
         env = model.get_env()
         if env is not None and env.has_attr("simulator"):
+            _check_wrappers(env)
             simulator = env.get_attr("simulator", 0)[0]
-            self._feature_names = simulator.tables.names
+            self._feature_names, self._data = (
+                simulator.tables.names,
+                TrainingData.of(simulator.market),
+            )
             self.env_options = only(ObservationOptions, simulator.options)
-            self._trained_on = simulator.terms.assets
-        self._state: Any = None
+
+    def has_seen(self, market: Market, start: int) -> bool:
+        return self._data is not None and self._data.reaches(market, start)
 
     def reset(self, view: View) -> None:
         self._state = None
@@ -52,8 +62,8 @@ class SB3Agent:
             fits = len(view.feature_names) == policy.layout.width
         else:
             fits = view.observation.shape == shape and view.weights.shape == self._box.shape
-            if fits and self._feature_names is not None:
-                self._check_order(view.terms.assets)
+            if fits and self._data is not None:
+                _check_order(self._data.assets, view.terms.assets[: len(self._data.assets)])
         if not fits or self._feature_names not in (None, view.feature_names):
             raise InputError(
                 f"the model was trained on {self._box.shape[0]} assets and observations of shape "
@@ -77,8 +87,31 @@ class SB3Agent:
             return action
         return (action - self._box.low) / (self._box.high - self._box.low)
 
-    def _check_order(self, assets: tuple[str, ...]) -> None:
-        if assets != self._trained_on and set(assets) == set(self._trained_on):
-            raise InputError(
-                f"the model needs its assets in this order: {', '.join(self._trained_on)}"
-            )
+
+def _check_order(trained: tuple[str, ...], given: tuple[str, ...]) -> None:
+    if given != trained and set(given) == set(trained):
+        raise InputError(f"the model needs its assets in this order: {', '.join(trained)}")
+
+
+def _check_wrappers(env: VecEnv) -> None:
+    """Refuse wrappers that `backtest` would leave out, and so play another policy."""
+
+    def has(*kinds: Any) -> bool:
+        return any(env.env_is_wrapped(kind, 0)[0] for kind in kinds)
+
+    harmless = wrappers.FlattenObservation, wrappers.RescaleAction
+    unknown = [
+        kind
+        for base in (ObservationWrapper, ActionWrapper)
+        for kind in _with_subclasses(base)[1:]
+        if has(kind) and not any(issubclass(each, kind) and has(each) for each in harmless)
+    ]
+    if unknown:
+        raise InputError(
+            f"the model was trained under {unknown[-1].__name__}, which SB3Agent cannot repeat: "
+            "use VecNormalize or features instead, or write an agent that applies it"
+        )
+
+
+def _with_subclasses(base: type) -> list[type]:
+    return [base, *(kind for child in base.__subclasses__() for kind in _with_subclasses(child))]

@@ -8,7 +8,8 @@ import numpy as np
 
 from olps_gym.accounting.projection import project
 from olps_gym.accounting.terms import FEE
-from olps_gym.arrays import Codes, Floats, inlined, outlined, spliced
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import inlined, outlined, spliced
 
 (
     ROW,  # the next period to trade

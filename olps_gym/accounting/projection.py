@@ -3,7 +3,8 @@
 import numpy as np
 
 from olps_gym.accounting.terms import CAP, FLOOR
-from olps_gym.arrays import Codes, Floats, inlined, outlined
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import inlined, outlined
 from olps_gym.markets.status import FROZEN, TRADABLE
 
 ROUNDING = 1e-12

@@ -16,7 +16,7 @@ from olps_gym.evaluation.metrics import log_growths
 from olps_gym.evaluation.result import Result
 from olps_gym.markets import timeline
 
-_TIE = 9  # decimals of yearly log growth
+_TIE = 6  # decimals of yearly log growth
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from olps_gym.arrays import Flags, Floats
 LEVEL = 0.05
 LEAST_PERIODS = 30
 _REPLICATES = 2000
-_ROUNDING = 1e-9  # yearly log growth that only rounding explains
+_ROUNDING = 1e-6  # yearly log growth that only rounding explains
 
 
 def interquartile_mean(values: Floats | Sequence[float]) -> Floats:
@@ -97,16 +97,18 @@ def _step_down(observed: Floats, by_chance: Floats, level: float) -> Flags:
 
 def confidence_set(growths: Floats) -> Flags:
     """Return which rows of (agents, periods) are in the 95% model confidence set."""
-    # Agents that made the same trades cannot be compared with each other, so they go as one.
-    twin = np.array(
-        [np.flatnonzero((growths - row).std(axis=1) < 1e3 * _ROUNDING)[0] for row in growths]
-    )
-    distinct, periods = np.unique(twin), growths.shape[1]
-    if len(distinct) < 2 or periods < LEAST_PERIODS:
+    means, periods = growths.mean(axis=1), growths.shape[1]
+    if periods < LEAST_PERIODS:
         return np.ones(len(growths), np.bool_)
-    search = MCS(-growths[distinct].T, LEVEL, block_size=_block_length(periods), seed=0)
-    search.compute()
-    return np.isin(twin, distinct[np.array(search.included, dtype=int)])
+    # Agents whose difference never varies cannot be tested, so the best of them stands for all.
+    alike = np.array([(growths - row).std(axis=1) < 100 * _ROUNDING for row in growths])
+    leader = np.where(alike, means, -np.inf).argmax(axis=1)
+    included = np.unique(leader)
+    if len(included) > 1:
+        search = MCS(-growths[included].T, LEVEL, block_size=_block_length(periods), seed=0)
+        search.compute()
+        included = included[np.array(search.included, dtype=int)]
+    return np.isin(leader, included) & (means > means[leader] - 100 * _ROUNDING)
 
 
 def _block_length(periods: int) -> int:

@@ -6,7 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from olps_gym.arrays import Singles, inlined
+from olps_gym.arrays import Singles
+from olps_gym.compiling import inlined
 
 _CHUNK = 8
 

@@ -10,7 +10,8 @@ from gymnasium.spaces import Box
 
 from olps_gym import checks
 from olps_gym.accounting.period import NO_TRADE, ROW, block
-from olps_gym.arrays import Codes, Floats, Singles, inlined
+from olps_gym.arrays import Codes, Floats, Singles
+from olps_gym.compiling import inlined
 from olps_gym.envs import trend_features, user_features
 from olps_gym.envs.copying import copy_windows
 from olps_gym.markets.market import Market

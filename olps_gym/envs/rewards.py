@@ -8,7 +8,8 @@ import numpy as np
 
 from olps_gym import checks
 from olps_gym.accounting.period import GROWTH, MEAN, OF_PEAK, REWARD, SQUARE
-from olps_gym.arrays import Codes, Floats, inlined
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import inlined
 from olps_gym.markets.status import TRADABLE
 
 NAMES = (

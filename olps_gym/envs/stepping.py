@@ -11,7 +11,8 @@ from olps_gym.accounting.period import (
     all_finite,
     trade,
 )
-from olps_gym.arrays import Codes, Flags, Floats, Ints, Singles, inlined
+from olps_gym.arrays import Codes, Flags, Floats, Ints, Singles
+from olps_gym.compiling import inlined
 from olps_gym.envs.observations import observe
 from olps_gym.envs.rewards import score
 

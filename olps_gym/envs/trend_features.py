@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.markets.status import ABSENT
 
 NAMES = ("return-4", "return-13", "volatility", "drawdown")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from olps_gym.accounting.period import ROW
-from olps_gym.arrays import Codes, Floats, Singles, inlined, read_only
+from olps_gym.arrays import Codes, Floats, Singles, read_only
+from olps_gym.compiling import inlined
 from olps_gym.envs.simulator import Simulator, as_action, not_finite
 from olps_gym.envs.stepping import NOT_FINITE, RUINED, step_one
 from olps_gym.errors import AgentError, InputError

@@ -6,15 +6,19 @@ import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
 
+from olps_gym.compiling import source_digest
+
 _OWN_PACKAGES = ("olps_gym", "olps_baselines", "olps_agents")
-_AFTER_THE_CELLS = {"reports", "comparison"}
+_AFTER_THE_CELLS = frozenset({"reports", "comparison"})
+_DEEPEST = 12
 LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-baselines3")
 
 
@@ -23,10 +27,7 @@ def installation() -> str:
     """Digest our own code and the versions of the libraries that compute with it."""
     digest = hashlib.sha256(repr([version(name).partition("+")[0] for name in LIBRARIES]).encode())
     for package in _OWN_PACKAGES:
-        root = Path(_source_of(package) or "").parent
-        for file in sorted(root.rglob("*.py")):
-            if _AFTER_THE_CELLS.isdisjoint(file.relative_to(root).parts):
-                digest.update(file.read_bytes())
+        digest.update(source_digest(package, _AFTER_THE_CELLS).encode())
     return digest.hexdigest()
 
 
@@ -40,14 +41,40 @@ def of_builder(build: Any) -> str:
     if "<" in name or source is None:
         # A closure, a partial or a notebook's class holds values that no file shows.
         digest.update(cloudpickle.dumps(build))
-    elif module == "__main__":
-        # A script's constants may come from its arguments.
-        values = sorted(vars(sys.modules[module]).items())
-        constants = [(k, v) for k, v in values if k[0] != "_" and isinstance(v, int | float | str)]
-        digest.update(repr(constants).encode())
-    for file in sorted({source, *users_modules(build).values()} - {None}, key=str):
-        digest.update(Path(str(file)).read_bytes())
+    elif not _is_users(module):
+        digest.update(Path(source).read_bytes())
+    for own, file in sorted(users_modules(build).items()):
+        digest.update(Path(file).read_bytes())
+        # What runs may differ from the file: it was edited since, or a script set a constant.
+        if own in sys.modules:
+            digest.update(repr(_as_loaded(sys.modules[own], own)).encode())
     return digest.hexdigest()
+
+
+def _as_loaded(value: Any, module: str, depth: int = 0) -> Any:
+    """Return the bytecode and the plain constants of a module, or of something in it."""
+    if depth > _DEEPEST:  # a structure may contain itself
+        return None
+    inner = partial(_as_loaded, module=module, depth=depth + 1)
+    if isinstance(value, staticmethod | classmethod | property):
+        value = value.fget if isinstance(value, property) else value.__func__
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, inner(value.co_consts)
+    if isinstance(value, tuple | list):
+        return list(map(inner, value))
+    if isinstance(value, dict):
+        return [(key, inner(item)) for key, item in value.items() if _is_plain(key)]
+    if isinstance(value, FunctionType) and value.__module__ == module:
+        return inner((value.__code__, value.__defaults__, value.__kwdefaults__))
+    if value is sys.modules[module] or (isinstance(value, type) and value.__module__ == module):
+        members = vars(value).items()
+        named = ((k, inner(v)) for k, v in members if k[:2] != "__" or isinstance(v, FunctionType))
+        return [pair for pair in named if pair[1] is not None]
+    return value if _is_plain(value) else None
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, int | float | str)
 
 
 def users_modules(build: Any) -> dict[str, str]:

@@ -18,7 +18,7 @@ def allocate(
     agent: Annotated[
         str, typer.Argument(help="A saved agent's folder, a baseline or module:Class.")
     ],
-    data: flags.Data = None,
+    data: Annotated[list[str], typer.Argument(help="Prices, up to the latest close.")],
     *,
     holdings: Annotated[
         str | None,

@@ -3,13 +3,14 @@
 import functools
 import inspect
 import tomllib
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Annotated, Any
 
 import typer
 
-from olps_cli.terminal import inform
+from olps_cli.terminal import complain, inform
 from olps_gym import InputError, Market, load_market, synthetic
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.summary import describe
@@ -114,11 +115,15 @@ def source_of(data: list[str]) -> Any:
 
 def read_market(data: list[str] | None, reading: ReadingFlags, rebalance: str | None) -> Market:
     """Load the market that the flags describe, and say what was read."""
-    market = load_market(source_of(data or ["sectors"]), **reading.options())
+    with warnings.catch_warnings(record=True) as caught:
+        market = load_market(source_of(data or ["sectors"]), **reading.options())
     every = rebalance or (None if data else "W-FRI")
     traded = market if every is None else market.resample(_whole_or_text(every))
     for line in describe(market):  # before resampling, which would hide gaps and splits
-        inform(line)
+        if not any(line in str(warning.message) for warning in caught):
+            inform(line)
+    for warning in caught:
+        complain(f"Warning: {warning.message}")
     if traded is not market:
         inform(
             f"Rebalanced at {every}: {len(traded):,} periods, {traded.periods_per_year:.0f} a year."

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium.wrappers import RescaleAction
+from gymnasium.wrappers import FlattenObservation, NormalizeObservation, RescaleAction
 from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 import olps_agents
 from olps_agents import PortfolioVecEnv, SB3Agent
 from olps_agents.dirichlet import FlooredDirichlet
-from olps_gym import AgentError, Market, PortfolioEnv, Simplex, backtest, synthetic
+from olps_gym import AgentError, InputError, Market, PortfolioEnv, Simplex, backtest, synthetic
 
 MARKET = synthetic.planted(120)
 SHARED = [
@@ -73,6 +73,7 @@ def test_dirichlet_stays_finite_at_the_extremes(size):
     [
         lambda make: DummyVecEnv([make]),
         lambda make: DummyVecEnv([lambda: RescaleAction(make(), np.float32(-1), np.float32(1))]),
+        lambda make: DummyVecEnv([lambda: FlattenObservation(make())]),
         lambda make: VecNormalize(DummyVecEnv([make])),
     ],
 )
@@ -84,8 +85,14 @@ def test_an_own_model_is_backtested_as_it_was_trained(wrap):
     assert wealth == pytest.approx(played_by_sb3(model, env), rel=1e-6)
 
 
-def test_an_own_model_refuses_other_assets():
-    agent = SB3Agent(PPO("MlpPolicy", PortfolioEnv(MARKET)))
+def test_a_wrapper_that_cannot_be_repeated_is_refused():
+    with pytest.raises(InputError, match="NormalizeObservation"):
+        SB3Agent(PPO("MlpPolicy", NormalizeObservation(PortfolioEnv(MARKET))))
+
+
+def test_an_own_model_knows_its_training_rows_and_refuses_other_assets():
+    agent = SB3Agent(PPO("MlpPolicy", PortfolioEnv(MARKET[:100])))
+    assert [backtest(agent, MARKET, start=row).in_sample for row in (99, 100)] == [True, False]
     with pytest.raises(AgentError, match="trained on 5 assets"):
         backtest(agent, synthetic.noise(30, 6))
     with pytest.raises(AgentError, match="in this order"):

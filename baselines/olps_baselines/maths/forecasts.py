@@ -7,7 +7,8 @@ programs do.
 import numpy as np
 
 from olps_baselines.maths.signals import recent
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 
 
 @compiled

@@ -10,7 +10,8 @@ import numpy as np
 
 from olps_baselines.maths.quadratic import SolverError, descend
 from olps_baselines.maths.vectors import add_scaled, dot, inner
-from olps_gym.arrays import Floats, Ints, compiled, spliced
+from olps_gym.arrays import Floats, Ints
+from olps_gym.compiling import compiled, spliced
 
 BOUND = 1e-9
 _TIE = 1e-14  # gains this close are equal, and the first column wins

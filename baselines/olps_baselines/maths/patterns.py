@@ -11,7 +11,8 @@ from olps_baselines.maths.menu import Menu
 from olps_baselines.maths.pool import Pool
 from olps_baselines.maths.signals import recent
 from olps_gym import View
-from olps_gym.arrays import Floats, Ints, compiled
+from olps_gym.arrays import Floats, Ints
+from olps_gym.compiling import compiled
 
 # Rows of the history, and for each of some experts how many of the first it takes, rising.
 Match = tuple[Ints, Ints]

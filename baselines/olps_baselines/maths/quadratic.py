@@ -3,7 +3,8 @@
 import numpy as np
 
 from olps_baselines.maths.vectors import dot, inner
-from olps_gym.arrays import Floats, Ints, compiled
+from olps_gym.arrays import Floats, Ints
+from olps_gym.compiling import compiled
 from olps_gym.errors import OlpsError
 
 

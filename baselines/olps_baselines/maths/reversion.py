@@ -3,7 +3,8 @@
 import numpy as np
 
 from olps_baselines.maths.vectors import dot, feasible
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.markets.status import TRADABLE
 
 _ROUNDING = 1e-14

@@ -7,7 +7,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from olps_gym.accounting.projection import project
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _INNER = {"error_model": "numpy", "no_cfunc_wrapper": True}

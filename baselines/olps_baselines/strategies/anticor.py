@@ -14,7 +14,8 @@ from olps_baselines.maths.pool import Pool, mix
 from olps_baselines.maths.signals import LEAST_RELATIVE, recent
 from olps_baselines.maths.vectors import add_scaled, feasible, inner
 from olps_gym import View, checks
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 _ROUNDING = 1e-14  # a constant's deviations from its computed mean are not variance

@@ -14,7 +14,8 @@ from olps_baselines.maths.quadratic import minimise_quadratic
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import add_scaled, dot, feasible
 from olps_gym import View, checks
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 

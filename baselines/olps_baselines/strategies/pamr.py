@@ -12,7 +12,8 @@ from olps_baselines.maths.reversion import deviations
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import dot, feasible
 from olps_gym import View, checks
-from olps_gym.arrays import Codes, Floats, compiled
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 

@@ -14,7 +14,8 @@ from olps_baselines.maths.reversion import reversion_step
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import add_scaled, dot
 from olps_gym import View, checks
-from olps_gym.arrays import Floats, compiled
+from olps_gym.arrays import Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 _MAX_ROUNDS, _TOLERANCE, _COINCIDENT = 200, 1e-9, 1e-15

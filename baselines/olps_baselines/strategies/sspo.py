@@ -12,7 +12,8 @@ from olps_baselines.base import Learner, positive
 from olps_baselines.maths.forecasts import peak
 from olps_baselines.maths.vectors import soft, summed
 from olps_gym import View, checks
-from olps_gym.arrays import Floats, compiled
+from olps_gym.arrays import Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 _MAX_ROUNDS, _TOLERANCE = 10_000, 1e-4

@@ -59,7 +59,7 @@ def _download(tickers: list[str]) -> pd.DataFrame:
     try:
         import yfinance
     except ImportError as error:
-        raise InputError("yahoo: needs yfinance: pip install 'olps-gym[yahoo]'") from error
+        raise InputError("yahoo: needs yfinance: install it, or olps-gym's yahoo extra") from error
     closes = {}
     # One ticker at a time, because yfinance.download turns every failure into an empty column.
     for ticker in tickers:

@@ -75,6 +75,11 @@ def test_intervals_have_the_width_of_the_theory_and_widen_with_dependence_and_se
     assert seeded > 2 * plain
 
 
+def test_an_agent_that_trails_by_a_constant_is_not_among_the_best():
+    noise = np.random.default_rng(0).normal(size=100)
+    assert statistics.confidence_set(np.array([noise - 1, noise, noise])).tolist() == [0, 1, 1]
+
+
 def test_interquartile_mean_ignores_the_outer_quarters():
     assert statistics.interquartile_mean([-100, 0, 1, 2, 3, 4, 5, 900]) == 2.5
     low, high = statistics.seed_interval(np.arange(20.0))

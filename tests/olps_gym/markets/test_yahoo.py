@@ -101,7 +101,7 @@ def test_without_yfinance_only_snapshots_load(monkeypatch):
     stored = load_market("yahoo:AAA")
     monkeypatch.setitem(sys.modules, "yfinance", None)
     assert load_market("yahoo:AAA").checksum == stored.checksum
-    with pytest.raises(InputError, match=r"olps-gym\[yahoo\]"):
+    with pytest.raises(InputError, match="yahoo extra"):
         load_market("yahoo:7.T")
 
 

@@ -83,6 +83,19 @@ def test_a_study_resumes_and_never_reuses_a_stale_cell(write_study, tmp_path):
     ] * 2
 
 
+def test_an_edit_that_is_not_loaded_yet_is_not_taken_for_the_new_code(write_study, tmp_path):
+    def key():
+        return next(c.key for c in plan(read_study(file), tmp_path) if c.entrant.name == "Mine")
+
+    file = write_study("Mine")
+    before = key()
+    next(tmp_path.glob("helper_*.py")).write_text("TILT = -50\n")
+    stale = key()
+    for module in tmp_path.glob("*.py"):
+        del sys.modules[module.stem]
+    assert len({before, stale, key()}) == 3
+
+
 def test_values_held_in_a_closure_count_as_code():
     def keys(tilt):
         study = Study(markets=["djia"], agents=[{"use": lambda: tilt, "name": "mine"}])

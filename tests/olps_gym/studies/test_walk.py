@@ -59,7 +59,9 @@ def test_test_prices_change_no_tuned_parameter_and_no_trained_weight():
         trained = []
 
         def trainer(market, seed, **keywords):
-            trained.append(olps_agents.train("direct", market, seed=seed, steps=5, **keywords))
+            trained.append(
+                olps_agents.train("direct", market, seed=seed, steps=5, validation=0, **keywords)
+            )
             return trained[-1]
 
         folds = cut(market, WalkForward(test_from=200, test=50))

@@ -1,0 +1,24 @@
+import subprocess
+import sys
+
+IMPORT = "from olps_gym.compiling import compiled\n"
+
+
+def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
+    package = tmp_path / "mine"
+    package.mkdir()
+    (package / "__init__.py").write_text(
+        f"{IMPORT}from mine.callee import inner\n@compiled\ndef outer(): return inner()"
+    )
+
+    def answer_and_cache_hits(value):
+        (package / "callee.py").write_text(f"{IMPORT}@compiled\ndef inner(): return {value}")
+        script = "from mine import outer; print(outer(), len(outer.stats.cache_hits))"
+        command = [sys.executable, "-B", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    assert [answer_and_cache_hits(value) for value in (1, 1, 2)] == [
+        ["1", "0"],
+        ["1", "1"],
+        ["2", "0"],
+    ]
