@@ -107,8 +107,22 @@ def classic(_: Sequence[str]) -> None:
         row(name, plain, found["learned"].sum(), online, *rivals, f"{found['seconds'].max():.0f} s")
 
 
+def transfer(_: Sequence[str]) -> None:
+    """The first half of nyse-o ended before any other market began, so nothing leaks."""
+    heading("Yearly log growth at 0.5% cost, trained on nyse-o", "Market", "direct")
+    market = load_market("nyse-o")
+    train = joblib.delayed(olps_agents.train)
+    agents = joblib.Parallel(n_jobs=-1)(
+        train("direct", market[: len(market) // 2], floor=0, cost=0.005, seed=seed)
+        for seed in SEEDS
+    )
+    for name in CLASSIC[1:]:
+        results = [second_half(agent, load_market(name), 0.005) for agent in agents]
+        row(name, spread(np.array([result.metrics["log_growth"] for result in results]), ".2f"))
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (planted, noise, classic)}
+    parts = {part.__name__: part for part in (planted, noise, classic, transfer)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = list(olps_agents.ALGORITHMS)

@@ -114,4 +114,5 @@ def _check_wrappers(env: VecEnv) -> None:
 
 
 def _with_subclasses(base: type) -> list[type]:
-    return [base, *(kind for child in base.__subclasses__() for kind in _with_subclasses(child))]
+    children: list[type] = base.__subclasses__()
+    return [base, *(kind for child in children for kind in _with_subclasses(child))]

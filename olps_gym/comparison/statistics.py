@@ -108,7 +108,8 @@ def confidence_set(growths: Floats) -> Flags:
         search = MCS(-growths[included].T, LEVEL, block_size=_block_length(periods), seed=0)
         search.compute()
         included = included[np.array(search.included, dtype=int)]
-    return np.isin(leader, included) & (means > means[leader] - 100 * _ROUNDING)
+    level: Flags = means > means[leader] - 100 * _ROUNDING
+    return np.isin(leader, included) & level
 
 
 def _block_length(periods: int) -> int:
