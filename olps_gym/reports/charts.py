@@ -1,6 +1,7 @@
 """Plotly figures of a contest, as plain data. A few agents get colours and the rest are grey."""
 
 import html
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from olps_gym.comparison.contest import Contest, Standing
 from olps_gym.evaluation.metrics import drawdowns
 from olps_gym.evaluation.result import Result
 from olps_gym.markets import timeline
-from olps_gym.reports.tables import STAKE, label
+from olps_gym.reports.tables import STAKE, dollars, label
 
 Figure = dict[str, Any]
 
@@ -25,12 +26,10 @@ def figures(contest: Contest) -> dict[str, Figure]:
     dated = contest.sample.market.dated
     time = {"type": "date"} if dated else {"title": {"text": "period"}}
     cost = {"title": {"text": "cost"}, "tickformat": ".1%"}
-    ends = np.array([each.metrics["final_wealth"] for each in contest.standings])
-    powers = "none" if ((ends > 1e-3) & (ends < 1e4)).all() else "power"
-    money = {"type": "log", "tickprefix": "$", "exponentformat": powers}
-    money["minorloglabels"] = "complete"
     return {
-        "wealth": _lines(contest, lambda each: _wealth(each.entry.middle_run), time, money),
+        "wealth": _lines(
+            contest, lambda each: _wealth(each.entry.middle_run), time, _money_axis(contest)
+        ),
         "drawdown": _lines(
             contest, lambda each: _drawdown(each.entry.middle_run), time, {"tickformat": ".0%"}
         ),
@@ -75,6 +74,27 @@ def _lines(
         traces.append(trace)
     traces.sort(key=lambda trace: "legendgroup" not in trace)  # colours are drawn over grey
     return {"data": traces, "layout": {"xaxis": x, "yaxis": y, "height": 400}}
+
+
+def _money_axis(contest: Contest) -> Figure:
+    """Return a log axis with a few round amounts; Plotly's own labels crowd or drop digits."""
+    wealth = np.concatenate([_wealth(each.entry.middle_run)[1] for each in contest.standings])
+    low, high = np.log10([pick(wealth[np.isfinite(wealth)]) for pick in (np.min, np.max)])
+    if high - low < 1:
+        return {
+            "type": "log",
+            "tickformat": "$,.0f",
+            "dtick": f"L{_round_step(10**high - 10**low)}",
+        }
+    digits = (1, 2, 5) if high - low < 3 else (1,)
+    decades = range(math.floor(low), math.floor(high) + 1, math.ceil((high - low) / 9))
+    amounts = [digit * 10.0**decade for decade in decades for digit in digits]
+    return {"type": "log", "tickvals": amounts, "ticktext": [dollars(a / STAKE) for a in amounts]}
+
+
+def _round_step(span: float) -> float:
+    decade = 10.0 ** math.floor(math.log10(max(span / 7, 1)))
+    return next(digit * decade for digit in (1, 2, 5, 10) if digit * decade >= span / 7)
 
 
 def _wealth(result: Result) -> tuple[list[Any], Floats]:

@@ -64,17 +64,20 @@ def benchmark(
         out.mkdir(parents=True, exist_ok=True)
 
     contest, failures = arena.play(entrants, market, start, terms.options(), seeds)
-    if not json and contest.standings:
-        ranking.print_ranking(contest)
-    for failure in failures:
-        complain(failure)
     summary = arena.summary(contest, failures)
-    if json:
-        print_json(summary)
-    if contest.standings:
-        folder = out or _new_folder()
-        arena.save(contest, summary, folder)
-        inform(f"Saved {folder / 'report.html'}, with results.json and the ledgers beside it.")
+    try:
+        # Saved first, so that a closed pipe loses nothing; printed even if the disk is full.
+        if contest.standings:
+            folder = out or _new_folder()
+            arena.save(contest, summary, folder)
+            inform(f"Saved {folder / 'report.html'}, with results.json and the ledgers beside it.")
+    finally:
+        if json:
+            print_json(summary)
+        elif contest.standings:
+            ranking.print_ranking(contest)
+        for failure in failures:
+            complain(failure)
     if failures:
         raise typer.Exit(1)
 
