@@ -8,7 +8,7 @@ import olps_agents
 from olps_agents.settings import ALGORITHMS, algorithm
 from olps_gym import Agent, InputError, Market, checks
 from olps_gym.envs.options import RewardOptions
-from olps_gym.studies.entrants import Entrant, Progress
+from olps_gym.studies.entrants import Entrant, Progress, Ready
 
 _OWN_OPTIONS = ("device", "observation", "window", *RewardOptions.__annotations__)
 
@@ -30,16 +30,10 @@ class _Trainer:
         return self.algorithm
 
 
-@dataclass(frozen=True)
-class _Saved:
-    agent: "olps_agents.LearnedAgent"
-
-    def __call__(self) -> Agent:
-        return self.agent
-
+class _Saved(Ready):
     @property
     def identity(self) -> str:
-        return self.agent.description.model_dump_json()  # holds the weights' checksum
+        return str(self.agent.description.model_dump_json())  # holds the weights' checksum
 
 
 def names() -> list[str]:

@@ -92,11 +92,7 @@ def _describe(name: str, simulator: Simulator, seed: int, keywords: dict[str, An
         settings=chosen.settings(**changes),
         observation=keywords.get("observation", "returns"),
         feature_names=simulator.tables.names,
-        floor=terms.floor,
-        cost=terms.cost,
-        cap=terms.cap,
-        cash=terms.cash,
-        delay=terms.delay,
+        **terms.keywords,
         data=TrainingData.of(simulator.market),
     )
 

@@ -81,6 +81,11 @@ class Terms:
         return cls(assets, floor, cap, _checked_cost(cost, market.assets), cash, delay)
 
     @property
+    def keywords(self) -> dict[str, Any]:
+        """These terms as options of `backtest`."""
+        return {name: value for name, value in vars(self).items() if name != "assets"}
+
+    @property
     def limits(self) -> Floats:
         """Each asset's floor, cap and fee on one side of a trade, as three rows."""
         limits = np.zeros((3, len(self.assets)))

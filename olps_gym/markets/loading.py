@@ -33,7 +33,7 @@ def load_market(
 
     Args:
         source: A bundled name; a CSV, TSV, Excel or Parquet file; a folder or a list of such
-            files, joined by date; a DataFrame; "yahoo:XLK,XLV"; or a Market.
+            files, joined by date; a DataFrame; "yahoo:XLK,XLV"; "synthetic:noise"; or a Market.
         price_column: The column or field that holds the price. By default the adjusted close,
             or else the close. In a file without a header, its number from 1, such as "5".
         kind: What the numbers are: "prices", "returns" (0.01 is 1%), "percent" or "relatives".
@@ -54,6 +54,10 @@ def load_market(
     options = Options(price_column, kind, dayfirst, decimal, sheet, assets, max_gap)
     if isinstance(source, str) and source in catalogue():
         source = load_bundled(source)
+    elif isinstance(source, str) and source.startswith("synthetic:"):
+        from olps_gym.markets import synthetic  # it builds on this module
+
+        source = synthetic.make(source.removeprefix("synthetic:"))
     if isinstance(source, Market):
         options.refuse(
             f"{source.name} is already a market, with nothing to read", *_READING_OPTIONS

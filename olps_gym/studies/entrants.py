@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import inspect
 import pickle
@@ -14,7 +15,7 @@ from typing import Any
 
 from olps_gym import checks
 from olps_gym.errors import InputError
-from olps_gym.evaluation.view import Agent
+from olps_gym.evaluation.view import Agent, name_of
 from olps_gym.markets.market import Market
 from olps_gym.tuning import Range
 
@@ -100,9 +101,26 @@ def resolve(
     raise InputError(f"{unknown}; or give module:Class, or a saved agent's folder")
 
 
+@dataclass(frozen=True)
+class Ready:
+    """Builds copies of an agent that exists already."""
+
+    agent: Any
+
+    def __call__(self) -> Agent:
+        agent: Agent = copy.deepcopy(self.agent)
+        return agent
+
+
 def _own(build: Any, params: dict[str, Any]) -> Entrant:
+    if hasattr(build, "act") and not isinstance(build, type):
+        if params:
+            raise InputError(f"{name_of(build)} is built already: give its class to set parameters")
+        return Entrant(name_of(build), Ready(build))
     if not callable(build):
-        raise InputError(f"{build!r} is neither an agent's class nor a function that returns one")
+        raise InputError(
+            f"{build!r} is not an agent, an agent's class, or a function that returns one"
+        )
     name = getattr(build, "__name__", type(build).__name__)
     try:
         inspect.signature(build).bind_partial(**params)

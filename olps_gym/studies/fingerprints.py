@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 
 from olps_gym.compiling import source_digest
+from olps_gym.studies.entrants import Ready
 
 _OWN_PACKAGES = ("olps_gym", "olps_baselines", "olps_agents")
 _AFTER_THE_CELLS = frozenset({"reports", "comparison"})
@@ -80,7 +81,8 @@ def _is_plain(value: object) -> bool:
 def users_modules(build: Any) -> dict[str, str]:
     """Return the files of the modules behind `build` that are neither installed nor ours."""
     found: dict[str, str] = {}
-    waiting = [getattr(getattr(build, "func", build), "__module__", "")]
+    code = build.agent if isinstance(build, Ready) else getattr(build, "func", build)
+    waiting = [getattr(code, "__module__", "")]
     while waiting:
         module = waiting.pop()
         if module not in found and _is_users(module) and (source := _source_of(module)):

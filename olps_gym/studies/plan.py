@@ -82,10 +82,8 @@ def _cells_on(
 ) -> Iterator[Cell]:
     data = [fingerprints.installation(), market.checksum, market.periods_per_year, folds]
     for cost in study.costs:
-        terms = study.model_dump(include={"floor", "cap", "cash", "delay"})
-        terms["cost"] = cost
         with _blamed_on(f"on {market.name}"):
-            terms["floor"] = Terms.on(market, **terms).floor
+            terms = Terms.on(market, study.floor, cost, study.cap, study.cash, study.delay).keywords
         for entrant in entrants:
             trials = study.trials if entrant.tuning else 0
             agent = [codes[entrant.name], entrant.params, entrant.tuning, trials]

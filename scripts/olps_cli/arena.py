@@ -18,7 +18,7 @@ from olps_gym.files import write_durably
 from olps_gym.markets import timeline
 from olps_gym.reports import escaping, tables
 from olps_gym.reports.page import page
-from olps_gym.studies.entrants import Entrant, resolve
+from olps_gym.studies.entrants import Entrant, Ready, resolve
 from olps_gym.studies.folds import cut
 from olps_gym.studies.scheduling import explain
 from olps_gym.studies.settings import WalkForward
@@ -44,7 +44,8 @@ def check_split(field: Sequence[Entrant], market: Market, start: int, in_sample:
     for entrant in field:
         if entrant.trains and start == 0:
             raise InputError(f"{entrant.name} has no rows to train on: set --test-from later")
-        if (saved := getattr(entrant.build, "agent", None)) is None:
+        saved = entrant.build.agent if isinstance(entrant.build, Ready) else None
+        if saved is None or not hasattr(saved, "check_fit") or not hasattr(saved, "description"):
             continue
         saved.check_fit(market)
         if saved.has_seen(market, start) and not in_sample:

@@ -8,6 +8,7 @@ import olps_gym
 from olps_cli import flags
 from olps_cli.terminal import say
 from olps_gym import LookAheadError
+from olps_gym.accounting.terms import Terms
 
 
 @flags.grouped
@@ -26,9 +27,10 @@ def audit(
     entrant = resolve(agent, flags.parameters(params))
     market = flags.read_market(data, reading, rebalance)
     start = len(market) // 2 if entrant.trains else 0
-    player = entrant.make(market[:start] if start else None, 0, terms.options(), {})
+    agreed = Terms.on(market, **terms.options()).keywords
+    player = entrant.make(market[:start] if start else None, 0, agreed, {})
     try:
-        olps_gym.audit(player, market, start=start, **terms.options())
+        olps_gym.audit(player, market, start=start, **agreed)
     except LookAheadError as error:
         say(f"{entrant.name} sees the future: {error}.", "red")
         raise typer.Exit(1) from error

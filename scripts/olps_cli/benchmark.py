@@ -51,7 +51,7 @@ def benchmark(
     entrants = arena.entrants(flags.split(agents or [DEFAULT_AGENTS]))
     checks.whole("--seeds", seeds, 1)
     market = flags.read_market(data, reading, rebalance)
-    Terms.on(market, **terms.options())
+    agreed = Terms.on(market, **terms.options())
     start = 2 * len(market) // 3
     if test_from is not None:
         start = flags.position(market, "--test-from", test_from)
@@ -63,7 +63,7 @@ def benchmark(
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
 
-    contest, failures = arena.play(entrants, market, start, terms.options(), seeds)
+    contest, failures = arena.play(entrants, market, start, agreed.keywords, seeds)
     summary = arena.summary(contest, failures)
     try:
         # Saved first, so that a closed pipe loses nothing; printed even if the disk is full.

@@ -11,11 +11,9 @@ from typing import Annotated, Any
 import typer
 
 from olps_cli.terminal import complain, inform
-from olps_gym import InputError, Market, load_market, synthetic
+from olps_gym import InputError, Market, load_market
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.summary import describe
-
-_SYNTHETIC = "synthetic:"
 
 Data = Annotated[
     list[str] | None,
@@ -108,8 +106,6 @@ def source_of(data: list[str]) -> Any:
     """Return what `load_market` takes for the DATA arguments."""
     if len(data) > 1 and set(data) & set(catalogue()):
         raise InputError("give one bundled market at a time; a study compares several")
-    if len(data) == 1 and data[0].startswith(_SYNTHETIC):
-        return synthetic.make(data[0].removeprefix(_SYNTHETIC))
     return data[0] if len(data) == 1 else data
 
 

@@ -19,6 +19,10 @@ class Steady:
 class Broken(Steady):
     def act(self, view): raise KeyError("[oops]")
 
+def trainer(market, floor, cost):
+    assert (len(market), floor, cost) == (399, 0.05, 0.001)
+    return Steady()
+
 class Silent(Steady):
     def act(self, view): pass
 """
@@ -61,12 +65,14 @@ def test_benchmark_agrees_with_backtest_and_saves_its_ledgers(run):
 
 
 def test_one_agents_failure_spares_the_others(run):
-    status, out, err = run("benchmark prices.csv --agents my_agents:Broken,pamr,my_agents:Silent")
+    status, out, err = run(
+        "benchmark prices.csv --agents my_agents:Broken,my_agents:trainer,my_agents:Silent"
+    )
     assert status == 1
     assert "Broken failed on 1991-08-01: KeyError: '[oops]'" in err
     assert "Silent failed" in err
     assert "floor 5%, cost 0.1%" in out
-    assert [file.name for file in Path("runs").glob("*/ledgers/*")] == ["pamr.csv"]
+    assert [file.name for file in Path("runs").glob("*/ledgers/*")] == ["trainer.csv"]
 
 
 def test_train_then_benchmark_allocate_and_audit(run):

@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pandas as pd
 import pytest
 
+from olps_baselines import PAMR
 from olps_gym import InputError, load_market
 from olps_gym.studies import Study, load_study, read_study, run_study, runner
 from olps_gym.studies.plan import plan
@@ -102,6 +104,16 @@ def test_values_held_in_a_closure_count_as_code():
         return plan(study, Path())[0].key
 
     assert keys(1) == keys(1) != keys(2)
+
+
+def test_ready_made_agents_take_part_and_their_state_counts(tmp_path):
+    def study(epsilon):
+        return Study(markets=["synthetic:alternating"], agents=[PAMR(epsilon)], costs=[0], floor=0)
+
+    assert [recomputed(study(epsilon), tmp_path) for epsilon in (0.5, 0.5, 1)] == [2, 0, 1]
+    pamr = load_study(tmp_path).results.iloc[0]
+    assert (pamr.agent, pamr.final_wealth) == ("pamr", pytest.approx(1.5**50))
+    assert pamr.edge_share == pytest.approx(np.log(1.5 / 1.25) / np.log(2 / 1.25))
 
 
 def test_a_failing_cell_is_reported_and_the_rest_finish(write_study, tmp_path):
