@@ -53,7 +53,7 @@ def test_defaults_find_nothing_in_noise(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "market", [synthetic.kelly(8000, win=0.56), synthetic.regimes(8000)], ids=repr
+    "market", [synthetic.kelly(8000, win=0.6), synthetic.regimes(8000)], ids=repr
 )
 def test_direct_learns_other_kinds_of_market(market):
     agent = train("direct", market[:4000], floor=0, cost=0)

@@ -5,10 +5,6 @@ from olps_gym import backtest, load_market, synthetic
 from olps_gym.evaluation.backtest import Scripted
 
 
-def growth(market, actions, floor=0.0):
-    return np.log(backtest(Scripted(actions), market, floor=floor, cost=0).growth).mean()
-
-
 def test_known_growth_rates():
     assert synthetic.optimal_growth(synthetic.alternating(50)) == pytest.approx(np.log(2))
     kelly = synthetic.kelly(100_000, win=0.54, move=0.1)
@@ -17,19 +13,17 @@ def test_known_growth_rates():
     assert synthetic.optimal_growth(kelly) == pytest.approx(exact, abs=3 * 0.08 / np.sqrt(100_000))
 
 
-@pytest.mark.parametrize(
-    "market",
-    [
-        synthetic.kelly(20_000),
-        synthetic.planted(20_000, strength=0.03, lag=3),
-        synthetic.regimes(20_000, drift=0.003),
-    ],
-    ids=repr,
-)
-def test_no_nearby_policy_beats_the_optimum(market):
-    best, centred = market.optimum, market.optimum - market.optimum.mean(axis=1, keepdims=True)
-    rivals = [0 * best, 0.3 * centred, 4 * centred, -best]
-    assert growth(market, best) > max(growth(market, rival) for rival in rivals)
+@pytest.mark.parametrize("floor", [0, 0.1])
+def test_no_nearby_portfolio_has_a_higher_expected_growth_than_the_optimum(floor):
+    market, random = synthetic.planted(20, strength=0.01), np.random.default_rng(0)
+    best = backtest(Scripted(market.optimum), market, floor=floor).held
+    noise = random.normal(0, 0.02, (50_000, 5))
+    noise = np.vstack([noise, -noise])  # in pairs, so that their mean is exactly zero
+    for weights, preference in zip(best, market.optimum, strict=True):
+        outcomes = np.exp(0.02**2 * preference + noise)
+        others = floor + (1 - 5 * floor) * random.dirichlet(np.ones(5), 10)
+        rivals = 0.8 * weights + 0.2 * others
+        assert np.log(outcomes @ weights).mean() > np.log(outcomes @ rivals.T).mean(axis=0).max()
 
 
 @pytest.mark.parametrize("make", [synthetic.planted, synthetic.regimes])
