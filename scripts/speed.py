@@ -195,12 +195,13 @@ def loading(_: dict[str, float]) -> Iterator[Row]:
 
 
 def workers(_: dict[str, float]) -> Iterator[Row]:
-    study = Study(markets=["nyse-n"], agents=["direct", "corn-u"], costs=[0.001, 0.005], seeds=8)
-    with tempfile.TemporaryDirectory() as folder:
-        one, two = (
-            wall_seconds(partial(run_study, study, Path(folder, str(jobs)), jobs=jobs))
-            for jobs in (1, 2)
-        )
+    study = Study(markets=["nyse-n"], agents=["direct", "corn-u"], costs=[0.001, 0.005], seeds=4)
+
+    def seconds(jobs: int) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return wall_seconds(partial(run_study, study, folder, jobs=jobs))
+
+    one, two = np.min([[seconds(1), seconds(2)] for _ in range(2)], axis=0)
     yield "A study on two workers, over one", f"{two:.0f} s against {one:.0f} s", one / two, "≥ 1.6"
 
 

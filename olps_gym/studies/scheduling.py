@@ -1,5 +1,6 @@
 """Run cells here, in worker processes, or on a Dask cluster, with the same results."""
 
+import os
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,9 @@ from olps_gym.errors import InputError, OlpsError
 from olps_gym.studies import fingerprints, store
 from olps_gym.studies.plan import Cell
 from olps_gym.studies.walk import walk_forward
+
+# In a new process, glibc hands back each training step's tensors and then faults them in again.
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ def run_cells(cells: Sequence[Cell], jobs: int, scheduler: str | None) -> Iterat
 def _backend(jobs: int, scheduler: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         if scheduler is None:
+            for name in _KEEP_FREED_MEMORY.keys() - os.environ.keys():
+                os.environ[name] = _KEEP_FREED_MEMORY[name]
+                stack.callback(os.environ.pop, name)
             stack.enter_context(
                 joblib.parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1)
             )
