@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 from olps_agents.agent import LearnedAgent
@@ -13,8 +12,7 @@ from olps_agents.description import Checkpoint, Description
 from olps_agents.networks import Network
 from olps_gym import AgentError, Market, backtest
 from olps_gym.arrays import Floats
-from olps_gym.envs.rewards import RUIN
-from olps_gym.evaluation.metrics import log_growths
+from olps_gym.evaluation.metrics import finite_log_growths
 
 
 class Selection:
@@ -69,4 +67,4 @@ class Selection:
         # A checkpoint must not learn from the rows that judge it.
         agent = LearnedAgent(self.description, network).with_online(False)
         result = backtest(agent, self.market, start=self.first, **self.options)
-        return np.maximum(log_growths(result.growth), RUIN)
+        return finite_log_growths(result.growth)

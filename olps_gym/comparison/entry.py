@@ -9,8 +9,7 @@ import numpy as np
 
 from olps_gym.arrays import Floats
 from olps_gym.comparison.statistics import interquartile_mean
-from olps_gym.envs.rewards import RUIN
-from olps_gym.evaluation.metrics import log_growths
+from olps_gym.evaluation.metrics import finite_log_growths, log_growths
 from olps_gym.evaluation.result import Result
 
 
@@ -66,7 +65,7 @@ class Entry:
         series = np.zeros((len(self.runs), periods))
         for row, results in zip(series, self.runs, strict=True):
             for result in results:
-                logs = np.maximum(log_growths(result.growth), RUIN)
+                logs = finite_log_growths(result.growth)
                 scale = result.market.periods_per_year * periods / len(logs) / len(results)
                 row[periods - len(logs) :] += scale * logs
         return series
@@ -76,7 +75,7 @@ class Entry:
 
         def repriced(result: Result) -> float:
             kept = (1 - cost * result.charged) / np.maximum(1 - result.fee_share, 1e-300)
-            logs = np.maximum(log_growths(result.growth * kept), RUIN)
+            logs = finite_log_growths(result.growth * kept)
             return float(logs.mean()) * result.market.periods_per_year
 
         return self.typical(repriced)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from olps_gym.arrays import Floats
+from olps_gym.envs.rewards import RUIN
 
 _NO_RISK = 1e-12  # below this, a deviation or a drawdown is rounding
 
@@ -13,6 +14,11 @@ def log_growths(growth: Floats) -> Floats:
     """Return each period's log growth; ruin gives −inf."""
     with np.errstate(divide="ignore"):
         return np.log(growth)
+
+
+def finite_log_growths(growth: Floats) -> Floats:
+    """Like `log_growths`, but ruin counts as a finite loss, so that runs can be subtracted."""
+    return np.maximum(log_growths(growth), RUIN)
 
 
 def drawdowns(growth: Floats) -> Floats:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from olps_gym.envs.rewards import RUIN
 from olps_gym.evaluation.backtest import backtest, edge_share
-from olps_gym.evaluation.metrics import log_growths
+from olps_gym.evaluation.metrics import finite_log_growths
 from olps_gym.evaluation.result import PER_PERIOD, Result
 from olps_gym.markets.market import Market
 from olps_gym.studies.entrants import Entrant, Progress
@@ -64,7 +63,7 @@ def _tune(
     def score(params: dict[str, Any]) -> float:
         agent = entrant.make(known[: fold.train_end - fold.first], seed, terms, params)
         result = backtest(agent, known, start=fold.validation_start - fold.first, **terms)
-        return float(np.maximum(log_growths(result.growth), RUIN).sum())
+        return float(finite_log_growths(result.growth).sum())
 
     ranges: dict[str, optuna.distributions.BaseDistribution] = {
         name: optuna.distributions.IntDistribution(int(span.low), int(span.high), span.log)
