@@ -1,5 +1,6 @@
 """Online portfolio selection: markets, Gymnasium environments and a fair harness."""
 
+from olps_gym import synthetic
 from olps_gym.envs.portfolio import PortfolioEnv
 from olps_gym.envs.registration import register_environments
 from olps_gym.envs.vector import PortfolioVectorEnv
@@ -9,7 +10,6 @@ from olps_gym.evaluation.audit import audit
 from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.view import Agent, View
-from olps_gym.markets import synthetic
 from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market
 from olps_gym.spaces import Simplex

@@ -15,7 +15,6 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
-from olps_gym.evaluation.backtest import Scripted, backtest
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
@@ -117,15 +116,6 @@ def bootstrap(
         pd.DataFrame(market.values[rows], columns=list(market.assets)),
         name=f"{market.name} bootstrap {seed}",
         periods_per_year=market.periods_per_year,
-    )
-
-
-def optimal_growth(market: Market, floor: float = 0.0) -> float:
-    """Return the log growth a period of the best policy on these rows, without costs."""
-    if market.optimum is None:
-        raise InputError(f"the best policy on {market.name} is not known")
-    return float(
-        np.log(backtest(Scripted(market.optimum), market, floor=floor, cost=0).growth).mean()
     )
 
 
