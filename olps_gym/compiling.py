@@ -3,11 +3,13 @@
 import hashlib
 import importlib.util
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -34,6 +36,11 @@ def spliced(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always")(function))
 
 
+def compilable(function: _Function) -> _Function:
+    """Leave a function as it is, and let compiled code call it too."""
+    return cast(_Function, register_jitable(inline="always")(function))
+
+
 @cache
 def source_digest(package: str, without: frozenset[str]) -> str:
     """Digest the Python files of a package, leaving out some of its folders."""
@@ -47,7 +54,9 @@ def source_digest(package: str, without: frozenset[str]) -> str:
 
 
 def _cached(function: _Function, **options: bool) -> _Function:
-    dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no folder can be written, so every run compiles
+        getattr(dispatcher, "enable_caching", lambda: None)()
     # Numba checks only the function's own file, so after an upgrade a cached caller would go on
     # running the old code of its callees. The stamp has no public setter; a test guards this.
     if index := getattr(getattr(dispatcher, "_cache", None), "_cache_file", None):

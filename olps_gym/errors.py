@@ -19,3 +19,12 @@ class AgentError(OlpsError, RuntimeError):
 
 class LookAheadError(OlpsError):
     """A decision or a feature changed when only later prices did."""
+
+
+class ForesightError(LookAheadError, InputError):
+    """A feature foretells the next return as nothing honest could."""
+
+
+def explain(error: BaseException) -> str:
+    """Return our own errors' messages as they are, and any other's after its type."""
+    return str(error) if isinstance(error, OlpsError) else f"{type(error).__name__}: {error}"

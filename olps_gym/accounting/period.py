@@ -6,7 +6,8 @@ and one block for each order that waits out the delay, oldest first.
 
 import numpy as np
 
-from olps_gym.accounting.projection import project
+from olps_gym.accounting.costs import fee, share_kept
+from olps_gym.accounting.projection import hold, project
 from olps_gym.accounting.terms import FEE
 from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import inlined, outlined, spliced
@@ -26,7 +27,7 @@ from olps_gym.compiling import inlined, outlined, spliced
     FIELDS,
 ) = range(12)
 
-NO_TRADE = -1.0  # in the first place of a waiting order
+NO_TRADE = np.nan  # in the first place of a waiting order; no weight can be mistaken for it
 
 
 def account_width(assets: int, delay: int) -> int:
@@ -52,25 +53,27 @@ def trade(
     """Rebalance, pay the fee, and let the period's prices move the holdings."""
     assets = len(action)
     holdings, weights = block(account, 0, assets), block(account, 1, assets)
-    if len(account) == FIELDS + 2 * assets:
-        project(action, holdings, status, limits, weights)
-    else:
+    if len(account) > FIELDS + 2 * assets:
         _pass_through_queue(account, action, no_trade, status, limits)
+    elif no_trade:
+        hold(holdings, status, weights)
+    else:
+        project(action, holdings, status, limits, weights)
 
-    moved, fee, gross = 0.0, 0.0, 0.0
+    moved, fee_share, gross = 0.0, 0.0, 0.0
     for i in range(assets):
-        change = abs(weights[i] - holdings[i])
-        moved += change
-        fee += limits[FEE, i] * change
+        change = weights[i] - holdings[i]
+        moved += abs(change)
+        fee_share += fee(limits[FEE, i], change)
         gross += weights[i] * relatives[i]
     shrink = 1.0 / gross if gross > 0.0 else 0.0
     for i in range(assets):
         holdings[i] = weights[i] * relatives[i] * shrink
 
-    growth = max(1.0 - fee, 0.0) * gross
+    growth = share_kept(fee_share) * gross
     account[TURNOVER] = 0.5 * moved
-    account[FEE_SHARE] = fee
-    account[FEE_PAID] = fee * account[WEALTH] if fee > 0.0 else 0.0
+    account[FEE_SHARE] = fee_share
+    account[FEE_PAID] = fee_share * account[WEALTH] if fee_share > 0.0 else 0.0
     account[GROWTH] = growth
     account[WEALTH] *= growth
     account[ROW] += 1.0
@@ -87,10 +90,17 @@ def _pass_through_queue(
     project(action, holdings, status, limits, newest)
     if no_trade:
         newest[0] = NO_TRADE
-    order = holdings if oldest[0] == NO_TRADE else oldest
-    project(order, holdings, status, limits, block(account, 1, assets))
+    if is_order(oldest):
+        project(oldest, holdings, status, limits, block(account, 1, assets))
+    else:
+        hold(holdings, status, block(account, 1, assets))
     for i in range(FIELDS + 2 * assets, len(account) - assets):
         account[i] = account[i + assets]
+
+
+@inlined
+def is_order(waiting: Floats) -> bool:
+    return not np.isnan(waiting[0])
 
 
 @inlined

@@ -5,7 +5,7 @@ import numpy as np
 from olps_gym.accounting.terms import CAP, FLOOR
 from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import inlined, outlined
-from olps_gym.markets.status import FROZEN, TRADABLE
+from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
 ROUNDING = 1e-12
 
@@ -47,6 +47,23 @@ def project(action: Floats, holdings: Floats, status: Codes, limits: Floats, out
         level = _water_level(out[:near], 0.0, spare)
         for i in range(assets):
             out[i] = floor + _larger(action[i] - top - level, 0.0)
+
+
+@outlined
+def hold(holdings: Floats, status: Codes, out: Floats) -> None:
+    """Write the weights after no trade into `out`: the holdings, whatever the floor and the cap.
+
+    Only an asset that is gone is sold. Its money goes to the tradable holdings in proportion.
+    """
+    freed, invested, tradable = 0.0, 0.0, 0
+    for i in range(len(holdings)):
+        freed += holdings[i] if status[i] == ABSENT else 0.0
+        invested += holdings[i] if status[i] == TRADABLE else 0.0
+        tradable += status[i] == TRADABLE
+    for i in range(len(holdings)):
+        out[i] = 0.0 if status[i] == ABSENT and tradable else holdings[i]
+        if status[i] == TRADABLE:
+            out[i] += freed * (holdings[i] / invested if invested > 0.0 else 1.0 / tradable)
 
 
 @outlined

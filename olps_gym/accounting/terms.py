@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from olps_gym import checks
+from olps_gym.accounting import costs
+from olps_gym.accounting.labels import in_asset_order
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import timeline
@@ -23,67 +24,56 @@ CASH = "cash"
 # Rows of `Terms.limits`.
 FLOOR, CAP, FEE = range(3)
 
-Cost = float | Sequence[float] | Mapping[str, float]
 
-
-def default_floor(assets: int) -> float:
-    """Return 5%, or less where that would tie up more than half of the money."""
-    return min(0.05, 0.5 / assets)
+def _term(default: float | None, kind: type, meaning: str) -> Any:
+    return field(default=default, metadata={"kind": kind, "help": meaning})
 
 
 @dataclass(frozen=True)
 class Terms:
     """Checked terms for one market.
 
+    The environments' options, the command's flags, a study's keys and a saved agent's description
+    all follow these fields. Cash has no floor, cap or fee.
+
     Attributes:
         assets: The names of what can be held; "cash" comes last where there is a cash asset.
-        floor: The least weight of each tradable asset, cash apart.
-        cap: The greatest weight of each asset, cash apart.
-        cost: The fee as a share of the money moved: one number, or one for each asset.
-        cash: The cash asset's yearly rate, or None where there is none.
-        delay: How many periods pass between a decision and its trade.
     """
 
     assets: tuple[str, ...]
-    floor: float
-    cap: float
-    cost: float | tuple[float, ...]
-    cash: float | None
-    delay: int
+    floor: float = _term(None, float, "Least weight (0.05; less above ten assets).")
+    cost: float | tuple[float, ...] = _term(
+        DEFAULT_COST, float, "Fee as a share of the money moved, half on each side (0.001)."
+    )
+    cap: float = _term(1.0, float, "Greatest weight (1).")
+    cash: float | None = _term(None, float, "Add a cash asset with this yearly rate.")
+    delay: int = _term(0, int, "Periods from a decision to its trade (0).")
 
     @classmethod
-    def on(
-        cls,
-        market: Market,
-        floor: float | None = None,
-        cost: Cost = DEFAULT_COST,
-        cap: float = 1.0,
-        cash: float | None = None,
-        delay: int = 0,
-    ) -> Terms:
+    def on(cls, market: Market, **given: Any) -> Terms:
         """Check the terms against a market, and fill in the default floor."""
-        count = market.n_assets
-        floor = default_floor(count) if floor is None else checks.number("floor", floor, 0)
-        if count * floor >= 1:
-            raise InputError(
-                f"floor {floor:g} leaves nothing to decide: with {count} assets it must be "
-                f"below 1/{count} = {1 / count:.6g}"
-            )
-        cap = checks.number("cap", cap, floor, 1)
+        asked = cls(market.assets, **given)
+        floor = _checked_floor(asked.floor, market.n_assets)
+        cash = _checked_cash(asked.cash, market)
+        cap = checks.number("cap", asked.cap, floor, 1)
         if cash is None:
             _check_cap(market, cap)
-        else:
-            cash = checks.number("cash, a yearly rate such as 0.02,", cash, -0.5, 1)
-            if CASH in market.assets:
-                raise InputError(f"{market.name} already has an asset named {CASH!r}: rename it")
-        assets = market.assets if cash is None else (*market.assets, CASH)
-        delay = checks.whole("delay", delay, 0, MAX_DELAY)
-        return cls(assets, floor, cap, _checked_cost(cost, market.assets), cash, delay)
+        return cls(
+            assets=market.assets if cash is None else (*market.assets, CASH),
+            floor=floor,
+            cost=_checked_cost(asked.cost, market.assets),
+            cap=cap,
+            cash=cash,
+            delay=checks.whole("delay", asked.delay, 0, MAX_DELAY),
+        )
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """These terms as options of `backtest`."""
-        return {name: value for name, value in vars(self).items() if name != "assets"}
+        """These terms as options of `backtest`; costs that differ by asset go by name."""
+        keywords = {name: getattr(self, name) for name in TERM_NAMES}
+        if isinstance(self.cost, tuple):
+            keywords["cost"] = dict(zip(self.assets, self.cost, strict=False))
+        return keywords
 
     @property
     def limits(self) -> Floats:
@@ -93,13 +83,13 @@ class Terms:
         risky = slice(None) if self.cash is None else slice(-1)
         limits[FLOOR, risky] = self.floor
         limits[CAP, risky] = self.cap
-        limits[FEE, risky] = np.asarray(self.cost) / 2
+        limits[FEE, risky] = costs.one_side(np.asarray(self.cost))
         return limits
 
     def __str__(self) -> str:
-        least, most = (percent(float(pick(self.cost))) for pick in (np.min, np.max))
-        cost = least if least == most else f"{least} to {most}"
-        parts = [f"floor {percent(self.floor)}", f"cost {cost}"]
+        cost = np.asarray(self.cost)
+        a_side = f" ({_percents(costs.one_side(cost))} a side)" if cost.any() else ""
+        parts = [f"floor {percent(self.floor)}", f"cost {_percents(cost)}{a_side}"]
         if self.cap < 1:
             parts.append(f"cap {percent(self.cap)}")
         if self.cash is not None:
@@ -109,21 +99,45 @@ class Terms:
         return ", ".join(parts)
 
 
+TERMS = tuple(each for each in fields(Terms) if each.metadata)
+TERM_NAMES = tuple(each.name for each in TERMS)
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
+def _percents(shares: Floats) -> str:
+    return " to ".join(dict.fromkeys([percent(shares.min()), percent(shares.max())]))
+
+
 def per_asset(what: str, given: Any, assets: tuple[str, ...], low: float, high: float) -> Floats:
     """Return one number for each asset, from a sequence in their order or a mapping by name."""
-    if isinstance(given, Mapping | pd.Series):
-        named = {checks.known("asset", str(name), assets): value for name, value in given.items()}
-        if missing := [asset for asset in assets if asset not in named]:
-            raise InputError(f"{what} has no value for {', '.join(missing)}")
-        given = [named[asset] for asset in assets]
+    given = in_asset_order(what, given, assets)
     if np.shape(given) != (len(assets),):
         raise InputError(f"{what} needs one number for each of {len(assets)} assets, not {given!r}")
     pairs = zip(assets, given, strict=True)
     return np.array([checks.number(f"{what} of {name}", value, low, high) for name, value in pairs])
+
+
+def _checked_floor(given: float | None, assets: int) -> float:
+    if given is None:
+        return min(0.05, 0.5 / assets)  # never more than half of the money is tied up
+    floor = checks.number("floor", given, 0)
+    if assets * floor >= 1:
+        raise InputError(
+            f"floor {floor:g} leaves nothing to decide: with {assets} assets it must be "
+            f"below 1/{assets} = {1 / assets:.6g}"
+        )
+    return floor
+
+
+def _checked_cash(rate: float | None, market: Market) -> float | None:
+    if rate is None:
+        return None
+    if CASH in market.assets:
+        raise InputError(f"{market.name} already has an asset named {CASH!r}: rename it")
+    return checks.number("cash, a yearly rate such as 0.02,", rate, -0.5, 1)
 
 
 def _checked_cost(cost: Any, assets: tuple[str, ...]) -> float | tuple[float, ...]:

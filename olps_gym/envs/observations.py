@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from olps_gym import checks
-from olps_gym.accounting.period import NO_TRADE, ROW, block
+from olps_gym.accounting.period import ROW, block, is_order
 from olps_gym.arrays import Codes, Floats, Singles
 from olps_gym.compiling import inlined
 from olps_gym.envs import trend_features, user_features
@@ -32,6 +32,19 @@ def return_table(relatives: Floats, window: int) -> Singles:
     return table
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How many numbers of each kind an asset has in the observation, before its holding."""
+
+    window: int
+    extras: int = 0
+    delay: int = 0
+
+    @property
+    def width(self) -> int:
+        return self.window + self.extras + self.delay + 1
+
+
 @dataclass(frozen=True, eq=False)
 class ObservationTables:
     """Everything observable that does not depend on the agent, laid out for copying.
@@ -47,6 +60,7 @@ class ObservationTables:
     extras: Singles
     names: tuple[str, ...]
     bounds: Singles
+    layout: Layout
 
     @classmethod
     def build(
@@ -55,10 +69,12 @@ class ObservationTables:
         relatives: Floats,
         status: Codes,
         delay: int,
+        *,
         observation: str = "returns",
         window: int | None = None,
         asset_features: Any = None,
         market_features: Any = None,
+        trust_features: bool = False,
     ) -> ObservationTables:
         """Build the tables. `relatives` and `status` are the market's, plus cash if any."""
         bandit = checks.known("observation", observation, KINDS) == "bandit"
@@ -72,23 +88,21 @@ class ObservationTables:
             compute = trend_features.trend_features
             trends = np.stack([compute(relatives[:t], status[t]) for t in range(periods + 1)])
             columns += [(name, trends[..., k], 1.0) for k, name in enumerate(trend_features.NAMES)]
-        for name, values in user_features.aligned_asset_features(market, asset_features).items():
-            with_cash = np.pad(values, ((0, 0), (0, assets - market.n_assets)))
-            columns.append((name, with_cash, user_features.BOUND))
-        for name, values in user_features.aligned_market_features(market, market_features).items():
-            columns.append((name, values, user_features.BOUND))
+        own = user_features.aligned(market, asset_features, market_features, trust_features)
+        for name, values, per_asset in own:
+            cash = assets - market.n_assets if per_asset else 0
+            columns.append((name, np.pad(values, ((0, 0), (0, cash))), user_features.BOUND))
         extras = np.zeros((periods + 1, assets, len(columns)), np.float32)
         for k, (_, values, _) in enumerate(columns):
             extras[..., k] = values
 
-        layout = [(f"return[-{age}]", -RETURN_BOUND, RETURN_BOUND) for age in range(window, 0, -1)]
-        layout += [(name, -bound, bound) for name, _, bound in columns]
-        layout += [(f"order[{wait}]", 0.0, 1.0) for wait in range(delay)]
-        layout.append(("holding", -2.0, 1.0))
-        names, low, high = zip(*layout, strict=True)
-        return cls(
-            return_table(relatives, window), extras, names, np.array([low, high], np.float32)
-        )
+        slots = [(f"return[-{age}]", -RETURN_BOUND, RETURN_BOUND) for age in range(window, 0, -1)]
+        slots += [(name, -bound, bound) for name, _, bound in columns]
+        slots += [(f"order[{wait}]", 0.0, 1.0) for wait in range(delay)]
+        slots.append(("holding", -2.0, 1.0))
+        names, low, high = zip(*slots, strict=True)
+        bounds, layout = np.array([low, high], np.float32), Layout(window, len(columns), delay)
+        return cls(return_table(relatives, window), extras, names, bounds, layout)
 
     @property
     def size(self) -> int:
@@ -121,5 +135,5 @@ def observe(
     for wait in range(width - window - extra - 1):
         order = block(account, 2 + wait, assets)
         for i in range(assets):
-            weight = holdings[i] if order[0] == NO_TRADE else order[i]
+            weight = order[i] if is_order(order) else holdings[i]
             out[i * width + window + extra + wait] = weight

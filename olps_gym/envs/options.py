@@ -1,50 +1,30 @@
 """The keywords that the environments, `backtest`, `audit` and training all accept."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypedDict
-
-import pandas as pd
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from olps_gym import checks
-from olps_gym.accounting.terms import Cost
-from olps_gym.envs.rewards import RewardFunction
-from olps_gym.markets.market import Market
-
-AssetFeatures = pd.DataFrame | Mapping[str, pd.DataFrame]
-MarketFeatures = pd.DataFrame | pd.Series
+from olps_gym.accounting.terms import TERM_NAMES
+from olps_gym.envs.observations import ObservationTables
+from olps_gym.envs.rewards import reward_settings
 
 
-class TermOptions(TypedDict, total=False):
-    floor: float | None
-    cost: Cost
-    cap: float
-    cash: float | None
-    delay: int
+def _keywords_of(function: Callable[..., object]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
 
 
-class ObservationOptions(TypedDict, total=False):
-    observation: str
-    window: int
-    asset_features: AssetFeatures | Callable[[Market], AssetFeatures] | None
-    market_features: MarketFeatures | Callable[[Market], MarketFeatures] | None
-
-
-class RewardOptions(TypedDict, total=False):
-    reward: str | RewardFunction
-    penalty: float
-    memory: float
-
-
-class Options(TermOptions, ObservationOptions, RewardOptions, total=False):
-    """See docs/environment.md for each keyword and its default."""
+OBSERVATION_OPTIONS = _keywords_of(ObservationTables.build)
+REWARD_OPTIONS = _keywords_of(reward_settings)
+OPTION_NAMES = (*TERM_NAMES, *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
 
 
 def check_names(options: Mapping[str, Any]) -> None:
     """Refuse a misspelt keyword, which would otherwise leave a default in force."""
     for name in options:
-        checks.known("option", name, Options.__annotations__)
+        checks.known("option", name, OPTION_NAMES)
 
 
-def only(group: type, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that belong to one of the groups above."""
-    return {name: value for name, value in options.items() if name in group.__annotations__}
+def only(names: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in names}

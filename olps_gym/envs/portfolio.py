@@ -1,6 +1,6 @@
 """The single environment."""
 
-from typing import Any, Unpack
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from olps_gym.accounting.period import FEE_PAID, REWARD, ROW, TURNOVER, WEALTH
 from olps_gym.arrays import Floats, Singles
 from olps_gym.envs import rendering
+from olps_gym.envs.actions import as_action, not_finite
 from olps_gym.envs.episodes import Episodes, market_or_default
-from olps_gym.envs.options import Options
-from olps_gym.envs.simulator import Simulator, as_action, not_finite
+from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import NOT_FINITE, OUT_OF_DATA, RUINED, step_one
 from olps_gym.errors import EpisodeError, InputError
 from olps_gym.markets.loading import Source
@@ -39,7 +39,7 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
         episode_length: With a length, each episode begins at a seeded random row. Without, it
             runs from `start` to the end.
         render_mode: "ansi" or "rgb_array".
-        **options: `floor`, `cost`, `window` and the rest of `olps_gym.envs.options.Options`.
+        **options: `floor`, `cost`, `window` and the rest of those in docs/environment.md.
     """
 
     metadata = {"render_modes": rendering.MODES, "render_fps": 4}  # noqa: RUF012
@@ -51,12 +51,13 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
         start: object = 0,
         episode_length: int | None = None,
         render_mode: str | None = None,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> None:
         self.market = market_or_default(market)
         self.simulator = Simulator(self.market, options)
         self.terms = self.simulator.terms
         self.feature_names = self.simulator.tables.names
+        self.layout = self.simulator.tables.layout
         self.render_mode = rendering.checked_mode(render_mode)
         self.action_space = self.simulator.action_space()
         self.observation_space = self.simulator.tables.space()
@@ -88,7 +89,8 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
         if not self._running:
             raise EpisodeError("the episode has ended or not begun: call reset() before step()")
         simulator, account = self.simulator, self._account
-        wanted, observation = as_action(action, self._shape), np.empty(self._size, np.float32)
+        wanted = as_action(action, self._shape, self.terms.assets)
+        observation = np.empty(self._size, np.float32)
         outcome = step_one(account, wanted, False, observation, *simulator.arrays)
         if outcome == NOT_FINITE:
             raise InputError(not_finite(wanted, self.terms.assets))

@@ -52,7 +52,7 @@ RewardFunction = Callable[[Period], float]
 
 
 def reward_settings(
-    reward: str | RewardFunction = "log-growth", penalty: float = 1.0, memory: float = 100.0
+    *, reward: str | RewardFunction = "log-growth", penalty: float = 1.0, memory: float = 100.0
 ) -> Floats:
     """Check a reward's options and pack them for `score`."""
     kind = _LOG if callable(reward) else NAMES.index(checks.known("reward", reward, NAMES))

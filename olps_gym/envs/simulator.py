@@ -7,21 +7,15 @@ import numpy as np
 
 from olps_gym import checks
 from olps_gym.accounting import period
-from olps_gym.accounting.terms import CAP, FLOOR, Terms, per_asset
+from olps_gym.accounting.terms import CAP, FLOOR, TERM_NAMES, Terms, per_asset
 from olps_gym.arrays import Floats, Ints, Singles, read_only
 from olps_gym.envs.observations import ObservationTables
-from olps_gym.envs.options import (
-    ObservationOptions,
-    RewardOptions,
-    TermOptions,
-    check_names,
-    only,
-)
+from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS, check_names, only
 from olps_gym.envs.rewards import FIRST_SQUARE, Period, RewardFunction, reward_settings
 from olps_gym.envs.stepping import observe_many
 from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
-from olps_gym.markets.status import TRADABLE
+from olps_gym.markets.status import ABSENT, TRADABLE
 from olps_gym.spaces import Simplex
 
 
@@ -32,7 +26,7 @@ class Simulator:
         check_names(options)
         self.market = market
         self.options = dict(options)
-        self.terms = Terms.on(market, **only(TermOptions, options))
+        self.terms = Terms.on(market, **only(TERM_NAMES, options))
         self.n_assets = len(self.terms.assets)
         self.limits = self.terms.limits
         reward = options.get("reward")
@@ -49,14 +43,14 @@ class Simulator:
             self.relatives,
             self.status,
             self.terms.delay,
-            **only(ObservationOptions, options),
+            **only(OBSERVATION_OPTIONS, options),
         )
         # The last arguments of the compiled steps.
         self.arrays = (
             self.relatives,
             self.status,
             self.limits,
-            reward_settings(**only(RewardOptions, options)),
+            reward_settings(**only(REWARD_OPTIONS, options)),
             self.tables.returns,
             self.tables.extras,
         )
@@ -65,7 +59,7 @@ class Simulator:
         return Simplex(self.n_assets, self.limits[FLOOR], self.limits[CAP])
 
     def open_accounts(self, starts: Ints, ends: Ints | int, holdings: Any = None) -> Floats:
-        """Return accounts with wealth 1, in equal weights unless `holdings` are given."""
+        """Return accounts with wealth 1, equally in every listed asset or in `holdings`."""
         assets = self.n_assets
         accounts = np.zeros((len(starts), period.account_width(assets, self.terms.delay)))
         accounts[:, period.ROW], accounts[:, period.END] = starts, ends
@@ -73,13 +67,17 @@ class Simulator:
         accounts[:, period.SQUARE] = FIRST_SQUARE
         accounts[:, period.FIELDS + 2 * assets :: assets] = period.NO_TRADE
         if holdings is None:
-            held = self.status[starts] == TRADABLE
+            held = self.status[starts] != ABSENT
             held[~held.any(axis=1)] = True
             weights = held / held.sum(axis=1, keepdims=True)
         else:
             weights = self._checked_holdings(holdings)
         self.holdings(accounts)[:] = self.weights(accounts)[:] = weights
         return accounts
+
+    def positions(self, accounts: Floats) -> Floats:
+        """Return the holdings, the last weights and the waiting orders together."""
+        return accounts[..., period.FIELDS :]
 
     def holdings(self, accounts: Floats) -> Floats:
         return accounts[..., period.FIELDS : period.FIELDS + self.n_assets]
@@ -111,21 +109,3 @@ class Simulator:
         if abs(weights.sum() - 1) > 1e-6:
             raise InputError(f"holdings must be shares that sum to 1, not to {weights.sum():g}")
         return weights / float(weights.sum())
-
-
-def as_action(action: Any, shape: tuple[int, ...]) -> Floats:
-    """Return a float64 copy of an action of the right shape."""
-    try:
-        array = np.array(action, np.float64, order="C")
-    except (TypeError, ValueError) as error:
-        raise InputError(f"an action must be numbers of shape {shape}: {error}") from error
-    if array.shape != shape:
-        found = "None" if action is None else f"shape {array.shape}"
-        raise InputError(f"an action needs a weight for each asset, shape {shape}, not {found}")
-    return array
-
-
-def not_finite(action: Floats, assets: tuple[str, ...]) -> str:
-    """Say which entry of an action is NaN or infinite."""
-    first = int(np.flatnonzero(~np.isfinite(action))[0])
-    return f"the action is {action[first]} for {assets[first]}: every weight must be finite"

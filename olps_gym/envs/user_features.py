@@ -1,12 +1,13 @@
 """Users' own features, aligned with a market's closes and never filled backwards."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from olps_gym.arrays import Floats
+from olps_gym.envs import feature_dates, foresight
 from olps_gym.errors import InputError
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
@@ -14,11 +15,29 @@ from olps_gym.markets.market import Market
 BOUND = 1e12
 
 
-def aligned_asset_features(market: Market, given: Any) -> dict[str, Floats]:
-    """Return a (closes, assets) array for each feature, from tables with a column per asset."""
+class Feature(NamedTuple):
+    """Values with a row for each close, and a column for each asset or one for all."""
+
+    name: str
+    values: Floats
+    per_asset: bool
+
+
+def aligned(market: Market, of_assets: Any, of_market: Any, trusted: bool) -> list[Feature]:
+    """Return the asset features and then the market features; `trusted` ones are not doubted."""
+    if not isinstance(trusted, bool):
+        raise InputError(f"trust_features must be True or False, not {trusted!r}")
+    features = _of_assets(market, of_assets, trusted) + _of_market(market, of_market, trusted)
+    if not trusted:
+        for name, values, _ in features:
+            foresight.check(name, values, market)
+    return features
+
+
+def _of_assets(market: Market, given: Any, trusted: bool) -> list[Feature]:
     given = given(market) if callable(given) else given
     tables = given if isinstance(given, Mapping) else {} if given is None else {"feature": given}
-    aligned = {}
+    features = []
     for name, table in tables.items():
         what = f"asset feature {name!r}"
         if not isinstance(table, pd.DataFrame):
@@ -26,31 +45,30 @@ def aligned_asset_features(market: Market, given: Any) -> dict[str, Floats]:
         table = table.rename(columns=str)
         if missing := [asset for asset in market.assets if asset not in table.columns]:
             raise InputError(f"{what} has no column for {', '.join(missing)}")
-        aligned[str(name)] = _align(what, table[list(market.assets)], market)
-    return aligned
+        values = _align(what, table[list(market.assets)], market, trusted)
+        features.append(Feature(str(name), values, per_asset=True))
+    return features
 
 
-def aligned_market_features(market: Market, given: Any) -> dict[str, Floats]:
-    """Return a (closes, 1) array for each column of a table of market-wide features."""
+def _of_market(market: Market, given: Any, trusted: bool) -> list[Feature]:
     given = given(market) if callable(given) else given
     if given is None:
-        return {}
+        return []
     if not isinstance(given, pd.DataFrame | pd.Series):
         raise InputError(
             f"market_features must be a DataFrame or a Series, not {type(given).__name__}"
         )
     table = pd.DataFrame(given)
-    values = _align("market_features", table, market)
-    return {str(name): values[:, [k]] for k, name in enumerate(table.columns)}
+    values = _align("market_features", table, market, trusted)
+    return [Feature(str(name), values[:, [k]], per_asset=False) for k, name in enumerate(table)]
 
 
-def _align(what: str, table: pd.DataFrame, market: Market) -> Floats:
-    """Give each close the latest value dated at or before it, and 0 where there is none."""
+def _align(what: str, table: pd.DataFrame, market: Market, trusted: bool) -> Floats:
+    """Give each close the latest value known at or before it, and 0 where there is none."""
     if table.columns.has_duplicates:
         raise InputError(f"{what} has two columns {table.columns[table.columns.duplicated()][0]!r}")
-    if isinstance(table.index, pd.DatetimeIndex):
-        table = table.tz_localize(None)[table.index.notna()]
-    _check_dates(what, table.index, market)
+    table = table[table.index.notna()] if isinstance(table.index, pd.DatetimeIndex) else table
+    table = table.set_axis(feature_dates.known_at(what, table.index, market, trusted))
     try:
         table = table.sort_index().astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -66,21 +84,3 @@ def _align(what: str, table: pd.DataFrame, market: Market) -> Floats:
     values = np.zeros((len(known), table.shape[1]))
     values[known] = table.ffill().reindex(market.closes[known], method="ffill").fillna(0.0)
     return values
-
-
-def _check_dates(what: str, dates: "pd.Index[Any]", market: Market) -> None:
-    if dates.has_duplicates:
-        raise InputError(f"{what} has two rows for {timeline.label(dates[dates.duplicated()][0])}")
-    way_out = "Index it like market.relatives, each row dated by the close at which it is known"
-    comparable = isinstance(dates, pd.DatetimeIndex) if market.dated else dates.dtype.kind in "iu"
-    if not comparable or not dates.isin(market.closes).any():
-        raise InputError(f"the dates of {what} match none of {market}. {way_out}")
-    dates = dates.sort_values()
-    # Numbered rows that stop one short were counted from 0, and would show the next period.
-    slack = (dates[1:] - dates[:-1]).max() if market.dated and len(dates) > 1 else None
-    last_needed = market.closes[-1] if slack is None else market.closes[-1] - slack
-    if dates[-1] < last_needed:
-        raise InputError(
-            f"the dates of {what} end on {timeline.label(dates[-1])}, before {market} does. "
-            f"{way_out}, or slice the market"
-        )

@@ -1,7 +1,7 @@
 """The batched environment: many accounts on one copy of the market."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from gymnasium.utils import seeding
@@ -11,9 +11,9 @@ from gymnasium.vector.utils import batch_space
 from olps_gym import checks
 from olps_gym.arrays import Flags, Floats, Ints, Singles
 from olps_gym.envs import rendering
+from olps_gym.envs.actions import as_action, not_finite
 from olps_gym.envs.episodes import Episodes, market_or_default
-from olps_gym.envs.options import Options
-from olps_gym.envs.simulator import Simulator, as_action, not_finite
+from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import REPORTED, step_many
 from olps_gym.errors import EpisodeError, InputError
 from olps_gym.markets.loading import Source
@@ -38,7 +38,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         start: object = 0,
         episode_length: int | None = None,
         render_mode: str | None = None,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> None:
         self.num_envs = checks.whole("num_envs", num_envs, 1)
         if not isinstance(autoreset_mode, AutoresetMode):
@@ -53,6 +53,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         self.simulator = Simulator(self.market, options)
         self.terms = self.simulator.terms
         self.feature_names = self.simulator.tables.names
+        self.layout = self.simulator.tables.layout
         self.render_mode = rendering.checked_mode(render_mode)
         self.single_action_space = self.simulator.action_space()
         self.single_observation_space = self.simulator.tables.space()
@@ -99,7 +100,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
     def step(self, actions: Any) -> tuple[Singles, Floats, Flags, Flags, dict[str, Any]]:
         simulator, count = self.simulator, self.num_envs
         self._check_running()
-        wanted = as_action(actions, (count, simulator.n_assets))
+        wanted = as_action(actions, (count, simulator.n_assets), self.terms.assets)
         observations = np.empty((count, simulator.tables.size), np.float32)
         report, endings = np.empty((len(REPORTED), count)), np.zeros((2, count), np.bool_)
         ended = step_many(

@@ -1,28 +1,76 @@
 """An agent's decision at a market's last close."""
 
-from typing import Any, Unpack
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from olps_gym.envs.options import Options
+from olps_gym import checks
+from olps_gym.accounting import costs
+from olps_gym.accounting.terms import FEE, TERM_NAMES, Terms
+from olps_gym.envs.options import only
 from olps_gym.errors import InputError
-from olps_gym.evaluation.passage import Passage
-from olps_gym.evaluation.view import Agent, name_of
+from olps_gym.evaluation.agent import Agent, Profile
+from olps_gym.evaluation.backtester import Backtester
 from olps_gym.markets.loading import Source, load_market
+from olps_gym.markets.market import Market
 
 
 def next_weights(
-    agent: Agent, market: Source, *, holdings: Any = None, **options: Unpack[Options]
+    agent: Agent, market: Source, *, holdings: Any = None, **options: Any
 ) -> pd.DataFrame:
     """Return each asset's `holding` and `target` for the period after the market ends.
 
     The whole market is the agent's history. The arguments are those of `backtest`.
     """
-    if getattr(agent, "hindsight", False):
-        raise InputError(f"{name_of(agent)} needs the future, so it cannot allocate")
+    if (profile := Profile.of(agent)).hindsight:
+        raise InputError(f"{profile.name} needs the future, so it cannot allocate")
     market = load_market(market)
-    passage = Passage(agent, market, len(market), holdings, options)
-    passage.run(len(market))
-    view = passage.view
-    columns = {"holding": view.weights, "target": view.project(passage.decide()[0])}
-    return pd.DataFrame(columns, list(view.terms.assets))
+    backtester = Backtester(agent, market, len(market), holdings, options)
+    backtester.run(len(market))
+    columns = {"holding": backtester.view.weights, "target": backtester.next_weights()}
+    return pd.DataFrame(columns, list(backtester.view.terms.assets))
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    """The trades from what is held to what an agent wants.
+
+    Attributes:
+        table: Each asset's `holding` and `target` as shares, and its `trade` before the fee.
+        total: What the holdings are worth, in the unit of the trades and the fee.
+        notes: What the reader should know about the agent.
+    """
+
+    table: pd.DataFrame
+    total: float
+    fee: float
+    terms: Terms
+    notes: list[str]
+
+
+def allocate(
+    agent: Agent, market: Market, amounts: Mapping[str, float] | None = None, **given: Any
+) -> Allocation:
+    """Trade from `amounts` by asset, or from equal weights; by default on the terms of training."""
+    profile, notes = Profile.of(agent), []
+    if training := profile.trained_on:
+        given = {**training.terms, **given}
+        if set(training.span.assets) != set(market.assets):
+            notes.append(f"It was trained on other assets, those of {training.span.name}.")
+        if training.fell_back:
+            notes.append("These are its fallback to equal weights, and not what it learned.")
+    terms = Terms.on(market, **only(TERM_NAMES, profile.options(given)))
+    total, holdings = 1.0, None
+    if amounts is not None:
+        for name, amount in amounts.items():
+            checks.number(f"the holding of {checks.known('asset', name, terms.assets)}", amount, 0)
+        if not (total := float(sum(amounts.values()))):
+            raise InputError("the holdings are all zero: give what you hold, or leave them out")
+        holdings = np.array([amounts.get(asset, 0.0) for asset in terms.assets]) / total
+    table = next_weights(agent, market, holdings=holdings, **given)
+    table["trade"] = total * (table["target"] - table["holding"])
+    fee = float(costs.fee(terms.limits[FEE], table["trade"]).sum())
+    return Allocation(table, total, fee, terms, notes)

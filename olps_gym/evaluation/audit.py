@@ -1,22 +1,30 @@
 """Prove by experiment that nothing decided at a close depends on what comes after it."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from typing import Any, Unpack
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from olps_gym import checks
-from olps_gym.arrays import Floats
-from olps_gym.envs.options import Options
+from olps_gym.arrays import Floats, Singles
 from olps_gym.errors import AgentError, LookAheadError
-from olps_gym.evaluation.passage import Passage
-from olps_gym.evaluation.view import Agent, View, name_of
+from olps_gym.evaluation.agent import Agent, is_agent
+from olps_gym.evaluation.backtester import Backtester
+from olps_gym.evaluation.view import View
 from olps_gym.markets import timeline
 from olps_gym.markets.loading import Source, load_market
 from olps_gym.markets.market import Market
 
-_Decisions = tuple[Floats, Floats]  # the observations and the actions, a row per close
+
+class _Record(NamedTuple):
+    """A run's observations and decisions, a row per close, and its features at every close."""
+
+    name: str
+    observations: Floats
+    decisions: Floats
+    features: list[tuple[str, Singles]]
 
 
 def audit(
@@ -26,8 +34,8 @@ def audit(
     start: object = 0,
     cuts: int = 4,
     seed: int = 0,
-    **options: Unpack[Options],
-) -> None:
+    **options: Any,
+) -> list[str]:
     """Change the future and check that earlier observations and decisions stay bit-identical.
 
     The prices change inside the market itself, and are put back afterwards, so an agent that
@@ -43,44 +51,65 @@ def audit(
         seed: Seeds the other futures.
         **options: The keywords of `PortfolioEnv`.
 
+    Returns:
+        The features that could not be checked, since they do not follow the prices: tables, above
+        all. A warning names them too.
+
     Raises:
-        LookAheadError: An observation or a decision changed.
+        LookAheadError: An observation or a decision changed, or a feature foretells returns.
         AgentError: The agent raised, or does not repeat itself on the same prices.
     """
     market = load_market(market)
     first, count = market.position(start), checks.whole("cuts", cuts, 1)
     closes = np.unique(np.linspace(first, len(market) - 1, count + 2).astype(int)[1:-1])
-    build: Any = agent if isinstance(agent, type) or not hasattr(agent, "act") else None
 
-    def decisions(last: int) -> tuple[str, _Decisions]:
-        subject: Any = agent
-        if callable(build):
-            subject = build(market) if _needs_an_argument(build) else build()
-        return name_of(subject), _record(subject, market, first, last, options)
+    def record(last: int, **overrides: Any) -> _Record:
+        build: Any = agent
+        if not is_agent(agent) and callable(agent):
+            build = build(market) if _needs_an_argument(build) else build()
+        return _record(build, market, first, last, {**options, **overrides})
 
-    name, honest = decisions(closes[-1])
-    if _first_change(honest[1], decisions(closes[-1])[1][1]) is not None:
+    honest = record(closes[-1], trust_features=True)  # the experiment is the better evidence
+    repeated = record(closes[-1], trust_features=True)
+    if _first_change(honest.decisions, repeated.decisions) is not None:
         raise AgentError(
-            f"{name} decides differently on the same prices, so it cannot be audited: "
+            f"{honest.name} decides differently on the same prices, so it cannot be audited: "
             "clear its state and seed its randomness in reset()"
         )
-    random = np.random.default_rng(seed)
+    random, follows_prices = np.random.default_rng(seed), set()
     for close in closes:
         for future in _other_futures(market.values[close:], random):
             with market._altered(close, future):
-                altered = decisions(close)[1]
-            seen, decided = map(_first_change, honest, altered)
-            if seen is None and decided is None:
-                continue
-            # A changed decision changes the next observation, and a changed observation may
-            # change its own decision: the earlier of the two is the cause.
-            row = min(each for each in (seen, decided) if each is not None)
-            features = "the observation (check the feature functions)"
-            culprit = features if row == seen else f"the decision of {name}"
-            raise LookAheadError(
-                f"{culprit} at close {timeline.label(market.closes[first + row])} changed "
-                f"when only prices after {timeline.label(market.closes[close])} did"
+                altered = record(close, trust_features=True)
+            _compare(
+                honest, altered, [timeline.label(at) for at in market.closes[first : close + 1]]
             )
+            pairs = zip(honest.features, altered.features, strict=False)
+            follows_prices |= {name for (name, a), (_, b) in pairs if not np.array_equal(a, b)}
+    record(first)  # now the features are doubted as in any backtest
+    unchecked = [name for name, _ in honest.features if name not in follows_prices]
+    if unchecked:
+        warnings.warn(
+            f"audit could not check these features, which did not change with the prices: "
+            f"{', '.join(unchecked)}. Compute them in a function of the market, or check yourself "
+            "that each row was known at its date",
+            stacklevel=2,
+        )
+    return unchecked
+
+
+def _compare(honest: _Record, altered: _Record, closes: list[str]) -> None:
+    seen = _first_change(honest.observations, altered.observations)
+    decided = _first_change(honest.decisions, altered.decisions)
+    if changes := [row for row in (seen, decided) if row is not None]:
+        # A changed decision changes the next observation, and a changed observation may change
+        # its own decision: the earlier of the two is the cause.
+        features = "the observation (check the feature functions)"
+        culprit = features if min(changes) == seen else f"the decision of {honest.name}"
+        raise LookAheadError(
+            f"{culprit} at close {closes[min(changes)]} changed when only prices after "
+            f"{closes[-1]} did"
+        )
 
 
 def _needs_an_argument(build: Callable[..., Agent]) -> bool:
@@ -91,15 +120,21 @@ def _needs_an_argument(build: Callable[..., Agent]) -> bool:
     return False
 
 
-def _record(agent: Agent, market: Market, first: int, last: int, options: Options) -> _Decisions:
-    observations, actions = [], []
+def _record(
+    agent: Agent, market: Market, first: int, last: int, options: Mapping[str, Any]
+) -> _Record:
+    observations, decisions = [], []
 
-    def keep(view: View, action: Floats) -> None:
+    def keep(view: View, weights: Floats) -> None:
         observations.append(view.observation)
-        actions.append(action)
+        decisions.append(weights)
 
-    Passage(agent, market, first, None, options).run(last + 1, keep)
-    return np.array(observations), np.array(actions)
+    backtester = Backtester(agent, market, first, None, options)
+    backtester.run(last + 1, keep)
+    tables = backtester.simulator.tables
+    features = zip(tables.names[tables.layout.window :], tables.extras.T, strict=False)
+    name = backtester.profile.name
+    return _Record(name, np.array(observations), np.array(decisions), list(features))
 
 
 def _other_futures(future: Floats, random: np.random.Generator) -> Iterator[Floats]:

@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from olps_gym.accounting.period import FEE_SHARE, GROWTH, ROW, TURNOVER
 from olps_gym.arrays import Floats
-from olps_gym.envs.options import Options
+from olps_gym.evaluation.agent import Agent
+from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.metrics import log_growths
-from olps_gym.evaluation.passage import Passage
 from olps_gym.evaluation.result import Result
-from olps_gym.evaluation.view import Agent, View, name_of
+from olps_gym.evaluation.view import View
 from olps_gym.markets.loading import Source, load_market
 
 
@@ -22,7 +21,7 @@ def backtest(
     *,
     start: object = 0,
     holdings: Any = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Result:
     """Trade every period from `start` on, showing the agent only the past.
 
@@ -35,29 +34,13 @@ def backtest(
         **options: `floor`, `cost` and the other keywords of `PortfolioEnv`.
 
     Raises:
-        InputError: An option, or an action of the agent, cannot be used.
+        InputError: An option cannot be used, or the agent returned no weights.
         AgentError: The agent raised.
     """
     market = load_market(market)
-    first = market.position(start)
-    passage = Passage(agent, market, first, holdings, options)
-    passage.run(len(market))
-    simulator, trace = passage.simulator, passage.trace[1:]
-    traded = trace[:, ROW] > 0  # after ruin nothing changes
-    moves = np.abs(simulator.weights(trace) - simulator.holdings(passage.trace[:-1]))
-    result = Result(
-        name=name_of(agent),
-        market=market[first:],
-        terms=simulator.terms,
-        held=simulator.weights(trace).copy(),
-        turnover=trace[:, TURNOVER].copy(),
-        charged=traded * moves[:, : market.n_assets].sum(axis=1) / 2,
-        fee_share=trace[:, FEE_SHARE].copy(),
-        growth=np.where(traded, trace[:, GROWTH], 1.0),
-        final_holdings=simulator.holdings(trace[-1]).copy(),
-        hindsight=bool(getattr(agent, "hindsight", False)),
-        in_sample=hasattr(agent, "has_seen") and bool(agent.has_seen(market, first)),
-    )
+    backtester = Backtester(agent, market, market.position(start), holdings, options)
+    backtester.run(len(market))
+    result = backtester.result()
     return replace(result, edge_share=edge_share(result))
 
 
@@ -71,8 +54,7 @@ class Scripted:
         pass
 
     def act(self, view: View) -> Floats:
-        action: Floats = self.actions[view.period]
-        return action
+        return view.project(self.actions[view.period])
 
 
 def edge_share(result: Result) -> float | None:

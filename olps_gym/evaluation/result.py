@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from olps_gym.accounting import costs
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Floats
-from olps_gym.evaluation.metrics import performance
+from olps_gym.evaluation.metrics import log_growths, performance
 from olps_gym.markets.market import Market
 
 PER_PERIOD = ("held", "turnover", "charged", "fee_share", "growth")
+FLAGS = ("hindsight", "in_sample", "fell_back")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +35,7 @@ class Result:
         final_holdings: The holdings after the last period's drift.
         hindsight: Whether the agent was shown the future.
         in_sample: Whether the agent was trained on these rows or on later ones.
+        fell_back: Whether a learned agent held equal weights in place of what it learned.
         edge_share: On a synthetic market, how much of the possible edge it took.
     """
 
@@ -46,17 +50,31 @@ class Result:
     final_holdings: Floats
     hindsight: bool = False
     in_sample: bool = False
+    fell_back: bool = False
     edge_share: float | None = None
 
     @property
     def final_wealth(self) -> float:
         return float(self.wealth.iloc[-1])
 
+    @property
+    def ruined(self) -> bool:
+        return not self.growth.all()
+
+    @cached_property
+    def log_wealth(self) -> Floats:
+        """The log of the wealth at the end of each period, which no growth can overflow."""
+        return np.cumsum(log_growths(self.growth))
+
     @cached_property
     def wealth(self) -> pd.Series[float]:
         """Wealth at the end of each period."""
-        with np.errstate(over="ignore"):
-            return pd.Series(np.cumprod(self.growth), self.market.dates, name=self.name)
+        with np.errstate(over="ignore", invalid="ignore"):
+            wealth = np.cumprod(self.growth)
+            # A product that once left the range of floats cannot come back into it.
+            lost = np.logical_or.accumulate(np.abs(self.log_wealth) > 700)
+            wealth[lost] = np.exp(self.log_wealth[lost])
+        return pd.Series(wealth, self.market.dates, name=self.name)
 
     @cached_property
     def weights(self) -> pd.DataFrame:
@@ -69,6 +87,19 @@ class Result:
         before = np.concatenate([[1.0], self.wealth.to_numpy()[:-1]])
         fees: Floats = self.fee_share * np.where(self.fee_share > 0, before, 0.0)
         return fees
+
+    @property
+    def log_fees(self) -> float:
+        """The log of all the fees, in units of the starting wealth."""
+        before = np.concatenate([[0.0], self.log_wealth[:-1]])
+        return float(np.logaddexp.reduce(log_growths(self.fee_share) + before))
+
+    def growth_at(self, cost: float) -> Floats:
+        """Return each period's growth, had the same trades been made at another cost."""
+        fee_share = costs.fee(costs.one_side(cost), 2 * self.charged)
+        gross = self.growth / np.maximum(costs.share_kept(self.fee_share), 1e-300)
+        growth: Floats = gross * costs.share_kept(fee_share)
+        return growth
 
     @property
     def riskless(self) -> Floats:
@@ -106,12 +137,19 @@ class Result:
         }
 
     @property
+    def rankable(self) -> bool:
+        return not (self.hindsight or self.in_sample)
+
+    @property
     def mark(self) -> str:
-        """Why this result may not be ranked, or "" if it may."""
-        return "hindsight" if self.hindsight else "in-sample" if self.in_sample else ""
+        """What must be said wherever this result appears, or ""."""
+        words = "hindsight", "in-sample", "equal-weight fallback"
+        return ", ".join(word for word, flag in zip(words, FLAGS, strict=True) if vars(self)[flag])
 
     def __repr__(self) -> str:
         mark = f" [{self.mark}]" if self.mark else ""
         edge = "" if self.edge_share is None else f", {self.edge_share:.0%} of the possible edge"
-        wealth = f"wealth {self.final_wealth:.6g}{edge}"
+        huge = np.isinf(self.final_wealth)
+        amount = Decimal(self.log_wealth[-1]).exp() if huge else self.final_wealth
+        wealth = f"wealth {amount:.6g}{edge}"
         return f"{self.name}{mark}: {wealth} on {self.market}; {self.terms}"

@@ -1,15 +1,17 @@
 """What an agent may know when it decides."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from olps_gym.accounting.projection import project
 from olps_gym.accounting.terms import Terms
-from olps_gym.arrays import Codes, Flags, Floats, Singles
-from olps_gym.envs.simulator import as_action, not_finite
+from olps_gym.arrays import Codes, Flags, Floats, Singles, read_only
+from olps_gym.envs.actions import as_action, not_finite
+from olps_gym.envs.observations import Layout
 from olps_gym.errors import InputError
 from olps_gym.markets.status import TRADABLE
 
@@ -23,6 +25,8 @@ class Past:
     terms: Terms
     limits: Floats
     feature_names: tuple[str, ...]
+    layout: Layout
+    future: Floats | None = None  # only for an agent that declares hindsight
 
 
 class View:
@@ -73,6 +77,18 @@ class View:
         return self._past.feature_names
 
     @property
+    def layout(self) -> Layout:
+        """How many of those numbers are returns, other features and waiting orders."""
+        return self._past.layout
+
+    @property
+    def future(self) -> Floats:
+        """The relatives of all the rows to be traded, for an agent that declares `hindsight`."""
+        if self._past.future is None:
+            raise InputError("only an agent with hindsight = True may read the future")
+        return self._past.future
+
+    @property
     def floor(self) -> float:
         return self._past.terms.floor
 
@@ -80,34 +96,17 @@ class View:
     def cost(self) -> float | tuple[float, ...]:
         return self._past.terms.cost
 
-    def project(self, action: ArrayLike) -> Floats:
-        """Return the weights that this action would trade to now."""
-        wanted = as_action(action, self.weights.shape)
+    def project(self, action: Any) -> Floats:
+        """Return the feasible weights nearest to any scores: what that action would trade to."""
+        wanted = as_action(action, self.weights.shape, self._past.terms.assets)
         if not np.isfinite(wanted).all():
             raise InputError(not_finite(wanted, self.terms.assets))
         weights = np.empty_like(wanted)
         project(wanted, self.weights, self._past.status[self.period], self.limits, weights)
         return weights
 
-
-class Agent(Protocol):
-    """Anything that `backtest` can run.
-
-    An agent may also have:
-        name: What tables call it.
-        env_options: A mapping of the environment's options that it needs, such as its window.
-        check_fit(market): Raises `InputError` for a market that it should not trade.
-        has_seen(market, start): Whether it was trained on the rows to be traded, or later ones.
-        hindsight = True and foresee(relatives): It is shown the rows to be traded before `reset`,
-            and its results are marked.
-    """
-
-    def reset(self, view: View) -> None:
-        """Forget any earlier run. `view.relatives` is the history before the first trade."""
-
-    def act(self, view: View) -> ArrayLike:
-        """Return the target weights for the next period."""
-
-
-def name_of(agent: object) -> str:
-    return str(getattr(agent, "name", None) or type(agent).__name__)
+    def earlier(self, period: int, holdings: Floats) -> View:
+        """Return the view at an earlier close, had these been the holdings, without observation."""
+        if not 0 <= period <= self.period:
+            raise InputError(f"period {period} is not between 0 and the present, {self.period}")
+        return View(self._past, period, read_only(holdings), self.observation[:0])

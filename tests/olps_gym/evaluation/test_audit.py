@@ -5,11 +5,14 @@ from olps_gym import AgentError, LookAheadError, audit, synthetic
 
 
 class Honest:
+    scale = 1
+
     def reset(self, view):
         pass
 
     def act(self, view):
-        return -view.relatives[-3:].sum(axis=0) + view.observation.reshape(5, -1).sum(axis=1)
+        seen = view.observation.reshape(5, -1).sum(axis=1)
+        return view.project((seen - view.relatives[-3:].sum(axis=0)) / self.scale)
 
 
 class Peeks(Honest):
@@ -22,10 +25,7 @@ class Peeks(Honest):
 
 class ScalesByEverything(Honest):
     def __init__(self, market):
-        self.scale = market.values.std()
-
-    def act(self, view):
-        return super().act(view) / self.scale
+        self.scale = 1000 * market.values.std()
 
 
 class Forgetful(Honest):
@@ -33,7 +33,7 @@ class Forgetful(Honest):
 
     def act(self, view):
         self.calls += 1
-        return np.eye(5)[self.calls % 4] * self.calls
+        return view.project([1 / self.calls, 0, 0, 0, 0])
 
 
 @pytest.fixture

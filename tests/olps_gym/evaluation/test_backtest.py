@@ -25,7 +25,7 @@ class Acting:
 
 
 def buy_the_loser(view):
-    return -50 * view.relatives[-1] if view.period else view.weights
+    return view.project(-50 * view.relatives[-1]) if view.period else view.weights
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,11 @@ def test_labelled_weights_go_by_their_labels(weekly):
 @pytest.mark.parametrize(
     ("act", "error", "words"),
     [
-        (lambda view: 1 / (view.period - 3) * np.ones(5), AgentError, "01-26: ZeroDivisionError"),
+        (
+            lambda view: view.project([1 / (view.period - 3)] * 5),
+            AgentError,
+            "01-26: ZeroDivisionError",
+        ),
         (lambda view: np.full(5, np.nan), InputError, "01-05: the action is nan"),
         (lambda view: None, InputError, "01-05: .* not None"),
     ],

@@ -1,0 +1,52 @@
+"""The learned agents, as `olps_gym.registry` finds them. Torch loads only when one is built."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import olps_agents
+from olps_agents.settings import ALGORITHMS, algorithm
+from olps_gym import Agent, Market, checks
+from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS, only
+from olps_gym.registry import AgentSpec, Copier, Progress
+
+_OWN_OPTIONS = ("seed", "device", *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    identity: str  # the algorithm's name
+
+    def __call__(
+        self, market: Market, seed: int, progress: Progress | None, **keywords: Any
+    ) -> Agent:
+        agent = olps_agents.train(self.identity, market, seed=seed, progress=progress, **keywords)
+        if agent.description.interrupted:
+            raise KeyboardInterrupt  # a half-trained agent must not be ranked
+        return agent
+
+    def check(self, **params: Any) -> None:
+        chosen = algorithm(self.identity)
+        for key in params:
+            checks.known(f"{self.identity} parameter", key, (*chosen.applicable, *_OWN_OPTIONS))
+        chosen.settings(**only(chosen.applicable, params))
+
+
+SPECS = [
+    AgentSpec(
+        name,
+        trainer,
+        tuning=chosen.tuning,
+        about=chosen.about,
+        family="Learned agent",
+        check=trainer.check,
+    )
+    for name, chosen in ALGORITHMS.items()
+    for trainer in [_Trainer(name)]
+]
+
+
+def saved(folder: Path) -> AgentSpec:
+    agent = olps_agents.load(folder)
+    # The description holds the weights' checksum.
+    return AgentSpec(folder.resolve().name, Copier(agent, agent.description.model_dump_json()))

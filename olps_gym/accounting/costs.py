@@ -1,0 +1,26 @@
+"""What trading costs. The compiled step, training, the statistics and `allocate` all ask here.
+
+These functions take numbers, arrays or tensors, and compiled code may call them.
+"""
+
+from typing import Any
+
+from olps_gym.compiling import compilable
+
+
+@compilable
+def one_side(cost: Any) -> Any:
+    """Return the rate on a purchase or a sale: moving money takes one of each."""
+    return cost / 2
+
+
+@compilable
+def fee(rate: Any, trade: Any) -> Any:
+    """Return the fee on a purchase or a sale, in the trade's own unit."""
+    return rate * abs(trade)
+
+
+@compilable
+def share_kept(fee_share: Any) -> Any:
+    """Return the share of the wealth that is left to invest. A fee cannot take more than all."""
+    return (1.0 - fee_share) * (fee_share < 1.0) + 0.0  # adding 0 turns −0 into 0

@@ -1,0 +1,40 @@
+"""Numbers that are labelled by asset go by their labels, wherever they are given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from olps_gym import checks
+from olps_gym.errors import InputError
+from olps_gym.markets import names
+
+
+def in_asset_order(what: str, given: Any, assets: tuple[str, ...]) -> Any:
+    """Return a mapping's or a Series' values, or a DataFrame's columns, in the assets' order.
+
+    Anything else comes back as it is.
+    """
+    if isinstance(given, pd.DataFrame):
+        return given.to_numpy()[:, _positions(what, given.columns, assets)]
+    if isinstance(given, pd.Series):
+        return given.to_numpy()[_positions(what, given.index, assets)]
+    if isinstance(given, Mapping):
+        values = list(given.values())
+        return [values[position] for position in _positions(what, list(given), assets)]
+    return given
+
+
+def _positions(what: str, labels: Any, assets: tuple[str, ...]) -> list[int]:
+    texts = [str(label) for label in labels]
+    found = {text: position for position, text in enumerate(texts)}
+    if len(texts) == len(assets) and found.keys() == set(assets):
+        return [found[asset] for asset in assets]
+    if isinstance(labels, pd.Index) and labels.equals(pd.RangeIndex(len(labels))):
+        return list(range(len(labels)))  # pandas' own numbering of what has no labels
+    for text in texts:
+        checks.known("asset", text, assets)
+    if twice := names.repeated(texts):
+        raise InputError(f"{what} has two values for {names.few(twice)}")
+    missing = [asset for asset in assets if asset not in found]
+    raise InputError(f"{what} has no value for {names.few(missing, 10)}")

@@ -1,0 +1,82 @@
+"""When each row of a user's feature becomes known, on the market's own clock."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from olps_gym.errors import InputError
+from olps_gym.markets import timeline
+from olps_gym.markets.market import Market
+
+_DAY = pd.Timedelta(days=1)
+_WAY_OUT = "Index it like market.relatives, each row dated by the close at which it is known"
+
+
+def known_at(what: str, stamps: pd.Index[Any], market: Market, trusted: bool) -> pd.Index[Any]:
+    """Return a label for each row that can be compared with the market's closes."""
+    closes = market.closes.dropna()
+    if isinstance(stamps, pd.DatetimeIndex) and isinstance(closes, pd.DatetimeIndex):
+        if not trusted:
+            _refuse_month_starts(what, stamps, closes)
+        stamps, matching = _on_the_clock_of(closes, what, stamps)
+    else:
+        matching = not market.dated and stamps.dtype.kind in "iu" and stamps.isin(closes).any()
+    if not matching:
+        raise InputError(f"the dates of {what} match none of {market}. {_WAY_OUT}")
+    if stamps.has_duplicates:
+        twice = timeline.label(stamps[stamps.duplicated()][0])
+        raise InputError(f"{what} has two rows for {twice}")
+    _refuse_an_early_end(what, stamps.sort_values(), market)
+    return stamps
+
+
+def _on_the_clock_of(
+    closes: pd.DatetimeIndex, what: str, stamps: pd.DatetimeIndex
+) -> tuple[pd.DatetimeIndex, bool]:
+    """Return when the stamps are known, and whether any of them belongs to a close."""
+    local = stamps.tz_localize(None)
+    if closes.tz is None and _are_days(closes):
+        once = local.duplicated() & ~stamps.duplicated()  # the hour that a change of clocks repeats
+        return local + pd.to_timedelta(once * 1, "s"), bool(local.isin(closes).any())
+    if _are_days(stamps):  # a day's value is known only once that day is over
+        zone = closes.tz and (stamps.tz or closes.tz)
+        over = (local + _DAY).tz_localize(zone, [False] * len(local), "shift_forward")
+        days = closes.tz_localize(None).normalize()
+        return over.tz_convert(closes.tz) if zone else over, bool(local.isin(days).any())
+    if (stamps.tz is None) != (closes.tz is None):
+        zoned, plain = ("the market", what) if stamps.tz is None else (what, "the market")
+        raise InputError(
+            f"the times of {zoned} have a time zone and those of {plain} have none, so they "
+            "cannot be lined up: give both their zones, as with tz_localize"
+        )
+    stamps = stamps.tz_convert(closes.tz) if closes.tz else stamps
+    return stamps, bool(stamps.isin(closes).any())
+
+
+def _are_days(stamps: pd.DatetimeIndex) -> bool:
+    local = stamps.tz_localize(None)
+    return bool((local == local.normalize()).all())
+
+
+def _refuse_month_starts(what: str, stamps: pd.DatetimeIndex, closes: pd.DatetimeIndex) -> None:
+    """Monthly and quarterly figures are often dated by the day on which their period begins."""
+    monthly = len(stamps) > 2 and stamps.is_month_start.all() and _are_days(stamps)
+    if monthly and not closes.is_month_start.all():
+        raise InputError(
+            f"every row of {what} is dated the first of a month, which would show a month's "
+            "figure from its first day. Date each row by the day it became known, or pass "
+            "trust_features=True if that is the first"
+        )
+
+
+def _refuse_an_early_end(what: str, stamps: pd.Index[Any], market: Market) -> None:
+    # Numbered rows that stop one short were counted from 0, and would show the next period.
+    slack = (stamps[1:] - stamps[:-1]).max() if market.dated and len(stamps) > 1 else None
+    last_needed = market.closes[-1] if slack is None else market.closes[-1] - slack
+    if stamps[-1] < last_needed:
+        raise InputError(
+            f"the dates of {what} end on {timeline.label(stamps[-1])}, before {market} does. "
+            f"{_WAY_OUT}, or slice the market"
+        )

@@ -1,0 +1,58 @@
+"""Refuse a feature that foretells the next return as nothing honest could.
+
+A table cannot be audited by changing the prices, so it is judged by its correlation with what
+follows it. This finds a shift in the wrong direction, not every leak.
+"""
+
+import numpy as np
+
+from olps_gym.arrays import Flags, Floats
+from olps_gym.errors import ForesightError
+from olps_gym.markets.market import Market
+from olps_gym.markets.status import TRADABLE
+
+# Correlations above these are refused. One index can lead another that closes hours earlier.
+_ON_AVERAGE, _FOR_ONE_ASSET = 0.35, 0.7
+_STANDARD_ERRORS = 6.0  # so that chance never refuses a short market
+_LAGS, _ABOVE_THE_PAST = 50, 0.15  # where past returns foretell much, so may a feature
+
+
+def check(name: str, feature: Floats, market: Market) -> None:
+    """Check a feature with a row for each close, and a column for each asset or one for all."""
+    priced = (market.status[:-1] == TRADABLE) & (market.status[1:] == TRADABLE)
+    returns = np.clip(market.values, *np.quantile(market.values, [0.01, 0.99], axis=0)) - 1
+    leads = returns - returns.mean(axis=1, keepdims=True)
+    # Tomorrow's price gives tomorrow's return away only by how it changes.
+    change = np.diff(np.arcsinh(feature[:-1]), axis=0, prepend=np.arcsinh(feature[:1]))
+    for outcome in (returns, leads):
+        for signal in (feature[:-1], change):
+            found = _strengths(signal, outcome, priced)
+            counts = np.append(priced.sum(axis=0), priced.any(axis=1).sum())
+            by_chance = np.tanh(_STANDARD_ERRORS / np.sqrt(np.maximum(counts - 3, 1e-9)))
+            usual = np.append(np.full(market.n_assets, _FOR_ONE_ASSET), _ON_AVERAGE)
+            beyond = found > np.maximum(usual, by_chance)
+            if beyond.any():
+                beyond &= found > _from_the_past(outcome, priced) + _ABOVE_THE_PAST
+            if beyond.any():
+                which = int(np.flatnonzero(beyond)[-1])
+                raise ForesightError(
+                    f"the feature {name!r} foretells the next return of "
+                    f"{[*market.assets, 'the assets'][which]} with a correlation of "
+                    f"{found[which]:.2f}, so it seems to hold the future. Date each row by the "
+                    "close at which it is known, or pass trust_features=True if you mean it"
+                )
+
+
+def _from_the_past(outcome: Floats, priced: Flags) -> Floats:
+    lags = range(1, max(min(_LAGS, len(outcome) // 10), 1) + 1)
+    return np.asarray(np.max([_strengths(outcome[:-k], outcome[k:], priced[k:]) for k in lags], 0))
+
+
+def _strengths(signal: Floats, outcome: Floats, counted: Flags) -> Floats:
+    """Return the size of each asset's correlation, and then of their mean."""
+    rows = np.maximum(counted.sum(axis=0), 1)
+    x, y = ((each - (each * counted).sum(axis=0) / rows) * counted for each in (signal, outcome))
+    spread = np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0))
+    varies = spread > 1e-18
+    each = (x * y).sum(axis=0) / np.where(varies, spread, np.inf)
+    return np.abs(np.append(each, each @ rows / max(rows @ varies, 1)))

@@ -1,0 +1,68 @@
+"""What an agent is, and the one way in which it says more about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Protocol, TypeGuard, runtime_checkable
+
+from olps_gym.errors import InputError
+from olps_gym.evaluation.training import Training
+from olps_gym.evaluation.view import View
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """Anything that `backtest` can run. It may also have any attribute of `Profile`."""
+
+    def reset(self, view: View) -> None:
+        """Forget any earlier run. `view.relatives` is the history before the first trade."""
+
+    def act(self, view: View) -> Any:
+        """Return the next period's weights, in the assets' order or labelled by asset."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What an agent declares, by attributes of these names. They are data: none is ever called.
+
+    Attributes:
+        name: What tables call it; by default its class's name.
+        env_options: The environment's options that it needs, such as its window.
+        hindsight: Whether it reads `view.future`. Its results are then marked and never ranked.
+        trained_on: The rows and terms that it learned from.
+    """
+
+    name: str
+    env_options: Mapping[str, Any] = field(default_factory=dict)
+    hindsight: bool = False
+    trained_on: Training | None = None
+
+    @classmethod
+    def of(cls, agent: object) -> Profile:
+        if not is_agent(agent):
+            raise InputError(
+                f"{agent!r} is not an agent: pass an object with reset(view) and act(view)"
+            )
+        given = {each.name: getattr(agent, each.name, None) for each in fields(cls)}
+        given["name"] = str(given["name"] or type(agent).__name__)
+        declared: dict[str, Any] = {name: value for name, value in given.items() if value}
+        if not isinstance(given["trained_on"], Training | None):
+            raise InputError(f"trained_on of {given['name']} must be an olps_gym.Training")
+        return cls(**declared)
+
+    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options of a run: those that the agent needs, and those given."""
+        own = self.env_options
+        for name in ("observation", "window"):
+            if name in own and given.get(name, own[name]) != own[name]:
+                raise InputError(
+                    f"{self.name} was trained with {name}={own[name]!r}, not {given[name]!r}: "
+                    f"leave {name} out"
+                )
+        return {**own, **given}
+
+
+def is_agent(candidate: object) -> TypeGuard[Agent]:
+    """Whether this is an agent itself, and not its class or a function that builds it."""
+    return isinstance(candidate, Agent) and not isinstance(candidate, type)

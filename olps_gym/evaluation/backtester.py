@@ -1,0 +1,182 @@
+"""The loop that reveals a market to one agent, a row at a time."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from olps_gym.accounting.period import FEE_SHARE, GROWTH, ROW, TURNOVER, all_finite
+from olps_gym.accounting.projection import hold
+from olps_gym.arrays import Codes, Floats, Singles, read_only
+from olps_gym.compiling import inlined
+from olps_gym.envs.actions import as_action, not_finite
+from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.stepping import NOT_FINITE, RUINED, step_one
+from olps_gym.errors import AgentError, InputError
+from olps_gym.evaluation.agent import Agent, Profile
+from olps_gym.evaluation.result import Result
+from olps_gym.evaluation.training import check_frequency, has_seen
+from olps_gym.evaluation.view import Past, View
+from olps_gym.markets import timeline
+from olps_gym.markets.market import Market
+
+SLACK = 0.02  # how far rounding may take weights from summing to 1, or below 0
+
+
+class Backtester:
+    """Runs an agent from close `first` to the end of the market.
+
+    Attributes:
+        trace: The account at each close, the opening one first. Rows after a ruin stay zero.
+    """
+
+    def __init__(
+        self, agent: Agent, market: Market, first: int, holdings: Any, options: Mapping[str, Any]
+    ) -> None:
+        self.agent, self.profile, self.first = agent, Profile.of(agent), first
+        if training := self.profile.trained_on:
+            check_frequency(self.profile.name, training.span, market)
+        self.simulator = simulator = Simulator(market, self.profile.options(options))
+        opening = simulator.open_accounts(np.array([first]), len(market), holdings)
+        self.trace = np.zeros((len(market) - first + 1, opening.shape[1]))
+        self.trace[0] = opening[0]
+        self._holdings = read_only(simulator.holdings(self.trace))
+
+        # A slice of the market's own array would lead to the future through its `.base`.
+        self._relatives = np.zeros_like(simulator.relatives)
+        self._status = np.zeros_like(simulator.status)
+        self._relatives[:first] = simulator.relatives[:first]
+        self._status[: first + 1] = simulator.status[: first + 1]
+        self._past = Past(
+            read_only(self._relatives),
+            read_only(self._status),
+            simulator.terms,
+            read_only(simulator.limits.copy()),
+            simulator.tables.names,
+            simulator.tables.layout,
+            read_only(simulator.relatives[first:].copy()) if self.profile.hindsight else None,
+        )
+
+    def take_over(self, earlier: "Backtester") -> None:
+        """Open with the holdings and the waiting orders at which another run ended."""
+        positions = self.simulator.positions
+        positions(self.trace[0])[:] = positions(earlier.trace[-1])
+
+    def run(self, stop: int, on_decision: Callable[[View, Floats], None] | None = None) -> None:
+        """Reset the agent and trade up to close `stop`, or until it is ruined."""
+        simulator, first = self.simulator, self.first
+        self.view = View(self._past, first, self._holdings[0], simulator.observe(self.trace[:1])[0])
+        self._call(self.agent.reset)
+
+        size, arrays = simulator.tables.size, (self._relatives, self._status, *simulator.arrays)
+        for done in range(stop - first):
+            view = self.view
+            weights, no_trade = self._decide()
+            if on_decision is not None:
+                on_decision(view, weights)
+            observation = np.empty(size, np.float32)
+            outcome = _step_and_reveal(self.trace, done, weights, no_trade, observation, *arrays)
+            if outcome == NOT_FINITE:
+                raise self._refusal(weights)
+            if outcome & RUINED:
+                return
+            self.view = View(self._past, view.period + 1, self._holdings[done + 1], observation)
+
+    def next_weights(self) -> Floats:
+        """Return what the agent's order at the current close would trade to."""
+        weights, no_trade = self._decide()
+        if not _are_weights(weights):
+            raise self._refusal(weights)
+        if not no_trade:
+            return self.view.project(weights)
+        hold(weights.copy(), self._status[self.view.period], weights)
+        return weights
+
+    def result(self) -> Result:
+        """Return the record of a run to the market's end."""
+        simulator, trace, market = self.simulator, self.trace[1:], self.simulator.market
+        traded = trace[:, ROW] > 0  # after ruin nothing changes
+        moves = np.abs(simulator.weights(trace) - simulator.holdings(self.trace[:-1]))
+        training = self.profile.trained_on
+        return Result(
+            name=self.profile.name,
+            market=market[self.first :],
+            terms=simulator.terms,
+            held=simulator.weights(trace).copy(),
+            turnover=trace[:, TURNOVER].copy(),
+            charged=traded * moves[:, : market.n_assets].sum(axis=1) / 2,
+            fee_share=trace[:, FEE_SHARE].copy(),
+            growth=np.where(traded, trace[:, GROWTH], 1.0),
+            final_holdings=simulator.holdings(trace[-1]).copy(),
+            hindsight=bool(self.profile.hindsight),
+            in_sample=training is not None and has_seen(training.span, market, self.first),
+            fell_back=training is not None and training.fell_back,
+        )
+
+    def _decide(self) -> tuple[Floats, bool]:
+        """Ask the agent at the current close; also say whether it ordered no trade."""
+        held, wanted = self.view.weights, self._call(self.agent.act)
+        try:
+            return as_action(wanted, held.shape, self._past.terms.assets), wanted is held
+        except InputError as error:
+            raise InputError(f"{self._who()}: {error}") from error
+
+    def _call(self, method: Callable[[View], Any]) -> Any:
+        try:
+            return method(self.view)
+        except Exception as error:
+            raise AgentError(f"{self._who()}: {type(error).__name__}: {error}") from error
+
+    def _refusal(self, weights: Floats) -> InputError:
+        if not all_finite(weights):
+            return InputError(f"{self._who()}: {not_finite(weights, self._past.terms.assets)}")
+        shown = [f"{weight:.4g}" for weight in weights[:12]] + ["..."] * (len(weights) > 12)
+        return InputError(
+            f"{self._who()}: act must return weights that sum to 1 and are not negative, but "
+            f"[{', '.join(shown)}] sum to {weights.sum():.4g} and go down to {weights.min():.4g}. "
+            "Scores go through view.project(scores)"
+        )
+
+    def _who(self) -> str:
+        market, row = self.simulator.market, self.view.period
+        close = timeline.label(market.closes[row]) or "the first close"
+        return f"{self.profile.name} failed on {close if market.dated else f'row {row}'}"
+
+
+@inlined
+def _are_weights(weights: Floats) -> bool:
+    total, long_only = 0.0, True
+    for i in range(len(weights)):
+        total += weights[i]
+        long_only &= weights[i] >= -SLACK
+    return long_only and abs(total - 1.0) <= SLACK + 1e-12
+
+
+@inlined
+def _step_and_reveal(
+    trace: Floats,
+    done: int,
+    weights: Floats,
+    no_trade: bool,
+    observation: Singles,
+    past_relatives: Floats,
+    past_status: Codes,
+    relatives: Floats,
+    status: Codes,
+    limits: Floats,
+    reward: Floats,
+    returns: Singles,
+    extras: Singles,
+) -> int:
+    if not _are_weights(weights):
+        return NOT_FINITE
+    account = trace[done + 1]
+    for k in range(len(account)):
+        account[k] = trace[done, k]
+    row = int(account[ROW])
+    for i in range(len(weights)):
+        past_relatives[row, i] = relatives[row, i]
+        past_status[row + 1, i] = status[row + 1, i]
+    return step_one(
+        account, weights, no_trade, observation, relatives, status, limits, reward, returns, extras
+    )

@@ -1,0 +1,205 @@
+"""From a name, a folder or module:Class to an agent, for Python and for every command."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from olps_gym import checks
+from olps_gym.errors import InputError, explain
+from olps_gym.evaluation.agent import Agent, Profile, is_agent
+from olps_gym.markets.market import Market
+from olps_gym.tuning import Range
+
+PLUGINS = "olps_gym.agents"  # the entry points by which other packages add agents
+_OURS = "olps_gym.builtin"  # ours too come by entry point, since they live above this package
+
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """How to make an agent, anew for each seed and fold.
+
+    Attributes:
+        name: What tables call it.
+        build: An agent's class or a function that returns an agent. One with a parameter named
+            `market` is a trainer: it is given the rows it may learn from, and the terms.
+        params: Fixed keywords for `build`.
+        tuning: The ranges of the keywords that a study may tune.
+        about: Its idea in one line.
+        family: Under which heading `olps-gym list` shows it.
+        check: Given the keywords, refuses bad ones before any work.
+    """
+
+    name: str
+    build: Callable[..., Agent]
+    params: Mapping[str, Any] = field(default_factory=dict)
+    tuning: Mapping[str, Range] = field(default_factory=dict)
+    about: str = ""
+    family: str = ""
+    check: Callable[..., object] | None = None
+
+    @property
+    def trains(self) -> bool:
+        return self._takes("market")
+
+    @property
+    def varies(self) -> bool:
+        """Whether seeds matter to it."""
+        return (self.trains or self._takes("seed")) and "seed" not in self.params
+
+    def with_params(self, params: Mapping[str, Any]) -> AgentSpec:
+        """Return this spec with more fixed keywords, which are checked now."""
+        merged = {**self.params, **params}
+        if self.check is not None:
+            self.check(**merged)
+        elif merged and isinstance(self.build, Copier):
+            raise InputError(f"{self.name} is built already, so it takes no parameters")
+        try:
+            inspect.signature(self.build).bind_partial(**merged)
+        except TypeError as error:
+            raise InputError(f"{self.name} {error}") from error
+        return replace(self, params=merged)
+
+    def make(
+        self,
+        rows: Market | None = None,
+        seed: int = 0,
+        options: Mapping[str, Any] | None = None,
+        tuned: Mapping[str, Any] | None = None,
+        progress: Progress | None = None,
+    ) -> Agent:
+        """Build the agent with its `tuned` parameters, training it on `rows` if it trains."""
+        offered: dict[str, Any] = {"seed": seed, "progress": progress}
+        keywords = {name: value for name, value in offered.items() if self._takes(name)}
+        if self.trains:
+            if rows is None:
+                raise InputError(f"{self.name} has no rows to train on: start the test later")
+            parameters = inspect.signature(self.build).parameters.values()
+            takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+            keywords |= {k: v for k, v in (options or {}).items() if takes_any or self._takes(k)}
+            keywords["market"] = rows.copy()  # a slice shares its memory with the rows after it
+        return self.build(**{**keywords, **self.params, **(tuned or {})})
+
+    def _takes(self, parameter: str) -> bool:
+        return parameter in inspect.signature(self.build).parameters
+
+
+@dataclass(frozen=True)
+class Copier:
+    """Builds copies of an agent that exists already.
+
+    Attributes:
+        identity: What a study knows the agent by, where that is not its pickle.
+    """
+
+    agent: Agent
+    identity: str = ""
+
+    def __call__(self) -> Agent:
+        return copy.deepcopy(self.agent)
+
+
+def resolve(use: Any, params: Mapping[str, Any] | None = None, near: Path = Path()) -> AgentSpec:
+    """Find an agent by name, as a saved agent's folder, as module:Name, or as the object itself.
+
+    Args:
+        use: What to find.
+        params: Fixed keywords.
+        near: The folder from which paths and users' modules are looked up.
+    """
+    spec = _find(use, near) if isinstance(use, str) else _spec_of(use)
+    return spec.with_params(params or {})
+
+
+def available() -> dict[str, AgentSpec]:
+    """Return every agent that has a name. A plugin that is broken or clashes gets a warning."""
+    specs = _built_in()
+    for name, points in _plugins().items():
+        try:
+            if name in specs:
+                raise InputError(f"the agent {name!r} of {_packages(points)} has a built-in's name")
+            specs[name] = _load_plugin(name, points)
+        except InputError as error:
+            warnings.warn(f"{error}; it is left out", stacklevel=2)
+    return specs
+
+
+def _find(use: str, near: Path) -> AgentSpec:
+    if use in (built_in := _built_in()):
+        return built_in[use]
+    if use and (near / use / "agent.json").is_file():  # before plugins, which must not shadow it
+        return _saved(near / use)
+    if use in (plugins := _plugins()):
+        return _load_plugin(use, plugins[use])
+    if use and (near / use).is_dir():
+        return _saved(near / use)
+    if ":" in use:
+        return _spec_of(_import(use, near))
+    unknown = checks.unknown("agent", use, [*built_in, *plugins])
+    raise InputError(f"{unknown}; or give module:Class, or a saved agent's folder")
+
+
+def _built_in() -> dict[str, AgentSpec]:
+    modules = [point.load() for point in entry_points(group=_OURS)]
+    return {spec.name: spec for module in modules for spec in module.SPECS}
+
+
+def _saved(folder: Path) -> AgentSpec:
+    spec: AgentSpec = entry_points(group=_OURS)["learned"].load().saved(folder)
+    return spec
+
+
+def _plugins() -> dict[str, list[EntryPoint]]:
+    points = entry_points(group=PLUGINS)
+    return {name: list(points.select(name=name)) for name in sorted(points.names)}
+
+
+def _load_plugin(name: str, points: list[EntryPoint]) -> AgentSpec:
+    packages = _packages(points)
+    if len(points) > 1:
+        ways = " or ".join(point.value for point in points)
+        raise InputError(f"{packages} each have an agent {name!r}: name it as {ways}")
+    try:
+        return replace(_spec_of(points[0].load()), name=name, family=f"From {packages}")
+    except (Exception, SystemExit) as error:  # whatever the package raises as it loads
+        raise InputError(f"cannot load {name!r} of {packages}: {explain(error)}") from error
+
+
+def _packages(points: list[EntryPoint]) -> str:
+    return " and ".join(point.dist.name if point.dist else point.module for point in points)
+
+
+def _spec_of(use: Any) -> AgentSpec:
+    if isinstance(use, AgentSpec):
+        return use
+    if is_agent(use):
+        return AgentSpec(Profile.of(use).name, Copier(use))
+    if not callable(use):
+        raise InputError(
+            f"{use!r} is not an agent, an agent's class, or a function that returns one"
+        )
+    name, about = getattr(use, "__name__", type(use).__name__), inspect.getdoc(use) or ""
+    return AgentSpec(name, use, tuning=getattr(use, "tuning", {}), about=about.partition("\n")[0])
+
+
+def _import(reference: str, near: Path) -> Any:
+    module, _, name = reference.rpartition(":")
+    if module.endswith(".py"):
+        near, module = (near / module).parent, Path(module).stem
+    if str(near.resolve()) not in sys.path:
+        sys.path.insert(0, str(near.resolve()))
+    try:
+        importlib.invalidate_caches()
+        return getattr(importlib.import_module(module), name)
+    except (Exception, SystemExit) as error:  # whatever the user's module raises as it loads
+        raise InputError(f"cannot load {reference}: {explain(error)}") from error
