@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym.arrays import Floats
-from olps_gym.markets.bundled import DATA, Entry, read_stored
+from olps_gym.markets.bundled import DATA, CatalogueEntry, read_stored
 
 UNIVERSAL = "universal-portfolios==0.4.17"
 SKFOLIO = "skfolio==1.12.2"
@@ -91,7 +91,7 @@ def quoted_prices(path: Floats) -> Floats:
     return best
 
 
-def store(name: str, relatives: pd.DataFrame, about: str, span: str, source: str) -> Entry:
+def store(name: str, relatives: pd.DataFrame, about: str, span: str, source: str) -> CatalogueEntry:
     closes = relatives.index.to_numpy()
     np.savez_compressed(
         DATA / f"{name}.npz",
@@ -101,7 +101,7 @@ def store(name: str, relatives: pd.DataFrame, about: str, span: str, source: str
     )
     market = read_stored(name)
     provenance = source.replace("==", " "), LICENCES[source], CAVEATS[source]
-    return Entry(about, span, len(market), market.n_assets, *provenance, market.checksum)
+    return CatalogueEntry(about, span, len(market), market.n_assets, *provenance, market.checksum)
 
 
 def main() -> None:

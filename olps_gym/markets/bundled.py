@@ -17,7 +17,7 @@ CLASSIC = ("nyse-o", "nyse-n", "tse", "sp500", "djia", "msci")
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """Where a bundled market comes from. `checksum` is its `Market.checksum`."""
 
     about: str
@@ -31,10 +31,10 @@ class Entry:
 
 
 @cache
-def catalogue() -> dict[str, Entry]:
+def catalogue() -> dict[str, CatalogueEntry]:
     """Return every bundled market's entry, by name."""
     entries = json.loads((DATA / "catalogue.json").read_text(encoding="utf-8"))
-    return {name: Entry(**entry) for name, entry in entries.items()}
+    return {name: CatalogueEntry(**entry) for name, entry in entries.items()}
 
 
 def load_bundled(name: str) -> Market:

@@ -8,14 +8,14 @@ import pandas as pd
 
 from olps_gym import checks
 from olps_gym.errors import InputError
+from olps_gym.markets import synthetic
 from olps_gym.markets.bundled import catalogue, load_bundled
 from olps_gym.markets.market import Market
-from olps_gym.markets.panel import DEFAULT_MAX_GAP
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.options import ReadingOptions
 
 Source = Market | pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_READING_OPTIONS = ("price_column", "kind", "dayfirst", "decimal", "sheet", "max_gap")
+_READING_OPTIONS = ("price_column", "kind", "dayfirst", "decimal", "encoding", "sheet", "max_gap")
 
 
 def load_market(
@@ -25,9 +25,10 @@ def load_market(
     kind: str | None = None,
     dayfirst: bool | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     sheet: str | None = None,
     assets: Sequence[str] | None = None,
-    max_gap: int = DEFAULT_MAX_GAP,
+    max_gap: int | None = None,
 ) -> Market:
     """Return the market behind a name, files or a DataFrame. `docs/data.md` shows the layouts.
 
@@ -40,10 +41,12 @@ def load_market(
             By default prices, unless they plainly are not.
         dayfirst: Whether 01/02/2023 is in February. Needed only if every date fits both ways.
         decimal: The decimal mark, "." or ",". Needed only if no number shows it.
+        encoding: The encoding of a text file, such as "gbk". By default Unicode, or else
+            Windows-1252.
         sheet: The sheet of an Excel workbook. By default the first that holds a table.
         assets: The assets to keep, in this order.
         max_gap: How many missing closes in a row a holding is kept through, frozen. At the next
-            one it is sold at the last price.
+            one it is sold at the last price. By default only an asset with no later price is sold.
 
     Raises:
         InputError: The source is faulty or ambiguous, or an option cannot apply to it.
@@ -51,18 +54,18 @@ def load_market(
     Warns:
         PriceWarning: The source was read, but part of it was left out or looks wrong.
     """
-    options = Options(price_column, kind, dayfirst, decimal, sheet, assets, max_gap)
+    options = ReadingOptions(
+        price_column, kind, dayfirst, decimal, encoding, sheet, assets, max_gap
+    )
     if isinstance(source, str) and source in catalogue():
         source = load_bundled(source)
     elif isinstance(source, str) and source.startswith("synthetic:"):
-        from olps_gym.markets import synthetic  # it builds on this module
-
         source = synthetic.make(source.removeprefix("synthetic:"))
     if isinstance(source, Market):
         options.refuse(
             f"{source.name} is already a market, with nothing to read", *_READING_OPTIONS
         )
-        return source if options.assets is None else source._with_assets(options.assets)
+        return source if options.assets is None else source.with_assets(options.assets)
 
     from olps_gym.markets.reading import files, sources  # slow to import
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -17,8 +17,17 @@ from olps_gym import checks
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
 from olps_gym.markets import names, panel, timeline
-from olps_gym.markets.panel import DEFAULT_MAX_GAP
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.named_arrays import (
+    Array,
+    ArrayRules,
+    at_kept,
+    declare,
+    declared,
+    invented,
+    writable,
+)
+from olps_gym.markets.reading.findings import Findings
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.status import TRADABLE
 
 TRADING_DAYS = 252.0
@@ -31,31 +40,37 @@ class Market:
     Build one with `load_market`, `from_prices` or `from_relatives`.
 
     Attributes:
-        status: (T + 1, assets) codes of `olps_gym.markets.status`, each known at its close.
+        values: (T, assets) relatives, read-only; 1 where an asset has no price.
+        status: (T + 1, assets) codes of `olps_gym.markets.status`.
         closes: T + 1 labels: dates, or numbers for an undated market. The first is NaT where
-            only the ends of the periods were given.
+            only the ends of the periods were given. Intraday times keep their zone.
         assets: The assets' names.
         name: What tables call this market.
         notes: What the reader chose or noticed, a sentence each.
         undated_periods_per_year: The frequency to assume where there are no dates.
         optimum: For a synthetic market, (T, assets) actions whose projection is the best
             past-only policy without costs.
+        warnings: The sentences that were raised as `PriceWarning`.
+        intraday_periods_per_year: For a slice of intraday bars, the frequency of the whole. A
+            few hours alone do not show how long a trading day is.
     """
 
-    _values: Floats
-    status: Codes
+    values: Floats = field(metadata=declare("<f8", resample=panel.compounded, alter=invented))
+    status: Codes = field(metadata=declare("i1", per_close=True, resample=at_kept))
     closes: pd.Index[Any]
     assets: tuple[str, ...]
     name: str = "market"
     notes: tuple[str, ...] = ()
     undated_periods_per_year: float = TRADING_DAYS
-    optimum: Floats | None = None
+    optimum: Floats | None = field(default=None, metadata=declare("<f8", checksummed=False))
+    warnings: tuple[str, ...] = ()
+    intraday_periods_per_year: float | None = None
 
     def __post_init__(self) -> None:
-        if len(self._values) == 0:
+        if len(self.values) == 0:
             raise InputError(f"{self.name} has too few rows: one period needs two prices")
-        object.__setattr__(self, "_values", np.ascontiguousarray(self._values, dtype=np.float64))
-        object.__setattr__(self, "status", read_only(np.ascontiguousarray(self.status)))
+        for name, array, rules in self._arrays():
+            object.__setattr__(self, name, read_only(writable(array, rules.dtype)))
 
     @classmethod
     def from_prices(
@@ -63,7 +78,7 @@ class Market:
         prices: ArrayLike | pd.DataFrame,
         *,
         name: str = "market",
-        max_gap: int = DEFAULT_MAX_GAP,
+        max_gap: int | None = None,
     ) -> Market:
         """Make a market from closing prices: a row per date, a column per asset.
 
@@ -71,7 +86,7 @@ class Market:
         """
         from olps_gym.markets.reading import sources  # it builds on this module
 
-        return sources.read_object(prices, name, Options(max_gap=max_gap))
+        return sources.read_object(prices, name, ReadingOptions(max_gap=max_gap))
 
     @classmethod
     def from_relatives(
@@ -80,7 +95,7 @@ class Market:
         *,
         name: str = "market",
         periods_per_year: float = TRADING_DAYS,
-        max_gap: int = DEFAULT_MAX_GAP,
+        max_gap: int | None = None,
     ) -> Market:
         """Make a market from price relatives (close over previous close), a row per period.
 
@@ -92,17 +107,50 @@ class Market:
 
         if checks.number("periods_per_year", periods_per_year) <= 0:
             raise InputError(f"periods_per_year must be above 0, not {periods_per_year}")
-        market = sources.read_object(relatives, name, Options(kind="relatives", max_gap=max_gap))
+        market = sources.read_object(
+            relatives, name, ReadingOptions(kind="relatives", max_gap=max_gap)
+        )
         if not market.dated or len(market) == 1:
             return replace(market, undated_periods_per_year=float(periods_per_year))
         if periods_per_year != TRADING_DAYS:
             raise InputError("periods_per_year does not apply: the dates give the frequency")
         return market
 
-    @property
-    def values(self) -> Floats:
-        """The relatives as a read-only (T, assets) array; 1 where an asset has no price."""
-        return read_only(self._values)
+    @classmethod
+    def from_arrays(
+        cls,
+        arrays: Mapping[str, Array],
+        *,
+        assets: Sequence[str],
+        name: str,
+        notes: Sequence[str] = (),
+        warnings: Sequence[str] = (),
+        periods_per_year: float = TRADING_DAYS,
+    ) -> Market:
+        """Rebuild a market from `to_arrays`. `periods_per_year` counts where there are no dates."""
+        frequency = arrays.get("intraday_periods_per_year")
+        return cls(
+            closes=timeline.from_arrays(arrays),
+            assets=tuple(assets),
+            name=name,
+            notes=tuple(notes),
+            undated_periods_per_year=periods_per_year,
+            warnings=tuple(warnings),
+            intraday_periods_per_year=None if frequency is None else float(frequency),
+            **{key: np.array(arrays[key]) for key in declared(cls) if key in arrays},
+        )
+
+    def to_arrays(self) -> dict[str, Array]:
+        """Return the market's numbers as arrays that NumPy stores without pickling."""
+        arrays = {name: array for name, array, _ in self._arrays()}
+        if self.intraday_periods_per_year is not None:
+            arrays["intraday_periods_per_year"] = np.array(self.intraday_periods_per_year)
+        return arrays | timeline.to_arrays(self.closes)
+
+    def copy(self) -> Market:
+        """Return a market with memory of its own. A slice shares that of its later rows."""
+        arrays: dict[str, Any] = {name: array.copy() for name, array, _ in self._arrays()}
+        return replace(self, closes=self.closes.copy(deep=True), **arrays)
 
     @property
     def relatives(self) -> pd.DataFrame:
@@ -134,16 +182,18 @@ class Market:
 
     @property
     def periods_per_year(self) -> float:
-        """The real frequency: periods over the years that they span."""
+        """The real frequency: periods over the years that they span, or bars in a trading year."""
         if not self.dated:
             return self.undated_periods_per_year
-        return len(self) / float(self.period_years.sum())
+        return self._intraday_frequency() or len(self) / float(self.period_years.sum())
 
     @property
     def checksum(self) -> str:
         """SHA-256 of the relatives, statuses, closes and assets' names."""
-        digest = hashlib.sha256(self._values.astype("<f8").tobytes())
-        digest.update(self.status.tobytes())
+        digest = hashlib.sha256()
+        for _, array, rules in self._arrays():
+            if rules.checksummed:
+                digest.update(array.tobytes())
         digest.update("\0".join([*self.assets, *map(timeline.label, self.closes)]).encode())
         return digest.hexdigest()
 
@@ -165,6 +215,9 @@ class Market:
     def resample(self, every: int | str, offset: int = 0) -> Market:
         """Keep fewer closes.
 
+        Where assets follow different calendars, each period ends at its last close with the
+        fewest missing prices. The very last close is kept as well, so that no move is lost.
+
         Args:
             every: A pandas frequency such as "W-FRI" or "ME", for the last close of each calendar
                 period, or a number k, for every k-th close counted back from the last.
@@ -178,51 +231,84 @@ class Market:
                     f"{self.name} has no dates, so {every!r} means nothing: "
                     "give a number of closes, such as 5"
                 )
-            kept = timeline.last_closes(self.closes, every)
-            return self._at_closes(kept, len(self) / max(len(kept) - 1, 1), every)
-        step = checks.whole("the number of closes between trades", every, 1)
-        last = len(self) - checks.whole("offset", offset)
-        return self._at_closes(np.arange(last % step, last + 1, step), step, every)
+            ends = timeline.last_closes(self.closes, every)
+            step: float = len(self) / max(len(ends) - 1, 1)
+        else:
+            step = count = checks.whole("the number of closes between trades", every, 1)
+            last = len(self) - checks.whole("offset", offset)
+            ends = np.arange(last % count, last + 1, count)
+        if len(ends) < 2:
+            raise InputError(f"{self} has too few rows to rebalance every {every!r}")
+        market = self._at_closes(panel.best_quoted(self.status, ends), step)
+        priced = np.logical_or.reduceat(self.status == TRADABLE, ends[:-1]).sum(axis=0)
+        traded = (market.status == TRADABLE).sum(axis=0)
+        if not (shut_out := np.flatnonzero(priced > 2 * traded + 4)).size:
+            return market
+        findings = Findings()
+        findings.warn(
+            f"Rebalanced every {every!r}, {names.few([self.assets[i] for i in shut_out])} can "
+            "seldom be traded, having no price at the same time as the other assets."
+        )
+        findings.issue(self.name)
+        return replace(market, warnings=(*self.warnings, *findings.warnings))
 
     @contextmanager
-    def _altered(self, first: int, values: Floats) -> Iterator[None]:
-        """Swap rows in place for a while, so that `audit` reaches whoever holds this market."""
-        original = self._values[first:].copy()
+    def altered(self, close: int, relatives: Floats) -> Iterator[None]:
+        """Give the periods after a close other relatives, for a while.
+
+        The rows change in place, so that `audit` reaches whoever holds this market or its arrays.
+        """
+        true = self.values[close:].copy()
+        saved = []
         try:
-            self._values[first:] = values
+            for _, array, rules in self._arrays():
+                if rules.alter is not None:
+                    rows = writable(array, rules.dtype)[close + rules.per_close :]
+                    saved.append((rows, rows.copy()))
+                    rows[:] = rules.alter(rows, true, relatives)
             yield
         finally:
-            self._values[first:] = original
+            for rows, original in saved:
+                rows[:] = original
 
-    def _at_closes(self, kept: Ints, step: float, every: int | str) -> Market:
-        if len(kept) < 2:
-            raise InputError(f"{self} has too few rows to rebalance every {every!r}")
+    _altered = altered
+
+    def _arrays(self) -> Iterator[tuple[str, Array, ArrayRules]]:
+        for name, rules in declared(self).items():
+            if (array := getattr(self, name)) is not None:
+                yield name, array, rules
+
+    def _intraday_frequency(self) -> float | None:
+        return self.intraday_periods_per_year or timeline.bars_per_year(self.closes)
+
+    def _at_closes(self, kept: Ints, step: float) -> Market:
         if len(kept) == len(self.closes):
             return self
+        arrays: dict[str, Any] = {
+            name: rules.resample(array, self.status, kept) if rules.resample else None
+            for name, array, rules in self._arrays()
+        }
         return replace(
             self,
-            _values=panel.compounded(self._values, self.status, kept),
-            status=self.status[kept],
             closes=self.closes[kept],
             undated_periods_per_year=self.undated_periods_per_year / step,
-            optimum=None,
+            intraday_periods_per_year=None,
+            **arrays,
         )
 
-    def _with_assets(self, wanted: Sequence[str]) -> Market:
+    def with_assets(self, wanted: Sequence[str]) -> Market:
         """Keep some assets, without the closes at which none of them has a price."""
         chosen = names.choose(wanted, self.assets)
-        market = replace(
-            self,
-            _values=self._values[:, chosen],
-            status=self.status[:, chosen],
-            assets=tuple(self.assets[i] for i in chosen),
-            optimum=None,
-        )
+        arrays: dict[str, Any] = {
+            name: array[:, chosen] if rules.resample else None
+            for name, array, rules in self._arrays()
+        }
+        market = replace(self, assets=tuple(self.assets[i] for i in chosen), **arrays)
         quoted = (market.status == TRADABLE).any(axis=1)
         quoted[1:] |= (market.values != 1).any(axis=1)
         if quoted.sum() < 2:
             raise InputError(f"too few rows: {names.few(market.assets)} have under two prices")
-        return market._at_closes(np.flatnonzero(quoted), 1, 1)
+        return market._at_closes(np.flatnonzero(quoted), 1)
 
     def _rows_between(self, first: Any, last: Any) -> range:
         if not self.dated:
@@ -243,17 +329,21 @@ class Market:
             kept = self._rows_between(rows.start, rows.stop)
         if not kept:
             raise InputError(f"too few rows: {rows.start!r} to {rows.stop!r} keeps none of {self}")
-        periods, closes = slice(kept.start, kept.stop), slice(kept.start, kept.stop + 1)
+        arrays: dict[str, Any] = {
+            name: array[kept.start : kept.stop + rules.per_close]
+            for name, array, rules in self._arrays()
+        }
+        closes = self.closes[kept.start : kept.stop + 1]
         return replace(
-            self,
-            _values=self._values[periods],
-            status=self.status[closes],
-            closes=self.closes[closes],
-            optimum=None if self.optimum is None else self.optimum[periods],
+            self, closes=closes, intraday_periods_per_year=self._intraday_frequency(), **arrays
         )
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self.values)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Market:
         return self  # immutable, and environments copy their arguments

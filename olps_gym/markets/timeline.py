@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from datetime import date
+from collections.abc import Mapping
+from datetime import date, datetime
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from olps_gym.arrays import Floats, Ints
 from olps_gym.errors import InputError
 
-_YEAR = pd.Timedelta(days=365.25)
+_DAYS_A_YEAR = 365.25
+_YEAR = pd.Timedelta(days=_DAYS_A_YEAR)
+_DAY = 86_400.0  # seconds
+_WEEK = 7 * _DAY
+_SHORTEST_SESSION = 6.5 * 3600
 
 
 def label(close: object) -> str:
@@ -32,6 +39,32 @@ def period_years(closes: pd.Index[Any], undated_periods_per_year: float) -> Floa
     return years
 
 
+def bars_per_year(closes: pd.Index[Any]) -> float | None:
+    """Return the bars in a trading year, or None unless there are several closes a day.
+
+    Bars over the time that they span would leave out the night and the weekend after the last.
+    """
+    if not isinstance(closes, pd.DatetimeIndex) or len(times := closes.dropna()) < 2:
+        return None
+    seconds = np.asarray((times - times[0]) / pd.Timedelta(seconds=1))
+    steps = np.diff(seconds)
+    if (step := float(np.median(steps))) > 0.75 * _DAY:
+        return None
+    if (weeks := int(seconds[-1] // _WEEK)) >= 2:
+        counts = np.diff(np.searchsorted(seconds, _WEEK * np.arange(weeks + 1)))
+        # Less than a year does not hold its fair share of holidays, so a full week stands for all.
+        per_week = counts.mean() if weeks >= 52 else np.quantile(counts, 0.75, method="higher")
+        return float(per_week) * _DAYS_A_YEAR / 7
+    weekdays = set(times.day_of_week)
+    at_night = len(weekdays) > 1 or times[0] == times[0].normalize() or min(weekdays) > 4
+    if at_night and steps.max() < max(1.5 * step, _DAY / 6):
+        return len(steps) / float(seconds[-1]) * _DAY * _DAYS_A_YEAR  # round the clock
+    per_day = float((np.searchsorted(seconds, seconds + _DAY) - np.arange(len(seconds))).max())
+    if steps.max() < _DAY / 6 and steps.max() < 1.5 * step:
+        per_day = max(per_day, _SHORTEST_SESSION / step)  # this may be only part of a session
+    return per_day * (7 if weekdays >= {5, 6} else 5) * _DAYS_A_YEAR / 7
+
+
 def rows_between(dates: pd.Index[Any], first: Any, last: Any) -> range:
     """Return the rows from one date to another, both included; None leaves an end open."""
     if isinstance(first, Integral) or isinstance(last, Integral):
@@ -39,15 +72,39 @@ def rows_between(dates: pd.Index[Any], first: Any, last: Any) -> range:
     for end in (first, last):
         if isinstance(end, str) and not end[:4].isdigit():  # 03/04/2020 could be either month
             raise InputError(f"cannot read {end!r} as a date: write it as 2015 or 2015-06-30")
-    # As text, a plain date covers its whole day, intraday closes included.
-    first, last = (end.isoformat() if type(end) is date else end for end in (first, last))
     try:
-        return range(len(dates))[dates.slice_indexer(first, last)]
+        start = dates.slice_indexer(_bound(first, dates), None).start
+        stop = dates.slice_indexer(None, _bound(last, dates)).stop
     except (TypeError, ValueError, KeyError) as error:
         given = " or ".join(repr(end) for end in (first, last) if end is not None)
         raise InputError(
             f"cannot read {given} as a date: write it as 2015 or 2015-06-30"
         ) from error
+    return range(len(dates))[start:stop]
+
+
+def _bound(end: Any, dates: pd.Index[Any]) -> Any:
+    if type(end) is date:
+        return end.isoformat()  # as text, it covers its whole day
+    if isinstance(end, datetime | np.datetime64) and (stamp := pd.Timestamp(end)).tz is None:
+        zone = getattr(dates, "tz", None)
+        return stamp.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    return end
+
+
+def to_arrays(closes: pd.Index[Any]) -> dict[str, NDArray[Any]]:
+    """Return the closes as plain arrays: times with a zone in UTC, beside the zone's name."""
+    if not isinstance(closes, pd.DatetimeIndex) or closes.tz is None:
+        return {"closes": closes.to_numpy()}
+    zone = pa.array(closes[-1:]).type.tz  # one name for zoneinfo, dateutil, pytz and offsets
+    return {"closes": closes.tz_convert(None).to_numpy(), "zone": np.array(zone)}
+
+
+def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> pd.Index[Any]:
+    if "zone" in arrays:
+        return pd.DatetimeIndex(arrays["closes"], tz="UTC").tz_convert(str(arrays["zone"]))
+    closes: pd.Index[Any] = pd.Index(arrays["closes"])
+    return closes
 
 
 def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,15 @@ from olps_gym.errors import InputError
 from olps_gym.markets import panel, splits
 from olps_gym.markets.market import TRADING_DAYS, Market
 from olps_gym.markets.names import few
-from olps_gym.markets.reading.findings import Findings, PriceWarning
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.findings import Findings
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.quotes import Quotes
 from olps_gym.markets.status import ABSENT, TRADABLE
 
 _YEAR = pd.Timedelta(days=365.25)
 
 
-def market_of(quotes: Quotes, name: str, options: Options, findings: Findings) -> Market:
+def market_of(quotes: Quotes, name: str, options: ReadingOptions, findings: Findings) -> Market:
     """Drop the holidays, follow each asset's status, and issue the warnings."""
     missing = np.isnan(quotes.values)
     holidays = np.asarray(missing.all(axis=1))
@@ -39,11 +39,15 @@ def market_of(quotes: Quotes, name: str, options: Options, findings: Findings) -
         missing = missing[open_rows]
 
     closes = quotes.rows
+    weekend = None
+    if isinstance(closes, pd.DatetimeIndex):
+        weekend = np.asarray(closes.day_of_week > 4)
+        weekend = weekend if options.holds_prices else np.insert(weekend, 0, False)
     if options.holds_prices:
-        relatives, status = panel.from_prices(quotes.values, options.max_gap)
+        relatives, status = panel.from_prices(quotes.values, options.max_gap, weekend)
         _check_prices(quotes, relatives, status, options.max_gap, findings)
     else:
-        relatives, status = panel.from_relatives(quotes.values, options.max_gap)
+        relatives, status = panel.from_relatives(quotes.values, options.max_gap, weekend)
         _check_returns(quotes, missing, bool((np.diff(open_rows) > 1).any()), findings)
         if quotes.dated:
             closes = closes.insert(0, pd.NaT if before is None else before)
@@ -54,9 +58,9 @@ def market_of(quotes: Quotes, name: str, options: Options, findings: Findings) -
     )
     # `describe` lists the splits itself, so they are no note.
     found = splits.sentence(market) if options.holds_prices else None
-    for sentence in filter(None, [*findings.warnings, found]):
-        warnings.warn(f"{name}: {sentence}", PriceWarning, stacklevel=4)
-    return market
+    findings.warnings += [found] if found else []
+    findings.issue(name)
+    return replace(market, warnings=tuple(findings.warnings))
 
 
 def _frequency(closes: pd.Index[Any]) -> float:
@@ -73,7 +77,7 @@ def _places(quotes: Quotes, cells: Flags, first_row: int = 0) -> str:
 
 
 def _check_prices(
-    quotes: Quotes, relatives: Floats, status: Codes, max_gap: int, findings: Findings
+    quotes: Quotes, relatives: Floats, status: Codes, max_gap: int | None, findings: Findings
 ) -> None:
     if np.isinf(relatives).any():
         raise InputError(f"the move of {_places(quotes, np.isinf(relatives), 1)} is too large")

@@ -10,7 +10,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets.names import few
 from olps_gym.markets.reading import vocabulary
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column
 
 MOST_FIELDS = 16  # a table with more columns than this is not searched for unnamed bars
@@ -31,7 +31,7 @@ def are_fields(columns: Sequence[Column], of_prices: bool = True) -> bool:
     return ranges >= 3 or (known >= 2 and 2 * known > len(keys))
 
 
-def price_of(columns: Sequence[Column], options: Options, findings: Findings) -> Column:
+def price_of(columns: Sequence[Column], options: ReadingOptions, findings: Findings) -> Column:
     """Choose among one asset's columns, and note the choice."""
     if options.price_column is not None:
         chosen = _named(columns, options.price_column)
@@ -74,7 +74,7 @@ def _only(found: list[Column]) -> Column:
     return found[0]
 
 
-def _best(columns: Sequence[Column], options: Options) -> Column:
+def _best(columns: Sequence[Column], options: ReadingOptions) -> Column:
     keys = {column.key for column in columns}
     prices = (*vocabulary.ADJUSTED, *vocabulary.CLOSES, *vocabulary.DOUBTFUL_CLOSES)
     ranked = prices if options.holds_prices else (*vocabulary.RETURNS, *prices)

@@ -17,7 +17,7 @@ from olps_gym.markets.names import few
 from olps_gym.markets.reading import delimited, frames, grid, vocabulary
 from olps_gym.markets.reading.cells import is_number
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import MAX_BYTES, Options
+from olps_gym.markets.reading.options import MAX_BYTES, ReadingOptions
 from olps_gym.markets.reading.table import Table
 
 _EXCEL = (".xlsx", ".xlsm")
@@ -53,7 +53,7 @@ def in_folder(folder: Path) -> list[Path]:
     return sorted(paths, key=stem)
 
 
-def read_table(path: Path, options: Options, findings: Findings) -> Table:
+def read_table(path: Path, options: ReadingOptions, findings: Findings) -> Table:
     """Return the first table in a file."""
     suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED:
@@ -67,7 +67,7 @@ def read_table(path: Path, options: Options, findings: Findings) -> Table:
         if suffix in _EXCEL:
             cells = _sheet(path, options.sheet, findings)
         else:
-            cells = delimited.split(_text(path), options.decimal)
+            cells = delimited.split(_text(path, options.encoding), options.decimal)
     except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the file: {reason}") from error
@@ -79,13 +79,15 @@ def _check_bytes(size: int) -> None:
         raise InputError(f"the file holds more than the limit of {MAX_BYTES / 1e9:g} GB")
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, encoding: str | None) -> str:
     if path.suffix.lower() == ".gz":
         with gzip.open(path) as file:
             content = file.read(MAX_BYTES + 1)
         _check_bytes(len(content))
     else:
         content = path.read_bytes()
+    if encoding is not None:
+        return content.decode(encoding)
     # Prices are no prose to judge by, so the sample is left too small to matter: a byte-order mark
     # decides, or else the first encoding in which the whole file is valid.
     text = charset_normalizer.from_bytes(

@@ -1,5 +1,6 @@
 """What the reader tells the user about its choices."""
 
+import warnings
 from dataclasses import dataclass, field
 
 
@@ -20,4 +21,10 @@ class Findings:
 
     def warn(self, sentence: str) -> None:
         self.note(sentence)
-        self.warnings.append(sentence)
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
+
+    def issue(self, name: str) -> None:
+        """Raise the warnings, for the market of this name."""
+        for sentence in self.warnings:
+            warnings.warn(f"{name}: {sentence}", PriceWarning, stacklevel=3)

@@ -12,11 +12,13 @@ from pandas.api import types
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import headers, vocabulary
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table, Text
 
 
-def table_of(frame: pd.DataFrame, name: str, options: Options, from_file: bool = False) -> Table:
+def table_of(
+    frame: pd.DataFrame, name: str, options: ReadingOptions, from_file: bool = False
+) -> Table:
     """Return the DataFrame's table, which may share its memory."""
     if frame.empty:
         raise InputError(f"too few rows or columns: the table's shape is {frame.shape}")

@@ -11,7 +11,7 @@ from olps_gym.arrays import Flags, Ints
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import cells, headers, vocabulary
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table, Text, matches, without_marks
 
 HEAD = 200  # the table must begin within this many rows
@@ -50,7 +50,7 @@ def rows_of(columns: list[Text], rows: Ints) -> list[Text]:
     return list(pa.concat_tables(runs).columns)
 
 
-def first_table(grid: Grid, name: str, options: Options, findings: Findings) -> Table:
+def first_table(grid: Grid, name: str, options: ReadingOptions, findings: Findings) -> Table:
     """Return the first table of the grid."""
     anchor, dated = _anchor(grid)
     anchored = matches(grid.columns[anchor], cells.DATE if dated else cells.NUMBER)

@@ -6,7 +6,7 @@ from collections import Counter
 from olps_gym.errors import InputError
 from olps_gym.markets.names import few, repeated
 from olps_gym.markets.reading import cells, vocabulary
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.vocabulary import key
 
 _UNIT = re.compile(rf"[(\[]?(?:in )?(?:{cells.CURRENCY}|%|shares|units?|index|points)[)\]]?")
@@ -15,7 +15,11 @@ _JOINT = re.compile(r"[\s._:|,/'\"()-]+")
 
 
 def resolve(
-    rows: list[list[str]], width: int, dates: int | None, options: Options, titled: bool = True
+    rows: list[list[str]],
+    width: int,
+    dates: int | None,
+    options: ReadingOptions,
+    titled: bool = True,
 ) -> tuple[list[str], list[str]]:
     """Return each column's name and owner, either of which may be empty.
 
@@ -58,12 +62,12 @@ def _is_units(row: list[str], data: list[int], dates: int | None) -> bool:
     return all(not key(row[i]) or _UNIT.fullmatch(row[i]) for i in data)
 
 
-def _is_field(name: str, options: Options) -> bool:
+def _is_field(name: str, options: ReadingOptions) -> bool:
     chosen = options.price_column
     return key(name) in vocabulary.FIELDS or (chosen is not None and key(name) == key(chosen))
 
 
-def _share_of_fields(row: list[str], data: list[int], options: Options) -> float:
+def _share_of_fields(row: list[str], data: list[int], options: ReadingOptions) -> float:
     """Score a row as the level of Open, Close and so on; 0 if it names no price."""
     names = [row[i] for i in data if row[i]]
     prices = _PRICES | {key(options.price_column or "close")}
@@ -104,7 +108,7 @@ def _two_levels(
     return None
 
 
-def _naming_row(headings: list[list[str]], data: list[int], options: Options) -> list[str]:
+def _naming_row(headings: list[list[str]], data: list[int], options: ReadingOptions) -> list[str]:
     def rank(row: list[str]) -> tuple[bool, bool, bool, int]:
         names = [row[i] for i in data if row[i]]
         full = len(names) * 2 > len(data)
@@ -122,7 +126,7 @@ def _naming_row(headings: list[list[str]], data: list[int], options: Options) ->
 
 
 def _unflattened(
-    names: list[str], data: list[int], options: Options
+    names: list[str], data: list[int], options: ReadingOptions
 ) -> tuple[list[str], list[str]] | None:
     """Split headers such as AAPL.Close and Close_AAPL, where an asset has several of them."""
     chosen = options.price_column
@@ -135,7 +139,7 @@ def _unflattened(
     return (fields, owners) if counts and max(counts.values()) > 1 else None
 
 
-def _owner_and_field(name: str, options: Options) -> tuple[str, str]:
+def _owner_and_field(name: str, options: ReadingOptions) -> tuple[str, str]:
     bare = name.strip("()'\"")
     splits = [(bare[: joint.start()], bare[joint.end() :]) for joint in _JOINT.finditer(bare)]
     either_way = [*splits, *((right, left) for left, right in splits)]

@@ -11,7 +11,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets.names import choose, few
 from olps_gym.markets.reading import extras, fields, numerals, quotes, tickers, timing, vocabulary
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import Options, check_size
+from olps_gym.markets.reading.options import ReadingOptions, check_size
 from olps_gym.markets.reading.quotes import Quotes
 from olps_gym.markets.reading.table import Column, Table, matches
 from olps_gym.markets.reading.timing import Timing
@@ -19,7 +19,7 @@ from olps_gym.markets.reading.timing import Timing
 _CRSP_RETURNS = ("ret", "retx", "dlyret", "mthret")
 
 
-def read(table: Table, options: Options, findings: Findings) -> Quotes:
+def read(table: Table, options: ReadingOptions, findings: Findings) -> Quotes:
     """Recognise the table's layout and return the quotes of the chosen assets."""
     times = timing.find(table, options, findings)
     columns = [column for column in table.columns if column not in times.columns]
@@ -56,7 +56,7 @@ def read(table: Table, options: Options, findings: Findings) -> Quotes:
     return quotes.from_rows(values, times, names, findings)
 
 
-def _lists_columns(columns: list[Column], options: Options) -> bool:
+def _lists_columns(columns: list[Column], options: ReadingOptions) -> bool:
     """Whether `assets` says that columns named like fields, such as LOW and OPEN, are assets."""
     names = {column.name.casefold() for column in columns}
     return options.assets is not None and all(name.casefold() in names for name in options.assets)
@@ -80,7 +80,7 @@ def _refuse_undated_records(columns: list[Column]) -> None:
 
 
 def _two_level(
-    columns: list[Column], options: Options, findings: Findings
+    columns: list[Column], options: ReadingOptions, findings: Findings
 ) -> list[tuple[str, Column]]:
     owned = defaultdict(list)
     for column in columns:
@@ -104,7 +104,7 @@ def _two_level(
 
 
 def _wide(
-    table: Table, times: Timing, columns: list[Column], options: Options, findings: Findings
+    table: Table, times: Timing, columns: list[Column], options: ReadingOptions, findings: Findings
 ) -> list[tuple[str, Column]]:
     if options.assets is None:
         check_size(1, len(columns))
@@ -126,7 +126,7 @@ def _long(
     times: Timing,
     ticker: Column,
     columns: list[Column],
-    options: Options,
+    options: ReadingOptions,
     findings: Findings,
 ) -> Quotes:
     price = fields.price_of(columns, options, findings)
@@ -156,7 +156,7 @@ def _values(
     columns: list[Column],
     asset_at: Callable[[int, int], str],
     wanted: Flags,
-    options: Options,
+    options: ReadingOptions,
 ) -> Floats:
     """Convert the columns to a (rows, columns) array, refusing faults in the `wanted` rows."""
 

@@ -1,11 +1,11 @@
 """The reader's settings and limits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
+from typing import Any
 
 from olps_gym import checks
 from olps_gym.errors import InputError
-from olps_gym.markets.panel import DEFAULT_MAX_GAP
 
 KINDS = ("prices", "returns", "percent", "relatives")
 MAX_BYTES = 2 * 10**9
@@ -14,27 +14,33 @@ MAX_COLUMNS = 100_000  # bars take several columns an asset
 MAX_CELLS = 250_000_000  # dates times assets
 
 
-@dataclass(frozen=True)
-class Options:
-    """The keywords of `load_market`, which documents them."""
+def _option(text: str) -> Any:
+    return field(default=None, metadata={"help": text})
 
-    price_column: str | None = None
-    kind: str | None = None
-    dayfirst: bool | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    assets: Sequence[str] | None = None
-    max_gap: int = DEFAULT_MAX_GAP
+
+@dataclass(frozen=True)
+class ReadingOptions:
+    """The keywords of `load_market`, which are also the command's flags."""
+
+    price_column: str | None = _option("The column that holds the price.")
+    kind: str | None = _option("prices, returns, percent or relatives.")
+    dayfirst: bool | None = _option("How to read a date like 01/02/2023.")
+    decimal: str | None = _option("The decimal mark, where no number shows it.")
+    encoding: str | None = _option("The encoding of a text file, such as gbk.")
+    sheet: str | None = _option("The sheet of an Excel workbook.")
+    assets: Sequence[str] | None = _option("The assets to keep, in this order.")
+    max_gap: int | None = _option("Sell a holding after this many missing closes (no limit).")
 
     def __post_init__(self) -> None:
-        checks.whole("max_gap", self.max_gap)
+        if self.max_gap is not None:
+            checks.whole("max_gap", self.max_gap)
         if self.kind is not None:
             checks.known("kind", self.kind, KINDS)
         if not isinstance(self.dayfirst, bool | None):
             raise InputError(f"dayfirst must be True or False, not {self.dayfirst!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        for name in ("price_column", "sheet"):
+        for name in ("price_column", "encoding", "sheet"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value.strip()):
                 raise InputError(f"{name} must be a name, as text, not {value!r}")
@@ -47,9 +53,9 @@ class Options:
 
     def refuse(self, reason: str, *names: str) -> None:
         """Refuse any of the named options that was set, because it cannot apply."""
-        for field in fields(self):
-            if field.name in names and getattr(self, field.name) != field.default:
-                raise InputError(f"{field.name} does not apply: {reason}")
+        for name in names:
+            if getattr(self, name) is not None:
+                raise InputError(f"{name} does not apply: {reason}")
 
 
 def _names(assets: Sequence[str]) -> tuple[str, ...]:

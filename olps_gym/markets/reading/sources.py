@@ -15,32 +15,40 @@ from olps_gym.markets.market import Market
 from olps_gym.markets.names import choose, few
 from olps_gym.markets.reading import assembly, files, frames, layouts, plausibility, quotes, yahoo
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import Options, check_size
+from olps_gym.markets.reading.options import ReadingOptions, check_size
 from olps_gym.markets.reading.quotes import Quotes
 from olps_gym.markets.reading.table import Table
 
 
-def read_object(data: ArrayLike | pd.DataFrame, name: str, options: Options) -> Market:
+def read_object(data: ArrayLike | pd.DataFrame, name: str, options: ReadingOptions) -> Market:
     """Read a DataFrame, a Series of one asset, or an array whose assets become A1, A2 and so on."""
     options.refuse("this is not an Excel workbook", "sheet")
     findings = Findings()
     if isinstance(data, pd.Series):
         data = data.to_frame("A1" if data.name is None else data.name)
     if isinstance(data, pd.DataFrame):
-        found = _quotes(frames.table_of(data, name, options), options, findings)
+        index = data.index
+        zoned = isinstance(index, pd.DatetimeIndex) and index.tz is not None
+        if isinstance(index, pd.DatetimeIndex) and zoned and len(set(index.date)) < index.nunique():
+            table = frames.table_of(data.tz_convert(None), name, options)
+            found = _quotes(table, options, findings)
+            rows = pd.DatetimeIndex(found.rows, tz="UTC").tz_convert(index.tz)
+            found = replace(found, rows=rows)
+        else:
+            found = _quotes(frames.table_of(data, name, options), options, findings)
     else:
         found = plausibility.checked(_array_quotes(data, name), options.kind, findings)
     return assembly.market_of(found, name, options, findings)
 
 
-def read_file(path: Path, options: Options) -> Market:
+def read_file(path: Path, options: ReadingOptions) -> Market:
     findings = Findings()
     with _blaming(path):
         found = _quotes(files.read_table(path, options, findings), options, findings)
     return assembly.market_of(found, files.stem(path), options, findings)
 
 
-def read_files(paths: Sequence[Path], name: str, options: Options) -> Market:
+def read_files(paths: Sequence[Path], name: str, options: ReadingOptions) -> Market:
     """Join files by date. A file that holds one asset gives it its name."""
     if options.assets is not None:
         wanted = {asset.casefold() for asset in options.assets}
@@ -65,7 +73,7 @@ def read_files(paths: Sequence[Path], name: str, options: Options) -> Market:
     return assembly.market_of(found, name, options, _pooled(findings))
 
 
-def read_yahoo(source: str, options: Options) -> Market:
+def read_yahoo(source: str, options: ReadingOptions) -> Market:
     options.refuse(
         "Yahoo gives adjusted closes", "price_column", "kind", "dayfirst", "decimal", "sheet"
     )
@@ -94,7 +102,7 @@ def _array_quotes(array: ArrayLike, name: str) -> Quotes:
     return Quotes(values, pd.RangeIndex(len(values)), assets)
 
 
-def _quotes(table: Table, options: Options, findings: Findings) -> Quotes:
+def _quotes(table: Table, options: ReadingOptions, findings: Findings) -> Quotes:
     return plausibility.checked(layouts.read(table, options, findings), options.kind, findings)
 
 

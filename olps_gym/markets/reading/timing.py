@@ -12,7 +12,7 @@ from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import cells, numerals, numeric_dates, spelled_dates, vocabulary
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import Options
+from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.spelled_dates import Moments, Spans, Stamps
 from olps_gym.markets.reading.table import Column, Table
 
@@ -39,7 +39,7 @@ class Timing:
         return self.when.dtype.kind == "M"
 
 
-def find(table: Table, options: Options, findings: Findings) -> Timing:
+def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
     """Return the table's dates, or the order of its rows if it has none."""
     candidates = [column for column in table.columns if _holds_dates(column, table)]
     if parts := _calendar_parts(table, candidates):
@@ -117,7 +117,7 @@ def _same_cells(one: Column, other: Column) -> bool:
     return pc.all(pc.equal(one.text, other.text)).as_py() is not False
 
 
-def _read(column: Column, table: Table, options: Options, findings: Findings) -> Stamps:
+def _read(column: Column, table: Table, options: ReadingOptions, findings: Findings) -> Stamps:
     if column.plain is None and any(map(cells.is_date, column.sample)):
         stamps = spelled_dates.read(column.text, options.dayfirst)
     else:
@@ -164,7 +164,7 @@ def _calendar_parts(table: Table, candidates: list[Column]) -> Timing | None:
     return Timing(moments, list(parts.values()))
 
 
-def _undated(table: Table, options: Options, findings: Findings) -> Timing:
+def _undated(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
     names = [column.name for column in table.columns if column.number and column.name]
     if 2 * sum(map(cells.is_date, names)) > len(names):
         raise InputError("the dates run across the header: transpose it, to have a row per date")

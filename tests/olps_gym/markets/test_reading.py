@@ -14,7 +14,7 @@ from olps_gym import Market, load_market
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import files
 from olps_gym.markets.reading.findings import PriceWarning
-from olps_gym.markets.status import FROZEN
+from olps_gym.markets.status import ABSENT, FROZEN
 
 CLEAN = "Date,A,B\n2023-03-01,10.5,20\n2023-03-02,11.5,21\n2023-03-03,12.5,22\n"
 NUMBER_STYLES = [
@@ -331,7 +331,7 @@ def test_last_prices_without_a_date_are_pointed_out(read):
 
 def test_a_short_last_line_is_pointed_out(read):
     with pytest.warns(PriceWarning, match="Line 5 has 2 of 3 cells"):
-        assert read(CLEAN + "2023-03-06,13").status[-1, 1] == FROZEN
+        assert read(CLEAN + "2023-03-06,13").status[-1, 1] == ABSENT
 
 
 def test_another_spelling_of_a_ticker_is_the_same_asset_unless_both_are_quoted(read):
@@ -361,7 +361,7 @@ def test_the_hour_that_repeats_in_autumn_keeps_its_order():
     hours = (hours + pd.Timedelta(hours=1)).tz_convert("America/New_York")
     market = load_market(pd.DataFrame({"A": [10.0, 11, 12, 13, 14]}, hours))
     assert market.values[:, 0].tolist() == [11 / 10, 12 / 11, 13 / 12, 14 / 13]
-    assert "UTC" in market.notes[0]
+    assert list(market.closes) == list(hours)
 
 
 @pytest.fixture

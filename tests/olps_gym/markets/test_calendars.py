@@ -1,0 +1,153 @@
+"""Markets whose assets follow different calendars, and intraday bars."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from olps_gym import Market
+from olps_gym.errors import InputError
+from olps_gym.markets.reading.findings import PriceWarning
+from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+
+NEW_YORK = "America/New_York"
+
+
+def walks(index, names, seed=0):
+    moves = np.random.default_rng(seed).normal(0, 0.01, (len(index), len(names)))
+    return pd.DataFrame(50 * np.exp(moves.cumsum(axis=0)), index, names)
+
+
+def coin_and_stocks(days=364, seed=0):
+    prices = walks(pd.date_range("2023-01-02", periods=days), ["COIN", "ALFA", "BRAVO"], seed)
+    prices.loc[prices.index.day_of_week > 4, ["ALFA", "BRAVO"]] = np.nan
+    return prices
+
+
+def sessions(days, start="2023-03-08"):
+    """Quarter hours, 26 a day, on weekdays."""
+    opens = pd.bdate_range(start, periods=days) + pd.Timedelta("09:45:00")
+    return opens.repeat(26) + pd.to_timedelta(np.tile(np.arange(26) * 15, days), "min")
+
+
+@pytest.mark.parametrize("build", ["prices", "relatives"])
+@pytest.mark.filterwarnings("ignore:.*Returns resume")
+def test_a_holding_is_kept_through_a_long_halt(build):
+    prices = pd.DataFrame({"A": 10.0, "B": [50.0, 50] + [np.nan] * 10 + [20, 20]})
+    relatives = (prices / prices.ffill().shift())[1:]
+    market = Market.from_prices(prices) if build == "prices" else Market.from_relatives(relatives)
+    assert market.values[:, 1].prod() == 0.4
+    assert market.status[:, 1].tolist() == [TRADABLE] * 2 + [FROZEN] * 10 + [TRADABLE] * 2
+
+
+@pytest.mark.parametrize("days", [6, 7, 364])
+def test_data_that_end_on_a_weekend_delist_no_stock(days):
+    market = Market.from_prices(coin_and_stocks(days))
+    assert market.status[-1].tolist() == [TRADABLE, FROZEN, FROZEN]
+
+
+def test_data_that_end_at_night_delist_no_stock():
+    prices = walks(pd.date_range("2023-03-06", periods=72, freq="h"), ["COIN", "ALFA"])
+    prices.loc[(prices.index.hour < 10) | (prices.index.hour > 16), "ALFA"] = np.nan
+    market = Market.from_prices(prices)
+    assert market.status[-1, 1] == FROZEN
+    first, last = prices["ALFA"].dropna().iloc[[0, -1]]
+    assert market.values[:, 1].prod() == pytest.approx(last / first, rel=1e-13)
+
+
+def test_an_asset_with_no_later_price_is_sold_at_its_first_missing_close():
+    prices = coin_and_stocks()
+    prices.loc["2023-11-15":, "ALFA"] = np.nan
+    status = pd.Series(Market.from_prices(prices).status[:, 1], prices.index)
+    assert ((status == ABSENT) == (status.index >= "2023-11-15")).all()
+
+
+@pytest.mark.parametrize("every", [("W",), ("W-SAT",), ("ME",), ("B",), (7,), (7, 1), (5, 3)])
+def test_resampling_trades_only_where_all_have_a_price(every):
+    assert Market.from_prices(coin_and_stocks()).resample(*every).tradable.all(axis=None)
+
+
+def test_a_long_halt_leaves_the_others_their_fridays():
+    prices = coin_and_stocks()
+    prices.loc["2023-03-06":"2023-09-03", "BRAVO"] = np.nan
+    weekly = Market.from_prices(prices).resample("W")
+    assert list(weekly.closes.day_of_week) == [4] * 52 + [6]
+    assert weekly.tradable[["COIN", "ALFA"]].all(axis=None)
+
+
+@given(
+    st.integers(0, 2**32),
+    st.integers(70, 100),
+    st.sampled_from([("W",), ("W-WED",), ("ME",), ("3D",), (2,), (7,), (5, 2), (9, 8)]),
+)
+def test_resampling_loses_no_move_and_trades_at_no_stale_price(seed, days, every):
+    prices, random = coin_and_stocks(days, seed), np.random.default_rng(seed)
+    halt, end = random.integers(1, days, 2)
+    prices.iloc[halt : halt + 20, 1] = prices.iloc[end:, 2] = np.nan
+    market = Market.from_prices(prices).resample(*every)
+    assert market.closes[-1] == prices.index[-1 - sum(every[1:])]
+    np.testing.assert_array_equal(market.status == TRADABLE, prices.loc[market.closes].notna())
+    worth = prices.ffill().loc[market.closes].to_numpy()
+    np.testing.assert_allclose(market.values.cumprod(axis=0), worth[1:] / worth[0], rtol=1e-12)
+
+
+def test_an_asset_that_resampling_shuts_out_is_named():
+    prices = walks(pd.date_range("2023-03-06", periods=20, freq="12h"), ["EAST", "WEST"])
+    prices.iloc[1::2, 0] = prices.iloc[::2, 1] = np.nan
+    with pytest.warns(PriceWarning, match="EAST can seldom be traded"):
+        assert "EAST" in Market.from_prices(prices).resample("D").warnings[0]
+
+
+@pytest.mark.parametrize("zone", [None, NEW_YORK])
+@pytest.mark.parametrize("days", [1, 2, 3, 4, 5, 6, 10, 11, 12, 21, 63, 300, 800])
+def test_quarter_hours_have_one_frequency_at_any_length(days, zone):
+    times = sessions(days).tz_localize(zone)
+    if days > 5:
+        times = times[(times.day_of_year % 42 != 30)]  # holidays
+    market = Market.from_prices(walks(times, ["A"]))
+    for part in (market, market[:7], market[-3:]):
+        assert 6500 <= part.periods_per_year <= 6850
+    assert market.period_years.sum() == pytest.approx(
+        (times[-1] - times[0]) / pd.Timedelta("8766h")
+    )
+
+
+@pytest.mark.parametrize("hours", [5, 24, 50, 200, 1000, 10_000])
+def test_hours_round_the_clock(hours):
+    market = Market.from_prices(walks(pd.date_range("2023-03-06", periods=hours, freq="h"), ["A"]))
+    assert market.periods_per_year == pytest.approx(8766)
+
+
+def test_resampled_bars_have_their_own_frequency():
+    market = Market.from_prices(walks(sessions(300), ["A"]))[26:]
+    assert market.resample(2).periods_per_year == pytest.approx(13 * 261, rel=0.01)
+    assert market.resample("D").periods_per_year == pytest.approx(261, rel=0.01)
+
+
+ZONED = Market.from_prices(walks(sessions(5).tz_localize(NEW_YORK), ["A", "B"]))
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "2023-03-09",
+        "2023-03-09 09:45",
+        "2023-03-09 14:45+00:00",
+        datetime.date(2023, 3, 9),
+        pd.Timestamp("2023-03-09 09:45"),
+        pd.Timestamp("2023-03-09 23:45", tz="Asia/Tokyo"),
+    ],
+)
+def test_a_time_without_a_zone_is_in_the_markets_own(start):
+    assert ZONED.position(start) == 25
+    assert len(ZONED[start:"2023-03-13"]) == 3 * 26
+
+
+def test_intraday_times_keep_their_zone():
+    assert "2023-03-14 16:00:00-04:00" in repr(ZONED)
+    assert list(ZONED.resample("D").closes) == list(ZONED.closes[25::26])
+    with pytest.raises(InputError, match="as a date"):
+        Market.from_prices(coin_and_stocks()).position(ZONED.closes[0])
