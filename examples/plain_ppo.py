@@ -27,7 +27,7 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def act(self, view):
-        return self.actor(torch.tensor(view.observation)).numpy()  # the environment projects it
+        return view.project(self.actor(torch.tensor(view.observation)))  # scores become weights
 
 
 @torch.no_grad()

@@ -28,7 +28,7 @@ class TianshouAgent:
         pass
 
     def act(self, view):
-        return self.policy.compute_action(view.observation)
+        return view.project(self.policy.compute_action(view.observation))
 
 
 def train(market, steps):

@@ -33,7 +33,7 @@ class Actor(nn.Module):
 
     @torch.no_grad()
     def act(self, view):
-        return self.mean(torch.tensor(view.observation)).numpy()
+        return view.project(self.mean(torch.tensor(view.observation)))
 
 
 def train(market, steps):

@@ -21,6 +21,7 @@ PERIODS = 10_000
 SIGNALS = ((-0.2, 1), (0.2, 3), (-0.2, 10), (0.2, 20))  # strength and lag
 SHARE_TARGETS = {"direct": 0.85, "ppo": 0.70}
 NOISE_TARGET = -0.02
+HURDLE = 1
 RIVALS = ("equal-weight", "pamr", "olmar", "corn-k", "tco-1", "tco-2")
 
 Task = tuple[str, Market, float, int]
@@ -35,17 +36,23 @@ def baseline_growth(name: str, market: Market, cost: float) -> float:
 
 
 def trained(name: str, market: Market, cost: float, seed: int) -> dict[str, float]:
-    began = time.perf_counter()
+    began = time.process_time()
     agent = olps_agents.train(name, market[: len(market) // 2], floor=0, cost=cost, seed=seed)
-    found = {"seconds": time.perf_counter() - began, "learned": agent.description.kept_step > 0}
+    found = {"seconds": time.process_time() - began}
     if market.name in CLASSIC:
         found["online"] = second_half(agent.with_online(True), market, cost).metrics["log_growth"]
+    if market.name == CLASSIC[0]:
+        # Its first half ended before any other market began, so nothing leaks.
+        for other in CLASSIC[1:]:
+            found[other] = second_half(agent, load_market(other), cost).metrics["log_growth"]
+    checkpoints = agent.description.checkpoints
+    found["cleared"] = any(each.edge > HURDLE * each.standard_error for each in checkpoints)
     return second_half(agent, market, cost).metrics | found
 
 
 def run(tasks: Iterable[Task]) -> dict[str, Any]:
     """Return each measure as an array over the tasks."""
-    rows = joblib.Parallel(n_jobs=-1)(joblib.delayed(trained)(*task) for task in tasks)
+    rows = joblib.Parallel()(joblib.delayed(trained)(*task) for task in tasks)
     return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
 
@@ -63,6 +70,10 @@ def spread(values: Any, form: str) -> str:
     return f"{values.mean():{form}} ({values.min():{form}} to {values.max():{form}})"
 
 
+def slowest(found: dict[str, Any]) -> str:
+    return f"{found['seconds'].max():.0f} s"
+
+
 def judged(met: bool) -> str:
     return "met" if met else "MISSED"
 
@@ -77,59 +88,45 @@ def planted(names: Sequence[str]) -> None:
             found = run((name, markets[seed], 0.0, seed) for seed in SEEDS)
             shares, target = found["edge_share"], SHARE_TARGETS.get(name)
             verdict = "" if target is None else f"{target:.0%}: {judged(shares.mean() >= target)}"
-            row(
-                name,
-                strength,
-                lag,
-                spread(shares, ".0%"),
-                verdict,
-                f"{found['seconds'].max():.0f} s",
-            )
+            row(name, strength, lag, spread(shares, ".0%"), verdict, slowest(found))
 
 
 def noise(names: Sequence[str]) -> None:
-    heading("Yearly log growth above equal weight on noise, cost 0.1%", "Agent", "Edge", "Target")
+    columns = "Agent", "Edge", "Target", f"Seeds that clear hurdle={HURDLE}", "Slowest"
+    heading("Yearly log growth above equal weight on noise, cost 0.1%", *columns)
     markets = [synthetic.noise(PERIODS, seed=100 + seed) for seed in SEEDS]
     equal = np.array([baseline_growth("equal-weight", market, 0.001) for market in markets])
     for name in names:
-        edges = run((name, markets[seed], 0.001, seed) for seed in SEEDS)["log_growth"] - equal
-        row(name, spread(edges, "+z.3f"), f"{NOISE_TARGET}: {judged(edges.mean() >= NOISE_TARGET)}")
+        found = run((name, markets[seed], 0.001, seed) for seed in SEEDS)
+        edges = found["log_growth"] - equal
+        verdict = f"{NOISE_TARGET}: {judged(edges.mean() >= NOISE_TARGET)}"
+        row(name, spread(edges, "+z.3f"), verdict, found["cleared"].sum(), slowest(found))
 
 
 def classic(_: Sequence[str]) -> None:
-    columns = "Market", "direct", "Seeds that learned", "direct, online", *RIVALS, "Slowest"
-    heading("Yearly log growth at 0.5% cost", *columns)
+    own = "direct", f"Seeds that clear hurdle={HURDLE}", "direct, online", f"From {CLASSIC[0]}"
+    heading("Yearly log growth at 0.5% cost", "Market", *own, *RIVALS, "Slowest")
+    runs = {}
     for name in CLASSIC:
         market = load_market(name)
-        found = run(("direct", market, 0.005, seed) for seed in SEEDS)
+        runs[name] = found = run(("direct", market, 0.005, seed) for seed in SEEDS)
         plain, online = (spread(found[key], ".2f") for key in ("log_growth", "online"))
+        moved = spread(runs[CLASSIC[0]][name], ".2f") if name != CLASSIC[0] else ""
         rivals = [f"{baseline_growth(rival, market, 0.005):.2f}" for rival in RIVALS]
-        row(name, plain, found["learned"].sum(), online, *rivals, f"{found['seconds'].max():.0f} s")
-
-
-def transfer(_: Sequence[str]) -> None:
-    """The first half of nyse-o ended before any other market began, so nothing leaks."""
-    heading("Yearly log growth at 0.5% cost, trained on nyse-o", "Market", "direct")
-    market = load_market("nyse-o")
-    train = joblib.delayed(olps_agents.train)
-    agents = joblib.Parallel(n_jobs=-1)(
-        train("direct", market[: len(market) // 2], floor=0, cost=0.005, seed=seed)
-        for seed in SEEDS
-    )
-    for name in CLASSIC[1:]:
-        results = [second_half(agent, load_market(name), 0.005) for agent in agents]
-        row(name, spread(np.array([result.metrics["log_growth"] for result in results]), ".2f"))
+        row(name, plain, found["cleared"].sum(), online, moved, *rivals, slowest(found))
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (planted, noise, classic, transfer)}
+    parts = {part.__name__: part for part in (planted, noise, classic)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = list(olps_agents.ALGORITHMS)
     parser.add_argument("--agents", nargs="+", choices=names, default=names)
+    parser.add_argument("--jobs", type=int, default=-1, help="how many cores; all by default")
     arguments = parser.parse_args()
-    for part in arguments.parts:
-        parts[part](arguments.agents)
+    with joblib.parallel_config(n_jobs=arguments.jobs):
+        for part in arguments.parts:
+            parts[part](arguments.agents)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from olps_gym.accounting.costs import fee, share_kept
 from olps_gym.accounting.terms import CAP, FEE, FLOOR
-from olps_gym.markets.status import FROZEN, TRADABLE
+from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
 _LEAST_GROWTH = 1e-12
 
@@ -32,6 +33,15 @@ def project(action: Tensor, holdings: Tensor, status: Tensor, limits: Tensor) ->
     return torch.where(tradable.any(-1, keepdim=True), loose - level * between + frozen, holdings)
 
 
+def hold(holdings: Tensor, status: Tensor) -> Tensor:
+    """Return the weights after no trade. Only an asset that is gone is sold, for the tradable."""
+    tradable = status == TRADABLE
+    freed = holdings * ((status == ABSENT) & tradable.any(-1, keepdim=True))
+    invested = holdings * tradable
+    shares = torch.where(invested.sum(-1, keepdim=True) > 0, invested, tradable.to(holdings.dtype))
+    return holdings - freed + freed.sum(-1, keepdim=True) * shares / _total(shares)
+
+
 def drift(weights: Tensor, relatives: Tensor) -> Tensor:
     """Return the holdings after a period's price moves."""
     grown = weights * relatives
@@ -40,8 +50,9 @@ def drift(weights: Tensor, relatives: Tensor) -> Tensor:
 
 def log_growth(weights: Tensor, holdings: Tensor, relatives: Tensor, limits: Tensor) -> Tensor:
     """Return the log of wealth after over wealth before, for a trade from holdings to weights."""
-    fee = (limits[FEE] * (weights - holdings).abs()).sum(-1)
-    return ((1 - fee) * (weights * relatives).sum(-1)).clamp(min=_LEAST_GROWTH).log()
+    kept = share_kept(fee(limits[FEE], weights - holdings).sum(-1))
+    growth: Tensor = kept * (weights * relatives).sum(-1)
+    return growth.clamp(min=_LEAST_GROWTH).log()
 
 
 def _total(values: Tensor) -> Tensor:

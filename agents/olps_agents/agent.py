@@ -18,12 +18,14 @@ from olps_agents.networks import (
     RolloutNetwork,
     SquashedActor,
 )
-from olps_agents.panel import Layout
+from olps_agents.observations import check_observation
+from olps_agents.randomness import OwnDraws
 from olps_agents.runtime import one_thread
 from olps_agents.settings import algorithm
-from olps_gym import InputError, Market, View
+from olps_gym import InputError, View
 from olps_gym.accounting.terms import FLOOR
-from olps_gym.arrays import Singles
+from olps_gym.arrays import Floats
+from olps_gym.evaluation.training import Training
 
 
 class LearnedAgent:
@@ -32,6 +34,7 @@ class LearnedAgent:
     Attributes:
         description: How and on what it was trained, and which checkpoint was kept.
         network: Its torch module, which a backtest never changes.
+        trained_on: The rows and terms of its training, by which results are marked.
     """
 
     def __init__(self, description: Description, network: Network) -> None:
@@ -43,6 +46,7 @@ class LearnedAgent:
             )
         self.description, self.network = description, network
         self.name = description.algorithm
+        self.trained_on: Training | None = description.training
         self._playing = network
 
     @property
@@ -51,37 +55,17 @@ class LearnedAgent:
 
     @property
     def training_note(self) -> str:
-        return self.description.outcome
-
-    def check_fit(self, market: Market) -> None:
-        """Refuse a market whose periods are of quite another length than those of training."""
-        data = self.description.data
-        trained, given = data.periods_per_year, market.periods_per_year
-        comparable = isinstance(data.last, str) == market.dated and len(market) >= 10
-        if comparable and not 0.5 < given / trained < 2:
-            raise InputError(
-                f"{self.name} was trained on {trained:.0f} periods a year, but {market.name} has "
-                f"{given:.0f}: resample it to match (--rebalance at the command line)"
-            )
-
-    def has_seen(self, market: Market, start: int) -> bool:
-        return self.description.data.reaches(market, start)
+        return self.description.training.note
 
     def reset(self, view: View) -> None:
-        trained = self.description.feature_names
-        if view.feature_names != trained:
-            differing = ", ".join(sorted(set(trained) ^ set(view.feature_names))) or "their order"
-            raise InputError(
-                f"its observation differs from that of training in {differing}: "
-                "pass the same features and delay"
-            )
+        check_observation(view, self.description.layout, self.description.feature_names)
         self._floors = torch.tensor(view.limits[FLOOR], dtype=torch.float32)
         self._first = view.period
         self._random = torch.Generator().manual_seed(self.description.seed)
         learns = self.description.settings.online
         self._playing = copy.deepcopy(self.network) if learns else self.network
 
-    def act(self, view: View) -> Singles:
+    def act(self, view: View) -> Floats:
         settings = self.description.settings
         if settings.online and (view.period - self._first) % online.EVERY == 0:
             assert isinstance(self._playing, RolloutNetwork)
@@ -89,7 +73,7 @@ class LearnedAgent:
                 online.learn_from_past(self._playing, view, settings, self._random)
         with torch.inference_mode():
             observation = torch.from_numpy(view.observation).unsqueeze(0)
-            return self._playing.decide(observation, self._floors)[0].numpy()
+            return view.project(self._playing.decide(observation, self._floors)[0].numpy())
 
     def with_online(self, online: bool) -> "LearnedAgent":
         """Return this agent with learning during backtests switched on or off."""
@@ -106,8 +90,7 @@ class LearnedAgent:
 def load(folder: str | Path) -> LearnedAgent:
     """Open a saved agent. Nothing in the folder is unpickled or run."""
     description, weights = storage.read(Path(folder))
-    with torch.random.fork_rng(devices=[]):  # building draws random numbers that nobody needs
-        network = build_network(description)
+    network = build_network(description)
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
@@ -117,13 +100,13 @@ def load(folder: str | Path) -> LearnedAgent:
 
 def build_network(description: Description) -> Network:
     """Return the untrained network that a description calls for."""
-    name, settings = description.algorithm, description.settings
+    name, settings, layout = description.algorithm, description.settings, description.layout
     algorithm(name)
-    layout = Layout.of(description.feature_names)
-    if name == "direct":
-        return DirectNetwork(layout, settings.hidden, settings.members)
     if name == "eiie" and layout.window < 2:
         raise InputError(f"eiie needs a window of at least 2, not {layout.window}")
     own = {"ppo": GaussianActor, "ppo-dirichlet": DirichletActor, "eiie": EiieNetwork}
-    network: Network = own.get(name, SquashedActor)(layout, settings.hidden)
-    return network
+    with OwnDraws(description.seed):
+        if name == "direct":
+            return DirectNetwork(layout, settings.hidden, settings.members)
+        network: Network = own.get(name, SquashedActor)(layout, settings.hidden)
+        return network

@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from olps_agents.networks import Scorer
-from olps_agents.panel import Layout, encode, mean_over
-from olps_gym import Simplex
+from olps_agents.observations import is_unscaled
+from olps_agents.panel import encode, encoded_width, mean_over, split
+from olps_gym import InputError, Simplex
+from olps_gym.envs.observations import Layout
 
 
 class StateValue(nn.Module):
@@ -15,14 +17,26 @@ class StateValue(nn.Module):
         super().__init__()
         self.layout = layout
         self.terms = nn.Sequential(
-            nn.Linear(layout.encoded, hidden), nn.Tanh(), nn.Linear(hidden, 2)
+            nn.Linear(encoded_width(layout), hidden), nn.Tanh(), nn.Linear(hidden, 2)
         )
+        self._checks_left = 16
 
     def forward(self, observation: Tensor) -> Tensor:
-        panel, held = self.layout.split(observation)
+        if self._checks_left:
+            self._check(observation)
+            self._checks_left -= 1
+        panel, held = split(self.layout, observation)
         even, by_holding = self.terms(encode(panel)).unbind(-1)
         value: Tensor = mean_over(even, panel.tradable) + (by_holding * held).sum(-1, keepdim=True)
         return value
+
+    def _check(self, observation: Tensor) -> None:
+        # Every shared policy trains through here, and its spaces do not show a VecNormalize.
+        if not is_unscaled(self.layout, observation):
+            raise InputError(
+                "a shared policy scales its observation itself, and cannot read a normalised one: "
+                "drop the wrapper that changes it, or give VecNormalize norm_obs=False"
+            )
 
 
 class ActionValue(nn.Module):
@@ -39,7 +53,7 @@ class ActionValue(nn.Module):
         assets = pair.shape[-1] // (self.layout.width + 1)
         observation, action = pair[..., :-assets], (pair[..., -assets:] + 1) / 2
         weights = self._near_projection(action)
-        turnover = (weights - self.layout.split(observation)[1]).abs().sum(-1, keepdim=True)
+        turnover = (weights - split(self.layout, observation)[1]).abs().sum(-1, keepdim=True)
         gain = (weights * self.worth(observation)).sum(-1, keepdim=True)
         value: Tensor = self.state(observation) + gain - self.toll * turnover
         return value

@@ -1,78 +1,31 @@
 """What a trained agent records about itself. This is the JSON of a saved agent."""
 
-import hashlib
-from typing import Literal
+from numbers import Real
+from typing import Annotated, Any, Literal
 
-import numpy as np
-import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from olps_agents.settings import Settings
-from olps_gym import Market
-from olps_gym.arrays import Floats
-from olps_gym.markets import timeline
-from olps_gym.markets.bundled import catalogue
+from olps_gym import checks
+from olps_gym.accounting.terms import TERMS
+from olps_gym.envs.observations import Layout
+from olps_gym.evaluation.training import Training, TrainingSpan
 
-FORMAT = 1
 
-_LANDMARKS = 64
+def _checked_terms(terms: dict[str, Any]) -> dict[str, Any]:
+    kinds = {term.name: term.metadata["kind"] for term in TERMS}
+    for name, given in terms.items():
+        if issubclass(kinds[checks.known("term", name, kinds)], Real) and given is not None:
+            for value in given.values() if isinstance(given, dict) else [given]:
+                checks.number(name, value)
+    return terms
+
+
+TermKeywords = Annotated[dict[str, Any], AfterValidator(_checked_terms)]
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class TrainingData(Record):
-    """The rows that training saw, those for validation included.
-
-    `first` and `last` are the ends of the first and last periods: dates, or row labels.
-    `landmarks` recognise these rows where there are no dates to go by.
-    """
-
-    name: str
-    assets: tuple[str, ...]
-    first: int | str
-    last: int | str
-    periods: int
-    periods_per_year: float
-    checksum: str
-    landmarks: tuple[str, ...]
-
-    @classmethod
-    def of(cls, market: Market) -> "TrainingData":
-        first, last = (timeline.label(e) if market.dated else int(e) for e in market.dates[[0, -1]])
-        spread = np.linspace(0, len(market) - 1, _LANDMARKS).round().astype(int)
-        return cls(
-            name=market.name,
-            assets=market.assets,
-            first=first,
-            last=last,
-            periods=len(market),
-            periods_per_year=market.periods_per_year,
-            checksum=market.checksum,
-            landmarks=tuple(sorted(_landmarks(market.values[spread]))),
-        )
-
-    def reaches(self, market: Market, start: int) -> bool:
-        """Whether training saw the period at `start`, or a later one."""
-        if isinstance(self.last, str) and market.dated:
-            # A long period may end after the training rows and still begin inside them.
-            last = pd.Timestamp(self.last)
-            return bool(market.dates[start] <= last or market.closes[start] < last)
-        if not set(self.landmarks).isdisjoint(_landmarks(market.values[start:])):
-            return True
-        # The same bundled market, rebalanced otherwise, shares its row labels but not its rows.
-        same = market.name == self.name and self.name in catalogue() and not market.dated
-        return same and isinstance(self.last, int) and market.closes[start] < self.last
-
-
-def _landmarks(relatives: Floats) -> set[str]:
-    """Fingerprint rows, whatever the order of their assets. Plain rows recur, so they are left."""
-    return {
-        hashlib.sha256(row.astype("<f8").tobytes()).hexdigest()[:16]
-        for row in np.sort(relatives).round(9)
-        if (row != row.round(3)).sum() >= 2
-    }
 
 
 class Checkpoint(Record):
@@ -84,35 +37,37 @@ class Checkpoint(Record):
 
 
 class Description(Record):
-    format: Literal[1] = 1
+    """How an agent was trained. A `kept_step` of 0 is the untrained network: equal weights."""
+
+    format: Literal[2] = 2
     algorithm: str
     seed: int
     settings: Settings
     observation: str
     feature_names: tuple[str, ...]
-    floor: float
-    cost: float | tuple[float, ...]
-    cap: float
-    cash: float | None
-    delay: int
-    data: TrainingData
+    layout: Layout
+    terms: TermKeywords
+    data: TrainingSpan
     checkpoints: tuple[Checkpoint, ...] = ()
     kept_step: int = 0
     interrupted: bool = False
     weights_sha256: str = ""
 
     @property
-    def outcome(self) -> str:
-        """Say in a sentence which checkpoint was kept, and why."""
-        stopped = "was interrupted and " if self.interrupted else ""
-        if self.settings.validation == 0:
-            return f"{stopped}kept step {self.kept_step:,}, without validation"
+    def training(self) -> Training:
+        note = ("was interrupted and " if self.interrupted else "") + self._choice()
+        return Training(self.data, self.terms, note, fell_back=self.kept_step == 0)
+
+    def _choice(self) -> str:
+        """Say which checkpoint was kept, and why."""
+        if self.kept_step == 0 and not self.checkpoints:
+            return "kept equal weights: training ended before its first checkpoint"
         if self.kept_step == 0:
-            return (
-                f"{stopped}kept equal weights: no checkpoint clearly beat them on validation rows"
-            )
-        kept = next(each for each in self.checkpoints if each.step == self.kept_step)
+            return "kept equal weights: no checkpoint cleared the hurdle on validation rows"
+        kept = next((each for each in self.checkpoints if each.step == self.kept_step), None)
+        if kept is None:
+            return f"kept step {self.kept_step:,}, without validation"
         return (
-            f"{stopped}kept step {kept.step:,}: yearly log growth {kept.edge:+.3f} ± "
-            f"{kept.standard_error:.3f} above equal weights on validation rows"
+            f"kept step {kept.step:,}: yearly log growth {kept.edge:+.3f} ± "
+            f"{kept.standard_error:.3f} against equal weights on validation rows"
         )

@@ -25,7 +25,7 @@ class FlooredDirichlet(Distribution):
         self.spare = 1 - floors.sum()
 
     def proba_distribution(self, logits: Tensor, log_precision: Tensor) -> Self:
-        self.logits = logits
+        self.logits, self.floors = logits, self.floors.to(logits.device)
         precision = log_precision.clamp(max=_MOST_LOG_PRECISION).exp()
         concentration = _LEAST_CONCENTRATION + precision * logits.softmax(-1)
         self.distribution = Dirichlet(concentration, validate_args=False)

@@ -15,7 +15,7 @@ from olps_agents.settings import Settings
 from olps_gym import AgentError
 from olps_gym.accounting.terms import CAP, FLOOR
 from olps_gym.arrays import Codes, Floats, Singles
-from olps_gym.markets.status import TRADABLE
+from olps_gym.markets.status import ABSENT, TRADABLE
 
 _PERIODS_PER_STEP = 128  # for each member
 
@@ -61,8 +61,8 @@ class GradientTrainer:
         # Otherwise the network's weights are feasible as they are.
         self.needs_projection = bool(rows.status.any() or rows.limits[CAP].min() < 1)
         self.length = min(settings.rollout + network.layout.delay, len(rows.relatives))
-        tradable = (self.status == TRADABLE).to(reference.dtype)
-        even = tradable / tradable.sum(-1, keepdim=True).clamp(min=1)
+        listed = (self.status != ABSENT).to(reference.dtype)
+        even = listed / listed.sum(-1, keepdim=True).clamp(min=1)
         self.memory = even.repeat(network.members, 1, 1)
         self.member = torch.arange(network.members, device=self.device).unsqueeze(1)
 
@@ -103,9 +103,10 @@ class GradientTrainer:
             if self.needs_projection:
                 order = accounting.project(order, held, status[:, k], limits)
             orders.append(order)
-            if delay:
-                due = orders[k - delay] if k >= delay else held
-                order = accounting.project(due, held, status[:, k], limits)
+            if k < delay:
+                order = accounting.hold(held, status[:, k])
+            elif delay:
+                order = accounting.project(orders[k - delay], held, status[:, k], limits)
             weights.append(order)
             holdings.append(accounting.drift(order, relatives[:, k]))
 

@@ -10,8 +10,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from olps_agents.panel import Layout, Panel, centred, encode
-from olps_gym.envs.observations import RETURN_SCALE
+from olps_agents.panel import Panel, centred, encode, encoded_width, split
+from olps_gym.envs.observations import RETURN_SCALE, Layout
 
 _EXCLUDED = -1e9  # a finite logit, so that a close with nothing to trade gives no NaN
 _GAIN = 3.0  # lets logits reach a concentrated portfolio within a few hundred steps
@@ -44,7 +44,7 @@ class Scorer(Network):
 
     def __init__(self, layout: Layout, hidden: int) -> None:
         super().__init__(layout)
-        inputs = layout.encoded + 1
+        inputs = encoded_width(layout) + 1
         self.linear = nn.Linear(inputs, 1, bias=False)
         self.inner = nn.Linear(inputs, hidden)
         self.outer = nn.Linear(hidden, 1, bias=False)
@@ -52,7 +52,7 @@ class Scorer(Network):
         nn.init.zeros_(self.outer.weight)
 
     def forward(self, observation: Tensor) -> Tensor:
-        panel, held = self.layout.split(observation)
+        panel, held = split(self.layout, observation)
         features = torch.cat([encode(panel), held.unsqueeze(-1)], -1)
         scores = self.linear(features) + self.outer(self.inner(features).tanh())
         return centred(scores.squeeze(-1), panel.tradable)
@@ -62,7 +62,7 @@ class GaussianActor(Scorer):
     """PPO's mean action: a softmax of the scores, around which it explores."""
 
     def forward(self, observation: Tensor) -> Tensor:
-        tradable = self.layout.split(observation)[0].tradable
+        tradable = split(self.layout, observation)[0].tradable
         return torch.where(tradable, _GAIN * super().forward(observation), _EXCLUDED).softmax(-1)
 
     def decide(self, observation: Tensor, floors: Tensor) -> Tensor:
@@ -84,11 +84,11 @@ class DirichletActor(Scorer):
     """The logits of a Dirichlet distribution's centre."""
 
     def logits(self, observation: Tensor, floors: Tensor) -> Tensor:
-        tradable = self.layout.split(observation)[0].tradable
+        tradable = split(self.layout, observation)[0].tradable
         return _GAIN * self.forward(observation) + even_logits(tradable, floors)
 
     def decide(self, observation: Tensor, floors: Tensor) -> Tensor:
-        tradable = self.layout.split(observation)[0].tradable
+        tradable = split(self.layout, observation)[0].tradable
         return spread(self.logits(observation, floors), floors * tradable)
 
 
@@ -114,7 +114,7 @@ class RolloutNetwork(Network):
         raise NotImplementedError
 
     def decide(self, observation: Tensor, floors: Tensor) -> Tensor:
-        panel, held = self.layout.split(observation.unsqueeze(0))
+        panel, held = split(self.layout, observation.unsqueeze(0))
         logits = (self.appraise(panel) + self.loyalty(held)).mean(0)
         tradable = panel.tradable[0]
         return spread(logits + even_logits(tradable, floors), floors * tradable)
@@ -129,7 +129,7 @@ class DirectNetwork(RolloutNetwork):
 
     def __init__(self, layout: Layout, hidden: int, members: int) -> None:
         super().__init__(layout)
-        self.members, inputs = members, layout.encoded
+        self.members, inputs = members, encoded_width(layout)
         self.inner = nn.Parameter(torch.randn(members, inputs, hidden) / math.sqrt(3 * inputs))
         self.bias = nn.Parameter(0.4 * torch.rand(members, 1, hidden) - 0.2)
         self.outer = nn.Parameter(torch.zeros(members, hidden, 1))

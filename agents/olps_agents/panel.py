@@ -1,13 +1,11 @@
 """Read the flat observation as a table of assets, in a way that does not depend on their order."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from olps_gym.envs.observations import Layout
 
 _TINY = 1e-6
 _USUAL_SPREAD = 0.4  # 2% a period, on the observation's scale
@@ -21,36 +19,18 @@ class Panel(NamedTuple):
     tradable: Tensor  # (..., assets), boolean
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How many numbers of each kind an asset has in the observation, before its holding."""
+def split(layout: Layout, observation: Tensor) -> tuple[Panel, Tensor]:
+    """Return the panel, and the weights that a new order would replace."""
+    table = observation.reshape(*observation.shape[:-1], -1, layout.width)
+    returns, extras = table[..., : layout.window], table[..., layout.window :][..., : layout.extras]
+    held = table[..., -2] if layout.delay else holdings(table)
+    return Panel(returns, extras, table[..., -1] >= 0), held
 
-    window: int
-    extras: int = 0
-    delay: int = 0
 
-    @classmethod
-    def of(cls, feature_names: Sequence[str]) -> Layout:
-        window = sum(name.startswith("return[") for name in feature_names)
-        delay = sum(name.startswith("order[") for name in feature_names)
-        return cls(window, len(feature_names) - window - delay - 1, delay)
-
-    @property
-    def width(self) -> int:
-        return self.window + self.extras + self.delay + 1
-
-    @property
-    def encoded(self) -> int:
-        """How many numbers `encode` gives each asset."""
-        return self.window + 2 + self.extras
-
-    def split(self, observation: Tensor) -> tuple[Panel, Tensor]:
-        """Return the panel, and the weights that a new order would replace."""
-        table = observation.reshape(*observation.shape[:-1], -1, self.width)
-        returns, extras = table[..., : self.window], table[..., self.window :][..., : self.extras]
-        tradable = table[..., -1] >= 0
-        holdings = torch.where(tradable, table[..., -1], -1 - table[..., -1])
-        return Panel(returns, extras, tradable), table[..., -2] if self.delay else holdings
+def holdings(table: Tensor) -> Tensor:
+    """Return the holdings from an observation in the shape (..., assets, features)."""
+    shown = table[..., -1]
+    return torch.where(shown >= 0, shown, -1 - shown)
 
 
 def centred(values: Tensor, tradable: Tensor) -> Tensor:
@@ -60,6 +40,11 @@ def centred(values: Tensor, tradable: Tensor) -> Tensor:
 
 def mean_over(values: Tensor, tradable: Tensor) -> Tensor:
     return (values * tradable).sum(-1, keepdim=True) / tradable.sum(-1, keepdim=True).clamp(min=1)
+
+
+def encoded_width(layout: Layout) -> int:
+    """Return how many numbers `encode` gives each asset."""
+    return layout.window + 2 + layout.extras
 
 
 def encode(panel: Panel) -> Tensor:

@@ -1,5 +1,6 @@
 """Where torch runs."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,16 +8,22 @@ import torch
 
 from olps_gym import InputError
 
+_LOCK = threading.Lock()
+_USUAL_THREADS: list[int] = []  # the same number, once for each caller inside `one_thread`
+
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Run torch on one thread, so that a seed gives the same weights on any number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    with _LOCK:
+        # A new Python thread inherits the last number set, which may be another training's 1.
+        _USUAL_THREADS.append(max([torch.get_num_threads(), *_USUAL_THREADS]))
+        torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        with _LOCK:
+            torch.set_num_threads(_USUAL_THREADS.pop())
 
 
 def checked_device(name: str) -> torch.device:

@@ -3,8 +3,8 @@
     PPO(SharedPolicy, env)       PPO(DirichletPolicy, env)
     SAC(SharedSACPolicy, env)    TD3(SharedTD3Policy, env)
 
-They take the observation to be a window of returns and the holding. For any other, pass
-`policy_kwargs={"feature_names": env.feature_names}`.
+They read the observation as the environment gives it, so it must not be normalised or stacked.
+With features, pass `policy_kwargs={"feature_names": env.feature_names}`.
 """
 
 import math
@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from olps_agents.critics import ActionValue, StateValue
 from olps_agents.dirichlet import FlooredDirichlet
 from olps_agents.networks import DirichletActor, GaussianActor, Network, SquashedActor
-from olps_agents.panel import Layout
+from olps_agents.observations import layout_of
 from olps_gym import InputError, Simplex
 
 
@@ -48,10 +48,20 @@ class Shared:
             raise InputError(f"{type(self).__name__} needs a Simplex to act in, not {action_space}")
         if keywords.get("use_sde"):
             raise InputError(f"{type(self).__name__} does not support use_sde=True")
-        width = observation_space.shape[0] // action_space.shape[0]
-        self.layout = Layout(width - 1) if feature_names is None else Layout.of(feature_names)
-        if self.layout.width != width:
-            raise InputError(f"feature_names must name an asset's {width} observed numbers")
+        layout = layout_of(observation_space, action_space.shape[0])
+        if layout is None:
+            raise InputError(
+                f"{type(self).__name__} reads the environment's own observation, and a wrapper has "
+                "changed it: drop the wrapper. In place of VecFrameStack, lengthen the window"
+            )
+        if feature_names is None and layout.extras:
+            raise InputError(
+                f"with features, {type(self).__name__} needs their names, to check them in "
+                'backtests: pass policy_kwargs={"feature_names": env.feature_names}'
+            )
+        if feature_names is not None and len(feature_names) != layout.width:
+            raise InputError(f"feature_names must name an asset's {layout.width} observed numbers")
+        self.layout = layout
         self.simplex, self.hidden, self.feature_names = action_space, hidden, feature_names
         super().__init__(observation_space, action_space, lr_schedule, **keywords)  # type: ignore[call-arg]
 
@@ -113,11 +123,12 @@ class DirichletPolicy(_OnPolicy):
         self.action_net = DirichletActor(self.layout, self.hidden)
         self.log_precision = nn.Parameter(torch.tensor([math.log(5.0)]))
         self.register_buffer("floors", torch.tensor(self.simplex.floor).float(), persistent=False)
+        self.action_dist = FlooredDirichlet(self.floors)
 
     def _get_action_dist_from_latent(self, latent_pi: Tensor) -> Distribution:
         assert isinstance(self.action_net, DirichletActor)
         logits = self.action_net.logits(latent_pi, self.floors)
-        return FlooredDirichlet(self.floors).proba_distribution(logits, self.log_precision)
+        return self.action_dist.proba_distribution(logits, self.log_precision)
 
 
 class _OffPolicy(Shared):

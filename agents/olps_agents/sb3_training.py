@@ -3,17 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.noise import NormalActionNoise
 
 from olps_agents.description import Description
 from olps_agents.gradient import typical_lead
 from olps_agents.networks import Network
+from olps_agents.sb3_algorithms import IsolatedPPO, IsolatedSAC, IsolatedTD3
 from olps_agents.sb3_policies import (
     DirichletPolicy,
     Shared,
@@ -26,6 +24,7 @@ from olps_gym import AgentError, InputError, Market
 
 _ENVIRONMENTS = 64
 _EPISODE = 128
+_WARM_UP = 1024  # random steps before SAC and TD3 first learn
 _MOST_REPLAYED_FLOATS = 10**8
 
 
@@ -53,32 +52,36 @@ def build_model(
     }
     if name in ("ppo", "ppo-dirichlet"):
         policy = SharedPolicy if name == "ppo" else DirichletPolicy
-        return PPO(policy, env, n_steps=32, batch_size=512, n_epochs=3, gae_lambda=0.8, **common)
+        return IsolatedPPO(
+            policy, env, n_steps=32, batch_size=512, n_epochs=3, gae_lambda=0.8, **common
+        )
     capacity = min(settings.steps, _MOST_REPLAYED_FLOATS // env.envs.simulator.tables.size)
-    common |= {"buffer_size": max(capacity, 1024), "learning_starts": 1024, "gradient_steps": 1}
+    common |= {"buffer_size": max(capacity, _WARM_UP), "gradient_steps": 1}
+    common["learning_starts"] = min(_WARM_UP, settings.steps // 2)
     if name == "sac":
-        return SAC(SharedSACPolicy, env, ent_coef=0.002, tau=0.02, **common)
-    assets = env.envs.simulator.n_assets
-    noise = NormalActionNoise(np.zeros(assets), np.full(assets, 0.4))
-    return TD3(SharedTD3Policy, env, action_noise=noise, tau=0.02, **common)
+        return IsolatedSAC(SharedSACPolicy, env, ent_coef=0.002, tau=0.02, **common)
+    return IsolatedTD3(SharedTD3Policy, env, noise=0.4, tau=0.02, **common)
+
+
+def network_of(model: BaseAlgorithm) -> Network:
+    assert isinstance(model.policy, Shared)
+    return model.policy.network
 
 
 def learn(
-    model: BaseAlgorithm, steps: int, on_progress: Callable[[int, Network], None], logger: Logger
+    model: BaseAlgorithm, steps: int, on_progress: Callable[[int], None], logger: Logger
 ) -> None:
     """Train, and report the steps taken after each update."""
-    policy = model.policy
-    assert isinstance(policy, Shared)
 
     def report() -> None:
-        on_progress(min(model.num_timesteps, steps), policy.network)
+        on_progress(min(model.num_timesteps, steps))
 
     model.set_logger(logger)
     try:
         model.learn(steps, _AfterUpdates(report))
     except (ValueError, InputError) as error:
         # Diverged weights show first as torch's complaint about a distribution, or as a NaN action.
-        if all(torch.isfinite(value).all() for value in policy.parameters()) and (
+        if all(torch.isfinite(value).all() for value in model.policy.parameters()) and (
             "nan" not in str(error) or "reward" in str(error)
         ):
             raise

@@ -18,7 +18,8 @@ class Settings:
         hidden: The width of the network that every asset shares.
         validation: The share of the rows, at their end, that picks the checkpoint. With 0, the
             last checkpoint is kept.
-        hurdle: By how many standard errors a checkpoint must beat equal weights on those rows.
+        hurdle: With a number, the agent falls back to equal weights unless a checkpoint beats
+            them on those rows by this many standard errors.
         gamma: The discount of the SB3 algorithms.
         rollout: Over how many periods the gradient follows the holdings.
         members: How many networks the ensemble has.
@@ -30,7 +31,7 @@ class Settings:
     learning_rate: float = 3e-3
     hidden: int = 16
     validation: float = 0.25
-    hurdle: float = 1.0
+    hurdle: float | None = None
     gamma: float = 0.5
     rollout: int = 16
     members: int = 1
@@ -42,7 +43,8 @@ class Settings:
         checks.number("learning_rate", self.learning_rate, 1e-12)
         checks.whole("hidden", self.hidden, 1, 4096)
         checks.number("validation", self.validation, 0, 0.9)
-        checks.number("hurdle", self.hurdle, 0)
+        if self.hurdle is not None:
+            checks.number("hurdle", self.hurdle, 0)
         checks.number("gamma", self.gamma, 0, 1)
         checks.whole("rollout", self.rollout, 1, 1024)
         checks.whole("members", self.members, 1, 256)

@@ -4,26 +4,34 @@ import hashlib
 import json
 import shutil
 import uuid
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any, TypeVar
 
 import safetensors.torch
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from torch import Tensor
 
-from olps_agents.description import FORMAT, Description
+from olps_agents import migration
+from olps_agents.description import Description, Record
 from olps_gym import InputError
 from olps_gym.files import write_durably
 
 DESCRIPTION, WEIGHTS = "agent.json", "weights.safetensors"
+SB3_DESCRIPTION = "sb3-agent.json"
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
-    """Refuse a place where saving would destroy something."""
+def check_free(
+    folder: Path, overwrite: bool, names: Collection[str] = (DESCRIPTION, WEIGHTS)
+) -> None:
+    """Refuse a place where saving files of these names would destroy something."""
     if not folder.exists():
         return
     found = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
-    if folder.is_file() or found - {DESCRIPTION, WEIGHTS}:
+    if folder.is_file() or found - set(names):
         raise InputError(f"{folder} holds something other than an agent: choose a new folder")
     if found and not overwrite:
         raise InputError(
@@ -35,18 +43,40 @@ def check_free(folder: Path, overwrite: bool) -> None:
 def write(
     folder: Path, description: Description, state: dict[str, Tensor], overwrite: bool
 ) -> None:
-    folder = folder.resolve()
-    check_free(folder, overwrite)
     weights = safetensors.torch.save({name: value.contiguous() for name, value in state.items()})
-    signed = description.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
+    signed = description.model_copy(update={"weights_sha256": sha256(weights)})
+    write_folder(folder, {WEIGHTS: weights, DESCRIPTION: as_json(signed)}, overwrite)
+
+
+def read(folder: Path) -> tuple[Description, dict[str, Tensor]]:
+    if (folder / SB3_DESCRIPTION).is_file():
+        raise InputError(f"{folder} holds pickles: if you trust it, open it with SB3Agent.load")
+    fields = read_json(folder, DESCRIPTION)
+    if isinstance(fields, dict) and fields.get("format") == 1:
+        try:
+            fields = migration.from_format_1(fields)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{folder} is damaged: {DESCRIPTION}: {error!r}") from error
+    description = validated(Description, fields, folder, DESCRIPTION)
+    weights = read_checked(folder, WEIGHTS, description.weights_sha256)
+    try:
+        return description, safetensors.torch.load(weights)
+    except SafetensorError as error:
+        raise InputError(f"{folder} is damaged: {WEIGHTS}: {error}") from error
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    """Write the files as a new folder, all at once or not at all."""
+    folder = folder.resolve()
+    check_free(folder, overwrite, files)
     tag = uuid.uuid4().hex[:8]
     new, old = (folder.with_name(f"{folder.name}.{age}-{tag}") for age in ("new", "old"))
     new.mkdir(parents=True)
     try:
-        write_durably(new / WEIGHTS, weights)
-        write_durably(new / DESCRIPTION, signed.model_dump_json(indent=2).encode() + b"\n")
+        for name, content in files.items():
+            write_durably(new / name, content)
         if folder.exists():
-            check_free(folder, overwrite)
+            check_free(folder, overwrite, files)
             folder.rename(old)
         new.rename(folder)
     except BaseException:
@@ -57,32 +87,44 @@ def write(
     shutil.rmtree(old, ignore_errors=True)
 
 
-def read(folder: Path) -> tuple[Description, dict[str, Tensor]]:
-    for name in (DESCRIPTION, WEIGHTS):
-        if not (folder / name).is_file():
-            raise InputError(f"{folder} is not a saved agent: it has no {name}")
-    description, weights = _read_description(folder), (folder / WEIGHTS).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != description.weights_sha256:
-        raise InputError(f"{folder} is damaged: {WEIGHTS} does not match its checksum")
-    try:
-        return description, safetensors.torch.load(weights)
-    except SafetensorError as error:
-        raise InputError(f"{folder} is damaged: {WEIGHTS}: {error}") from error
+def as_json(record: Record) -> bytes:
+    return record.model_dump_json(indent=2).encode() + b"\n"
 
 
-def _read_description(folder: Path) -> Description:
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_checked(folder: Path, name: str, checksum: str) -> bytes:
+    content = _read_bytes(folder, name)
+    if sha256(content) != checksum:
+        raise InputError(f"{folder} is damaged: {name} does not match its checksum")
+    return content
+
+
+def read_json(folder: Path, name: str) -> Any:
+    content = _read_bytes(folder, name)
     try:
-        fields = json.loads((folder / DESCRIPTION).read_bytes())
+        return json.loads(content)
     except ValueError as error:
-        raise InputError(f"{folder} is damaged: {DESCRIPTION} is not JSON ({error})") from error
+        raise InputError(f"{folder} is damaged: {name} is not JSON ({error})") from error
+
+
+def validated(kind: type[AnyRecord], fields: Any, folder: Path, name: str) -> AnyRecord:
     version = fields.get("format") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT:
+    if isinstance(version, int) and version > kind.model_fields["format"].default:
         raise InputError(
             f"{folder} is in format {version}, newer than this olps-gym reads: upgrade it"
         )
     try:
-        return Description.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise InputError(f"{folder} is damaged: {DESCRIPTION}: {where}: {first['msg']}") from error
+        raise InputError(f"{folder} is damaged: {name}: {where}: {first['msg']}") from error
+
+
+def _read_bytes(folder: Path, name: str) -> bytes:
+    if not (folder / name).is_file():
+        raise InputError(f"{folder} is not a saved agent: it has no {name}")
+    return (folder / name).read_bytes()

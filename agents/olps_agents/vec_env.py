@@ -1,5 +1,6 @@
 """The batched environment behind Stable-Baselines3's `VecEnv` interface."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,10 @@ from olps_gym.markets.loading import Source
 
 
 class PortfolioVecEnv(VecEnv):
-    """`num_envs` portfolio environments for SB3. Infos stay empty until an episode ends.
+    """`num_envs` portfolio environments for SB3.
+
+    Infos stay empty until an episode ends. They then hold those of `PortfolioEnv`, and the
+    `episode` of SB3's `Monitor`, with the sum of the scaled rewards.
 
     Args:
         market: A market, or anything that `load_market` takes; weekly `sectors` by default.
@@ -35,9 +39,11 @@ class PortfolioVecEnv(VecEnv):
         self.envs = PortfolioVectorEnv(
             market, num_envs=num_envs, autoreset_mode=AutoresetMode.DISABLED, **keywords
         )
-        self.feature_names = self.envs.feature_names
+        self.feature_names, self.layout = self.envs.feature_names, self.envs.layout
         self.reward_scale = checks.number("reward_scale", reward_scale, 1e-12)
         self._actions: Any = None
+        self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
+        self._began = time.time()
         spaces = self.envs.single_observation_space, self.envs.single_action_space
         super().__init__(num_envs, *spaces)
 
@@ -45,6 +51,7 @@ class PortfolioVecEnv(VecEnv):
         if any(options != self._options[0] for options in self._options):
             raise InputError("set_options: all environments must be given the same options")
         observations, _ = self.envs.reset(seed=self._seeds, options=self._options[0])
+        self._returns[:] = self._lengths[:] = 0
         self._reset_seeds()
         self._reset_options()
         return observations
@@ -54,17 +61,25 @@ class PortfolioVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, batched = self.envs.step(self._actions)
-        ended = terminated | truncated
+        ended, rewards = terminated | truncated, self.reward_scale * rewards
+        self._returns += rewards
+        self._lengths += 1
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if ended.any():
+            reported = {key: column.tolist() for key, column in batched.items() if key[0] != "_"}
             for i in np.flatnonzero(ended):
-                infos[i] = {
+                infos[i] = {key: column[i] for key, column in reported.items()} | {
                     "terminal_observation": observations[i],
                     "TimeLimit.truncated": not terminated[i],
-                    "wealth": float(batched["wealth"][i]),
+                    "episode": {
+                        "r": float(self._returns[i]),
+                        "l": int(self._lengths[i]),
+                        "t": time.time() - self._began,
+                    },
                 }
+            self._returns[ended] = self._lengths[ended] = 0
             observations, _ = self.envs.reset(options={"reset_mask": ended})
-        return observations, (self.reward_scale * rewards).astype(np.float32), ended, infos
+        return observations, rewards.astype(np.float32), ended, infos
 
     def get_images(self) -> Sequence[Any]:
         return self.envs.render() or [None] * self.num_envs

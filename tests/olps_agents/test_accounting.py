@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from olps_agents import accounting
 from olps_agents.gradient import GradientTrainer, Rows
 from olps_agents.networks import DirectNetwork
-from olps_agents.panel import Layout
 from olps_agents.settings import Settings
 from olps_gym import Market, PortfolioEnv, synthetic
 
@@ -56,7 +55,7 @@ def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, terms, del
     env = PortfolioEnv(market_of(seed, ragged), window=4, delay=delay, **terms)
     simulator, tables = env.simulator, env.simulator.tables
     torch.manual_seed(seed)
-    network = DirectNetwork(Layout.of(env.feature_names), 4, 1).double()
+    network = DirectNetwork(env.layout, 4, 1).double()
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
     rows = Rows(

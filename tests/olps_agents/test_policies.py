@@ -49,7 +49,8 @@ def test_shared_policies(algorithm, policy, tmp_path):
     assert backtest(SB3Agent(model), synthetic.noise(30, 9)).held.shape == (30, 9)
 
     model.save(tmp_path / "model")
-    loaded = SB3Agent(algorithm.load(tmp_path / "model"))
+    with pytest.warns(UserWarning, match="no environment"):
+        loaded = SB3Agent(algorithm.load(tmp_path / "model"))
     assert backtest(loaded, MARKET, window=6).final_wealth == result.final_wealth
 
 
@@ -115,5 +116,10 @@ def test_our_vec_env_equals_sb3s(theirs):
             np.testing.assert_array_equal(one, two.astype(one.dtype))
         for my_info, their_info, done in zip(my_infos, their_infos, mine[2], strict=True):
             assert ("terminal_observation" in my_info) == done
+            if done:
+                episode, theirs_too = my_info.pop("episode"), their_info.pop("episode")
+                assert set(my_info) == set(their_info)
+                assert episode["l"] == theirs_too["l"] == 4
+                assert episode["r"] == pytest.approx(theirs_too["r"], abs=1e-6)  # Monitor rounds
             np.testing.assert_equal(my_info, {key: their_info[key] for key in my_info})
     singles.close()

@@ -44,7 +44,7 @@ def test_stored_agents_trade_as_they_did_and_save_again(name, tmp_path, monkeypa
         (lambda folder: (folder / "weights.safetensors").write_bytes(b"x"), "checksum"),
         (lambda folder: (folder / "agent.json").write_text("{"), "not JSON"),
         (lambda folder: (folder / "agent.json").write_text("[]"), "damaged"),
-        (lambda folder: edit(folder, format=2), "format 2, newer"),
+        (lambda folder: edit(folder, format=3), "format 3, newer"),
         (lambda folder: edit(folder, floor="low"), "floor"),
         (lambda folder: edit(folder, algorithm="ppo"), "do not fit"),
     ],

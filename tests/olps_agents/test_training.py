@@ -1,3 +1,6 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +8,8 @@ import torch
 
 import olps_agents
 from olps_agents import train
-from olps_agents.entrants import entrant
 from olps_gym import AgentError, InputError, Market, audit, backtest, load_market, synthetic
+from olps_gym.registry import resolve
 
 BRIEF = {"ppo": 4096, "ppo-dirichlet": 4096, "sac": 2048, "td3": 2048, "direct": 10, "eiie": 10}
 STRONG = synthetic.planted(400, strength=-0.6)
@@ -41,9 +44,9 @@ def test_defaults_learn_a_planted_signal(name, strength, lag, least):
 
 
 @pytest.mark.parametrize("name", ["direct", pytest.param("ppo", marks=pytest.mark.slow)])
-def test_defaults_find_nothing_in_noise(name):
+def test_a_hurdle_finds_nothing_in_noise(name):
     market = synthetic.noise(6000, seed=7)
-    agent = train(name, market[:3000], floor=0)
+    agent = train(name, market[:3000], floor=0, hurdle=1)
     result = backtest(agent, market, start=3000, floor=0)
     assert (
         result.metrics["log_growth"] > 252 * np.log(market.values[3000:].mean(axis=1)).mean() - 0.02
@@ -84,8 +87,85 @@ def test_every_agent_trains_and_trades_on_a_ragged_panel_under_all_terms(name):
 @pytest.mark.parametrize("name", ["ppo", "ppo-dirichlet", "td3", "direct", "eiie"])
 def test_the_untrained_candidate_is_equal_weights(name):
     agent = brief(name, validation=0.25, hurdle=1e9, cash=0)
+    result = backtest(agent, STRONG, cash=0)
     assert "kept equal weights" in agent.training_note
-    np.testing.assert_allclose(backtest(agent, STRONG, cash=0).held, 1 / 6, atol=1e-6)
+    assert result.fell_back
+    np.testing.assert_allclose(result.held, 1 / 6, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", BRIEF)
+def test_the_best_trained_checkpoint_is_kept_even_if_it_loses(name):
+    later = synthetic.planted(133, strength=0.6, seed=1)  # validation punishes what was learned
+    market = Market.from_relatives(np.vstack([STRONG.values, later.values]))
+    agent = brief(name, market, validation=0.25, cost=0)
+    best = max(agent.description.checkpoints, key=lambda each: each.edge)
+    result = backtest(agent, STRONG)
+    assert best.edge < 0
+    assert agent.description.kept_step == best.step
+    assert not result.fell_back
+    assert result.held.std() > 1e-4
+
+
+def test_a_cleared_hurdle_is_no_fallback():
+    agent = train("direct", STRONG, steps=10, hurdle=1)
+    assert same_weights(agent, train("direct", STRONG, steps=10))
+    assert not backtest(agent, STRONG).fell_back
+
+
+def test_every_reward_and_seed_gives_its_own_result():
+    market = synthetic.noise(300)
+    wealths = {
+        backtest(train("ppo", market, steps=2048, reward=reward, seed=seed), market).final_wealth
+        for reward in ("excess-growth", "variance-penalty", "differential-sharpe")
+        for seed in range(3)
+    }
+    assert len(wealths) == 9
+
+
+@pytest.mark.parametrize("validation", [0, 0.25])
+@pytest.mark.parametrize(("name", "share"), [("direct", 0), ("ppo", 0), ("sac", 0.3)])
+def test_an_agent_stopped_before_it_has_a_trained_checkpoint_is_marked(name, share, validation):
+    def interrupt(done):
+        if done >= share:
+            raise KeyboardInterrupt
+
+    with pytest.warns(UserWarning, match="before its first checkpoint"):
+        agent = train(name, STRONG, steps=2048, validation=validation, progress=interrupt)
+    assert backtest(agent, STRONG).fell_back
+
+
+def global_generators():
+    legacy = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), legacy[1].tolist(), legacy[2:], torch.get_rng_state().tolist()
+
+
+@pytest.mark.parametrize("name", BRIEF)
+def test_the_callers_generators_are_left_alone(name, tmp_path):
+    before, during = global_generators(), []
+    brief(name, progress=lambda _: during.append(global_generators())).save(tmp_path)
+    olps_agents.load(tmp_path)
+    assert all(state == before for state in [*during, global_generators()])
+
+
+@pytest.mark.parametrize("name", BRIEF)
+def test_threads_and_the_callers_draws_change_nothing(name):
+    def disturb(_):
+        torch.rand(1), np.random.rand(), random.random()  # noqa: NPY002
+
+    alone = brief(name)
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(lambda _: brief(name, progress=disturb), range(2)))
+    assert all(same_weights(alone, each) for each in together)
+
+
+@pytest.mark.parametrize("name", ["direct", "ppo"])
+@pytest.mark.parametrize("feature", ["return[5d]", "order[flow]"])
+def test_a_features_name_changes_nothing(name, feature):
+    def run(called):
+        features = {"asset_features": lambda m: {called: m.relatives.rolling(5).mean().fillna(1)}}
+        return backtest(brief(name, **features), STRONG, **features).final_wealth
+
+    assert run(feature) == run("plain")
 
 
 def test_validation_rows_choose_but_do_not_teach():
@@ -106,7 +186,7 @@ def test_ctrl_c_keeps_the_best_checkpoint():
     assert agent.description.interrupted
     assert 0 < agent.description.kept_step <= 20
     with pytest.warns(UserWarning, match="interrupted"), pytest.raises(KeyboardInterrupt):
-        entrant("direct", {"steps": 10}).make(STRONG, 0, {}, {}, interrupt)
+        resolve("direct").build(STRONG, 0, interrupt, steps=10)
 
 
 @pytest.mark.parametrize("name", ["direct", "ppo", "ppo-dirichlet", "sac", "td3"])

@@ -1,0 +1,94 @@
+"""SB3's algorithms with generators of their own: the originals seed and use the global ones.
+
+For the same seed, they draw the same numbers as the originals.
+"""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import ReplayBuffer, RolloutBuffer
+from stable_baselines3.common.noise import VectorizedActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import ReplayBufferSamples, RolloutBufferSamples
+
+from olps_agents.randomness import OwnDraws
+
+
+class _Rollouts(RolloutBuffer):
+    random: np.random.RandomState
+
+    def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
+        if not self.generator_ready:
+            for name in ("observations", "actions", "values", "log_probs", "advantages", "returns"):
+                setattr(self, name, self.swap_and_flatten(getattr(self, name)))
+            self.generator_ready = True
+        order = self.random.permutation(len(self.actions))
+        size = batch_size or len(order)
+        for first in range(0, len(order), size):
+            yield self._get_samples(order[first : first + size])
+
+
+class _Replay(ReplayBuffer):
+    random: np.random.RandomState
+
+    def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
+        at = tuple(self.random.randint(0, high, batch_size) for high in (self.size(), self.n_envs))
+        ruined = self.dones[at] * (1 - self.timeouts[at])
+        arrays = self.observations[at], self.actions[at], self.next_observations[at]
+        columns = ruined[:, None], self.rewards[at][:, None]
+        return ReplayBufferSamples(*map(self.to_torch, (*arrays, *columns)))
+
+
+class _Noise(VectorizedActionNoise):
+    def __init__(self, random: np.random.RandomState, size: float, shape: tuple[int, ...]) -> None:
+        self._random, self._size, self._shape = random, size, shape
+
+    def __call__(self) -> np.ndarray:
+        return self._random.normal(0, self._size, self._shape).astype(np.float32)
+
+    def reset(self, indices: Any = None) -> None:
+        pass
+
+
+class _Isolated(BaseAlgorithm):
+    def __init__(self, *arguments: Any, seed: int, **keywords: Any) -> None:
+        self.draws, self.random = OwnDraws(seed), np.random.RandomState(seed)
+        with self.draws:
+            super().__init__(*arguments, seed=seed, **keywords)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        assert self.env is not None
+        self.action_space.seed(seed)
+        self.env.seed(seed)
+
+
+class IsolatedPPO(_Isolated, PPO):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, rollout_buffer_class=_Rollouts, **keywords)
+        assert isinstance(self.rollout_buffer, _Rollouts)
+        self.rollout_buffer.random = self.random
+        self.draws.serve(self.policy.action_dist, "sample")
+
+
+class _IsolatedOffPolicy(_Isolated, OffPolicyAlgorithm):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, replay_buffer_class=_Replay, **keywords)
+        assert isinstance(self.replay_buffer, _Replay)
+        self.replay_buffer.random = self.random
+
+
+class IsolatedSAC(_IsolatedOffPolicy, SAC):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.draws.serve(self.actor.action_dist, "sample")
+
+
+class IsolatedTD3(_IsolatedOffPolicy, TD3):
+    def __init__(self, *arguments: Any, noise: float, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        shape = self.n_envs, *(self.action_space.shape or ())
+        self.action_noise = _Noise(self.random, noise, shape)
+        self.draws.serve(self, "train")  # it draws the noise of the target's actions

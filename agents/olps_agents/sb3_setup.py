@@ -1,0 +1,132 @@
+"""What an SB3 model does not record of its training, and a backtest needs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecNormalize
+
+from olps_agents.observations import is_unscaled, layout_of
+from olps_agents.sb3_policies import Shared
+from olps_agents.sb3_wrappers import check_wrappers
+from olps_gym import InputError
+from olps_gym.arrays import Singles
+from olps_gym.envs.observations import Layout
+from olps_gym.envs.options import OBSERVATION_OPTIONS, only
+from olps_gym.envs.simulator import Simulator
+from olps_gym.evaluation.training import Training, TrainingSpan
+
+_KEEP_IT = "SB3Agent(model).save(folder) after training keeps all this for SB3Agent.load"
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """What `VecNormalize` does to observations. The moments follow any further training."""
+
+    moments: RunningMeanStd
+    epsilon: float
+    clip: float
+
+    def __call__(self, observation: Singles) -> Singles:
+        scores = (observation - self.moments.mean) / np.sqrt(self.moments.var + self.epsilon)
+        clipped: Singles = np.clip(scores, -self.clip, self.clip).astype(np.float32)
+        return clipped
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The environment that a model learned in. None stands for what is not known, or not used."""
+
+    layout: Layout
+    feature_names: tuple[str, ...] | None = None
+    normalization: Normalization | None = None
+    trained_on: Training | None = None
+    env_options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, model: BaseAlgorithm, normalize: VecNormalize | None, harmless: Collection[type]
+    ) -> Setup:
+        """Read it from the model's environment, or else as much as the model itself shows."""
+        env, policy = model.get_env(), model.policy
+        simulators: Sequence[Simulator] = []
+        if env is not None and env.has_attr("simulator"):
+            check_wrappers(env, harmless)
+            simulators = env.get_attr("simulator")
+        layout = layout_of(model.observation_space, int(np.prod(model.action_space.shape or 1)))
+        if layout is None:
+            raise InputError(
+                "the model was trained on other observations than those of PortfolioEnv, which "
+                "SB3Agent cannot repeat: write an agent that does"
+            )
+        normalization = _normalization(model, normalize or model.get_vec_normalize_env(), layout)
+        named = policy.feature_names if isinstance(policy, Shared) else None
+        names = None if named is None else tuple(named)
+        if not simulators:
+            _check_bare(layout, names)
+            return cls(layout, names, normalization, env_options={"window": layout.window})
+
+        # Where the environments play different stretches, the latest one bounds the test.
+        latest = max(simulators, key=lambda each: _end(each.market.closes[-1]))
+        if names not in (None, latest.tables.names):
+            raise InputError(f"the model's environment has other features than its policy: {names}")
+        if model.num_timesteps and model._last_obs is None:  # `load` and `set_env` clear it
+            warnings.warn(
+                "this model was given its environment after training, so SB3Agent takes on trust "
+                f"that it has the rows, wrappers and features of training. {_KEEP_IT}",
+                stacklevel=3,
+            )
+        training = Training(TrainingSpan.of(latest.market), latest.terms.keywords)
+        options = only(OBSERVATION_OPTIONS, latest.options) | {"window": layout.window}
+        return cls(layout, latest.tables.names, normalization, training, options)
+
+
+def _end(close: Any) -> int:
+    return int(getattr(close, "value", close))  # a date's nanoseconds, or a row's label
+
+
+def _check_bare(layout: Layout, names: tuple[str, ...] | None) -> None:
+    if layout.extras and names is None:
+        raise InputError(
+            "the model was trained with features, and does not know which or in what order: "
+            f"load it with env= its training environment. {_KEEP_IT}"
+        )
+    warnings.warn(
+        "this model has no environment, so SB3Agent cannot check the order of its assets or its "
+        f"wrappers, or mark a test on its training rows. {_KEEP_IT}",
+        stacklevel=4,
+    )
+
+
+def _normalization(
+    model: BaseAlgorithm, normalize: VecNormalize | None, layout: Layout
+) -> Normalization | None:
+    """Return the normalisation, after checking it against the last observation of training."""
+    found, last, original = None, model._last_obs, model._last_original_obs
+    if normalize is not None and normalize.norm_obs:
+        assert isinstance(normalize.obs_rms, RunningMeanStd)
+        found = Normalization(normalize.obs_rms, normalize.epsilon, normalize.clip_obs)
+    if last is not None:
+        needed = not is_unscaled(layout, torch.as_tensor(last))
+    else:  # on-policy algorithms keep the original only under a VecNormalize
+        needed = isinstance(model, OnPolicyAlgorithm) and original is not None and not normalize
+    if needed and found is None:
+        raise InputError(
+            "the model was trained on normalised observations: pass its VecNormalize as "
+            f"normalize=. {_KEEP_IT}"
+        )
+    if found is None:
+        return None
+    if model.num_timesteps and ((last is not None and not needed) or found.moments.count < 1):
+        raise InputError("the model was not trained under this VecNormalize")
+    if isinstance(model.policy, Shared):
+        raise InputError("a shared policy cannot read normalised observations: use norm_obs=False")
+    return found

@@ -1,0 +1,83 @@
+"""A saved SB3 agent's folder: SB3's own file, and the setup that it leaves out."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Literal
+
+import cloudpickle
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from olps_agents import storage
+from olps_agents.description import Record, TermKeywords
+from olps_agents.sb3_setup import Normalization, Setup
+from olps_gym.envs.observations import Layout
+from olps_gym.evaluation.training import Training, TrainingSpan
+
+_MODEL = "model.zip"
+_OBJECTS = "objects.pkl"  # the model's class, and the features, which may be functions
+
+
+class _Moments(Record):
+    mean: tuple[float, ...]
+    variance: tuple[float, ...]
+    epsilon: float
+    clip: float
+
+
+class _Description(Record):
+    format: Literal[1] = 1
+    name: str
+    layout: Layout
+    feature_names: tuple[str, ...] | None
+    normalization: _Moments | None
+    terms: TermKeywords
+    data: TrainingSpan | None
+    sha256: dict[str, str]
+
+
+def write(folder: Path, name: str, model: BaseAlgorithm, setup: Setup, overwrite: bool) -> None:
+    model.save(archive := io.BytesIO())
+    objects = cloudpickle.dumps((type(model), setup.env_options))
+    files = {_MODEL: archive.getvalue(), _OBJECTS: objects}
+    training, moments = setup.trained_on, None
+    if (scaling := setup.normalization) is not None:
+        moments = _Moments(
+            mean=scaling.moments.mean.tolist(),
+            variance=scaling.moments.var.tolist(),
+            epsilon=scaling.epsilon,
+            clip=scaling.clip,
+        )
+    description = _Description(
+        name=name,
+        layout=setup.layout,
+        feature_names=setup.feature_names,
+        normalization=moments,
+        terms=dict(training.terms) if training else {},
+        data=training.span if training else None,
+        sha256={file: storage.sha256(content) for file, content in files.items()},
+    )
+    files[storage.SB3_DESCRIPTION] = storage.as_json(description)
+    storage.write_folder(folder, files, overwrite)
+
+
+def read(folder: Path) -> tuple[str, BaseAlgorithm, Setup]:
+    fields = storage.read_json(folder, storage.SB3_DESCRIPTION)
+    saved = storage.validated(_Description, fields, folder, storage.SB3_DESCRIPTION)
+    archive, objects = (
+        storage.read_checked(folder, file, saved.sha256.get(file, ""))
+        for file in (_MODEL, _OBJECTS)
+    )
+    algorithm, options = pickle.loads(objects)
+    # Without its seed, which SB3 would give to the caller's generators.
+    model = algorithm.load(io.BytesIO(archive), device="cpu", seed=None)
+    normalization = None
+    if (scaling := saved.normalization) is not None:
+        moments = RunningMeanStd()
+        moments.mean, moments.var = np.array(scaling.mean), np.array(scaling.variance)
+        normalization = Normalization(moments, scaling.epsilon, scaling.clip)
+    training = None if saved.data is None else Training(saved.data, saved.terms)
+    setup = Setup(saved.layout, saved.feature_names, normalization, training, options)
+    return saved.name, model, setup
