@@ -5,27 +5,48 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from arch.bootstrap import MCS, StationaryBootstrap
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from olps_gym.arrays import Flags, Floats
+from olps_gym.comparison.batch_means import (
+    ROUNDING,
+    BatchMeans,
+    block_count,
+    critical_value,
+    sign_flips,
+)
 
 LEVEL = 0.05
 LEAST_PERIODS = 30
-_REPLICATES = 2000
-_ROUNDING = 1e-6  # yearly log growth that only rounding explains
 
 
 def interquartile_mean(values: Floats | Sequence[float]) -> Floats:
     """Return the mean of the middle half, along the last axis; of under four values, of all."""
-    return np.asarray(stats.trim_mean(values, 0.25, axis=-1))
+    ordered = np.sort(values, axis=-1)
+    middle = ordered[..., _middle_half(ordered.shape[-1])].mean(axis=-1)
+    return np.where(np.isnan(ordered[..., -1]), np.nan, middle)
+
+
+def _middle_half(count: int) -> slice:
+    return slice(count // 4, count - count // 4)
 
 
 def seed_interval(values: Floats) -> tuple[float, float]:
-    """Return a 95% bootstrap interval on the interquartile mean over seeds."""
-    draws = np.random.default_rng(0).choice(values, (_REPLICATES, len(values)))
-    low, high = np.quantile(interquartile_mean(draws), [LEVEL / 2, 1 - LEVEL / 2])
-    return float(low), float(high)
+    """Return Student's 95% interval on the interquartile mean of two or more seeds."""
+    middle, margin = float(interquartile_mean(values)), _seed_margin(values, LEVEL)
+    return middle - margin, middle + margin
+
+
+def _seed_margin(values: Floats, level: float) -> float:
+    if len(values) < 2:
+        return 0.0
+    # In a normal sample, what trimming changes is independent of the mean, so the variances add.
+    variance = values.var(ddof=1) / len(values) + (interquartile_mean(values) - values.mean()) ** 2
+    return _student(level, len(values)) * math.sqrt(variance)
+
+
+def _student(level: float, samples: int) -> float:
+    return -float(special.stdtrit(samples - 1, level / 2))
 
 
 @dataclass(frozen=True)
@@ -34,7 +55,7 @@ class Edge:
 
     Attributes:
         value: The estimate.
-        low, high: Its 95% interval, taken alone; NaN with too few periods.
+        low, high: Its 95% interval over periods and seeds, taken alone; NaN with too few periods.
         sign: 1 or −1 if it differs from zero after the correction for many comparisons, else 0.
     """
 
@@ -45,75 +66,103 @@ class Edge:
 
 
 def edges(leads: Sequence[Floats], level: float = LEVEL) -> list[Edge]:
-    """Judge each agent's lead over the benchmark by a paired stationary bootstrap.
+    """Judge each agent's lead over the benchmark, against the luck of periods and of seeds.
 
-    Every replicate draws the same blocks of periods for all agents, and each agent's seeds anew.
-    The correction is Romano and Wolf's step-down on the largest |t|.
+    The margins for the two add in squares, each with its own critical value (Banerjee, 1961).
 
     Args:
         leads: For each agent, (seeds, periods) values whose mean is its yearly lead.
         level: The chance of calling any agent different when none is.
     """
-    values = np.array([interquartile_mean(lead.mean(axis=1)) for lead in leads])
-    values[np.abs(values) < _ROUNDING] = 0.0
-    periods = leads[0].shape[1]
+    series = np.array([_middle_seeds(lead).mean(axis=0) for lead in leads])
+    values, periods = series.mean(axis=1), series.shape[1]
+    values[np.abs(values) < ROUNDING] = 0.0
     if periods < LEAST_PERIODS:
-        return [Edge(float(value)) for value in values]
+        return [Edge(value) for value in values.tolist()]
+    seeds = [lead.mean(axis=1) for lead in leads]
 
-    replicates, random = max(_REPLICATES, round(20 / level)), np.random.default_rng(0)
-    runs = np.concatenate(leads)
-    bootstrap = StationaryBootstrap(_block_length(periods), np.arange(periods), seed=random)
-    means = np.array(
-        [
-            runs @ np.bincount(rows, minlength=periods)
-            for (rows,), _ in bootstrap.bootstrap(replicates)
-        ]
-    )
-    drawn = np.empty((replicates, len(leads)))
-    ends = np.cumsum([len(lead) for lead in leads])
-    for k, own in enumerate(np.split(means / periods, ends[:-1], axis=1)):
-        seeds = random.integers(own.shape[1], size=own.shape)
-        drawn[:, k] = interquartile_mean(np.take_along_axis(own, seeds, axis=1))
+    def with_seeds(margins: Floats, level: float) -> Floats:
+        return np.hypot(margins, [_seed_margin(own, level) for own in seeds])
 
-    errors = np.maximum(drawn.std(axis=0), _ROUNDING)
-    differs = _step_down(np.abs(values) / errors, np.abs(drawn - values) / errors, level)
-    lows, highs = np.quantile(drawn, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
-    signs = np.sign(values).astype(int) * differs
+    blocks = block_count(periods, LEVEL)
+    means, student = BatchMeans(series, blocks), _student(LEVEL, blocks)
+    # The seeds' margin holds the noise that is each seed's own, which must not count twice.
+    shared = np.array([_shared_error(lead, blocks) for lead in leads]) / means.error
+    lows = values - with_seeds(shared * means.margin(student, -1), LEVEL)
+    highs = values + with_seeds(shared * means.margin(student, 1), LEVEL)
+
+    # A lucky draw of seeds can make a finding only of an agent whose runs stand out from noise.
+    stands_out = np.abs(values) > student * means.error
+    at_risk = np.count_nonzero(stands_out & [len(own) > 1 for own in seeds])
+    differs = np.abs(values) > with_seeds(_step_down(series, level), level / max(int(at_risk), 1))
+    signs = differs * ((lows > 0).astype(int) - (highs < 0))
     return [
         Edge(*row) for row in zip(*(a.tolist() for a in (values, lows, highs, signs)), strict=True)
     ]
 
 
-def _step_down(observed: Floats, by_chance: Floats, level: float) -> Flags:
-    rejected = np.zeros(len(observed), np.bool_)
-    while not rejected.all():
-        bar = np.quantile(by_chance[:, ~rejected].max(axis=1), 1 - level)
-        more = ~rejected & (observed > bar)
+def _middle_seeds(lead: Floats) -> Floats:
+    """Return the rows whose means make the interquartile mean."""
+    return lead[np.argsort(lead.mean(axis=1), kind="stable")[_middle_half(len(lead))]]
+
+
+def _shared_error(lead: Floats, blocks: int) -> float:
+    """Return the standard error that more seeds would not shrink; of one seed, all of it."""
+    middle = lead.mean(axis=0)
+    whole, *own = BatchMeans(np.vstack([middle, lead - middle]), blocks).error ** 2
+    unshared = np.mean(own) / (len(lead) - 1) if len(lead) > 1 else 0.0
+    return math.sqrt(max(whole - unshared, ROUNDING**2))
+
+
+def _step_down(series: Floats, level: float) -> Floats:
+    """Return the margin that each series' mean exceeded, or inf if it does not differ from zero.
+
+    This is Romano and Wolf's step-down on the largest |t|. All series get the same sign flips.
+    """
+    blocks = block_count(series.shape[1], level)
+    means = BatchMeans(series, blocks)
+    by_chance = means.flipped(sign_flips(blocks, level))
+    exceeded = np.full(len(series), np.inf)
+    while (left := np.isinf(exceeded)).any():
+        critical = critical_value(by_chance[left].max(axis=0), level)
+        margins = means.margin(critical, -np.sign(means.mean))
+        more = left & (np.abs(means.mean) > margins)
         if not more.any():
             break
-        rejected |= more
-    return rejected
+        exceeded[more] = margins[more]
+    return exceeded
 
 
 def confidence_set(growths: Floats) -> Flags:
-    """Return which rows of (agents, periods) are in the 95% model confidence set."""
-    means, periods = growths.mean(axis=1), growths.shape[1]
+    """Return which rows of (agents, periods) are in the 95% model confidence set.
+
+    This is the procedure of Hansen, Lunde and Nason (Econometrica, 2011) on the largest |t| of any
+    pair, with sign flips of blocks in place of their bootstrap.
+    """
+    agents, periods = growths.shape
+    included = np.ones(agents, np.bool_)
     if periods < LEAST_PERIODS:
-        return np.ones(len(growths), np.bool_)
-    # Agents whose difference never varies cannot be tested, so the best of them stands for all.
-    alike = np.array([(growths - row).std(axis=1) < 100 * _ROUNDING for row in growths])
-    leader = np.where(alike, means, -np.inf).argmax(axis=1)
-    included = np.unique(leader)
-    if len(included) > 1:
-        search = MCS(-growths[included].T, LEVEL, block_size=_block_length(periods), seed=0)
-        search.compute()
-        included = included[np.array(search.included, dtype=int)]
-    level: Flags = means > means[leader] - 100 * _ROUNDING
-    return np.isin(leader, included) & level
+        return included
+    blocks = block_count(periods, LEVEL)
+    behind = [BatchMeans(growths - own, blocks) for own in growths]
+    t = np.array([gaps.mean / gaps.error for gaps in behind])
 
+    # The order of elimination needs no flips, so each pair is flipped once, from the last back.
+    order, left = [], list(range(agents))
+    while left:
+        order.append(left.pop(int(t[np.ix_(left, left)].max(axis=1).argmax())))
+    signs = sign_flips(blocks, LEVEL)
+    largest, criticals = np.zeros(len(signs)), np.empty(agents)
+    for k in reversed(range(agents)):
+        largest = np.maximum(largest, behind[order[k]].flipped(signs)[order[k:]].max(axis=0))
+        criticals[k] = max(critical_value(largest, LEVEL), 1)  # twins differ by rounding alone
 
-def _block_length(periods: int) -> int:
-    return round(math.cbrt(periods))
+    for agent, critical in zip(order, criticals, strict=True):
+        gaps = behind[agent]
+        if not (included & (gaps.mean > gaps.margin(critical, -1))).any():
+            break
+        included[agent] = False
+    return included
 
 
 def sharpe_per_period(returns: Floats) -> float:
@@ -121,12 +170,16 @@ def sharpe_per_period(returns: Floats) -> float:
     return float(returns.mean()) / spread if spread > 1e-12 else math.nan
 
 
-def luckiest_sharpe(trials: int, variance: float) -> float:
-    """Return the expected best of `trials` Sharpe ratios whose true values are all zero."""
+def luckiest_sharpe(trials: int, periods: int) -> float:
+    """Return the expected best of `trials` Sharpe ratios per period whose true values are zero.
+
+    Each then has variance 1/periods. The spread between real agents would count their skill and
+    their fees as luck.
+    """
     if trials < 2:
         return 0.0
     near, far = stats.norm.isf(1 / trials), stats.norm.isf(1 / (trials * math.e))
-    return math.sqrt(variance) * float((1 - np.euler_gamma) * near + np.euler_gamma * far)
+    return float((1 - np.euler_gamma) * near + np.euler_gamma * far) / math.sqrt(periods)
 
 
 def deflated_sharpe(returns: Floats, hurdle: float) -> float:
@@ -145,6 +198,6 @@ def deflated_sharpe(returns: Floats, hurdle: float) -> float:
 
 def break_even(lead_at: Callable[[float], float]) -> float:
     """Return the cost at which a lead falls to zero: NaN if there is none, inf if it never does."""
-    if not lead_at(0.0) > _ROUNDING:
+    if not lead_at(0.0) > ROUNDING:
         return math.nan
     return math.inf if lead_at(0.99) > 0 else float(optimize.brentq(lead_at, 0.0, 0.99))
