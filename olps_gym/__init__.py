@@ -1,5 +1,8 @@
 """Online portfolio selection: markets, Gymnasium environments and a fair harness."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from olps_gym import synthetic
 from olps_gym.envs.portfolio import PortfolioEnv
 from olps_gym.envs.registration import register_environments
@@ -16,8 +19,12 @@ from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market
 from olps_gym.markets.reading.findings import PriceWarning
 from olps_gym.markets.summary import describe
+from olps_gym.registry import make_agent
 from olps_gym.spaces import Simplex
 from olps_gym.tuning import Range
+
+if TYPE_CHECKING:
+    from olps_gym.ranking import Ranking, compare
 
 __all__ = [
     "Agent",
@@ -31,6 +38,7 @@ __all__ = [
     "PortfolioVectorEnv",
     "PriceWarning",
     "Range",
+    "Ranking",
     "Result",
     "Simplex",
     "Training",
@@ -38,10 +46,18 @@ __all__ = [
     "View",
     "audit",
     "backtest",
+    "compare",
     "describe",
     "load_market",
+    "make_agent",
     "next_weights",
     "synthetic",
 ]
 
 register_environments()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("Ranking", "compare"):  # their statistics and charts are slow to import
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("olps_gym.ranking"), name)

@@ -25,6 +25,16 @@ def whole(name: str, value: object, low: float = 0, high: float = math.inf) -> i
     return int(value)
 
 
+def seeds(given: object) -> list[int]:
+    """Return the seeds that a count or a list of them stands for."""
+    if isinstance(given, str) or not isinstance(given, Collection):
+        return list(range(whole("the count of seeds", given, 1, 10_000)))
+    listed = [whole("a seed", seed) for seed in given]
+    if not listed or len(set(listed)) < len(listed):
+        raise InputError(f"seeds must list one or more, each once, not {given}")
+    return listed
+
+
 def known(kind: str, name: object, choices: Collection[str]) -> str:
     """Return `name` if it is one of `choices`; otherwise suggest the nearest and list them."""
     if isinstance(name, str) and name in choices:

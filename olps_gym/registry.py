@@ -121,6 +121,14 @@ def resolve(use: Any, params: Mapping[str, Any] | None = None, near: Path = Path
     return spec.with_params(params or {})
 
 
+def make_agent(use: Any, /, **params: Any) -> Agent:
+    """Return the agent behind a name, a saved agent's folder or module:Class, for `backtest`."""
+    spec = resolve(use, params)
+    if spec.trains:
+        raise InputError(f"{spec.name} is untrained: train it, and give the agent or its folder")
+    return spec.make()
+
+
 def available() -> dict[str, AgentSpec]:
     """Return every agent that has a name. A plugin that is broken or clashes gets a warning."""
     specs = _built_in()

@@ -1,6 +1,8 @@
-"""How an agent declares which of its parameters may be tuned."""
+"""How an agent declares which of its parameters may be tuned, and the search among them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from olps_gym import checks
 from olps_gym.errors import InputError
@@ -30,3 +32,29 @@ class Range:
         check("a Range's high", self.high, self.low)
         if self.log and self.low <= 0:
             raise InputError(f"a Range with log=True needs a positive low, not {self.low}")
+
+
+def search(
+    score: Callable[[dict[str, Any]], float], ranges: Mapping[str, Range], trials: int, seed: int
+) -> dict[str, Any]:
+    """Return the parameters with the highest score. The defaults, {}, are the first trial."""
+    import optuna  # slow to import
+
+    distributions: dict[str, optuna.distributions.BaseDistribution] = {
+        name: optuna.distributions.IntDistribution(int(span.low), int(span.high), span.log)
+        if span.integer
+        else optuna.distributions.FloatDistribution(span.low, span.high, span.log)
+        for name, span in ranges.items()
+    }
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    # By default TPE begins with ten random trials, which would be all of a small budget.
+    sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(trials // 4, 1), 10), seed=seed)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    best: tuple[float, dict[str, Any]] = score({}), {}
+    for _ in range(trials - 1):
+        trial = study.ask(distributions)
+        value = score(trial.params)
+        study.tell(trial, value)
+        if value > best[0]:
+            best = value, trial.params
+    return best[1]

@@ -1,48 +1,68 @@
-"""What a contest shows, in plain words."""
+"""What a leaderboard shows, in plain words."""
 
 from collections.abc import Sequence
 
-from olps_gym.comparison.contest import Contest, Standing
+from olps_gym.comparison.leaderboard import Leaderboard, Standing
 from olps_gym.comparison.statistics import LEAST_PERIODS
 
 _NAMED = 6
 
 
-def verdict(contest: Contest) -> str:
+def verdict(board: Leaderboard) -> str:
     """Say who beat the benchmark by more than luck, who lost to it, and who may be the best."""
-    benchmark, ranked = contest.benchmark.name, contest.ranked
-    rivals = [standing for standing in ranked if standing.entry is not contest.benchmark]
+    benchmark = board.benchmark.name
+    rivals = [each for each in board.ranked if each.runs is not board.benchmark]
+    ruined = [each for each in rivals if each.runs.ruins]
+    solvent = [each for each in rivals if not each.runs.ruins]
     if not rivals:
-        return f"No ranked agent was compared with {benchmark}."
-    if len(contest.sample.growth) < LEAST_PERIODS:
-        return f"Too few periods to tell skill from luck: at least {LEAST_PERIODS} are needed."
-
-    better, worse = ([each for each in rivals if each.edge.sign == sign] for sign in (1, -1))
-    if not better and not worse:
-        sentences = [f"No evidence of a difference between {benchmark} and any other agent."]
-    else:
+        sentences = [f"No ranked agent was compared with {benchmark}."]
+    elif board.benchmark.ruins:
+        sentences = [f"The benchmark, {benchmark}, was ruined, so no lead over it is tested."]
+    elif len(board.sample.growth) < LEAST_PERIODS:
         sentences = [
-            f"Better than {benchmark} by more than luck explains: {_names(better)}."
-            if better
-            else f"No evidence that any agent is better than {benchmark}."
+            f"Too few periods to tell skill from luck: at least {LEAST_PERIODS} are needed."
         ]
-        if worse:
-            sentences.append(f"Worse: {_names(worse)}.")
-        if rest := len(rivals) - len(better) - len(worse):
-            others = "the other one" if rest == 1 else f"the other {rest}"
-            sentences.append(f"No evidence of a difference for {others}.")
+    else:
+        sentences = _findings(board, solvent, bool(ruined))
+    if ruined:
+        worse = "" if board.benchmark.ruins else ", and so worse"
+        sentences.append(f"Ruined{worse}: {_names(ruined, len(ruined))}.")
+    if fallen := [each for each in rivals if any(run.fell_back for run in each.runs.results)]:
+        sentences.append(f"Fell back to equal weights, in some or all runs: {_names(fallen)}.")
+    return " ".join(sentences)
+
+
+def _findings(board: Leaderboard, rivals: Sequence[Standing], any_ruined: bool) -> list[str]:
+    benchmark = board.benchmark.name
+    better, worse = ([each for each in rivals if each.edge.sign == sign] for sign in (1, -1))
+    if not (better or worse or any_ruined):
+        return [f"No evidence of a difference between {benchmark} and any other agent."]
+    sentences = [
+        f"Better than {benchmark} by more than luck explains: {_names(better)}."
+        if better
+        else f"No evidence that any agent is better than {benchmark}."
+    ]
+    if savers := [each for each in better if each.saves_fees]:
+        sentences.append(
+            f"The lead of {_names(savers)} rests on saved fees: before costs, luck explains it."
+        )
+    if worse:
+        sentences.append(f"Worse: {_names(worse)}.")
+    if (better or worse) and (rest := len(rivals) - len(better) - len(worse)):
+        others = "the other one" if rest == 1 else f"the other {rest}"
+        sentences.append(f"No evidence of a difference for {others}.")
     if len(better) > 1:
-        best = [standing for standing in ranked if standing.among_best]
+        best = [each for each in board.ranked if each.among_best]
         sentences.append(
             f"The best is {_names(best)}."
             if len(best) == 1
             else f"The data cannot pick the best among {_names(best)}."
         )
-    return " ".join(sentences)
+    return sentences
 
 
-def _names(standings: Sequence[Standing]) -> str:
-    names = [standing.entry.name for standing in standings]
-    if len(names) > _NAMED + 1:
-        names[_NAMED:] = [f"{len(names) - _NAMED} more"]
+def _names(standings: Sequence[Standing], most: int = _NAMED) -> str:
+    names = [standing.name for standing in standings]
+    if len(names) > most + 1:
+        names[most:] = [f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -9,18 +9,18 @@ from olps_gym import checks
 from olps_gym.arrays import Floats
 from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import InputError
-from olps_gym.markets.loading import Source, load_market
-from olps_gym.markets.market import Market
-
-
-def market_or_default(market: Source | None) -> Market:
-    return load_market("sectors").resample("W-FRI") if market is None else load_market(market)
 
 
 class Episodes:
-    """One pass from `start` to the end, or `length` periods from a random row after `start`."""
+    """One pass from `start` to the end, or `length` periods from a random row after `start`.
 
-    def __init__(self, simulator: Simulator, start: object, length: int | None) -> None:
+    A `limit` cuts episodes short without changing where they begin, as Gymnasium's TimeLimit does.
+    """
+
+    def __init__(
+        self, simulator: Simulator, start: object, length: int | None, limit: int | None = None
+    ) -> None:
+        self.limit = None if limit in (None, -1) else checks.whole("max_episode_steps", limit, 1)
         self.simulator = simulator
         self.first = simulator.market.position(start)
         self.length = None if length is None else checks.whole("episode_length", length, 1)
@@ -40,6 +40,7 @@ class Episodes:
             choices = len(market) - self.length - self.first + 1
             starts += (choices * np.array([each.random() for each in generators])).astype(np.int64)
         ends = len(market) if self.length is None else starts + self.length
+        ends = ends if self.limit is None else np.minimum(ends, starts + self.limit)
         return self.simulator.open_accounts(starts, ends, options.get("holdings"))
 
     def _check_room(self, row: int) -> int:

@@ -22,7 +22,7 @@ def known_at(what: str, stamps: pd.Index[Any], market: Market, trusted: bool) ->
             _refuse_month_starts(what, stamps, closes)
         stamps, matching = _on_the_clock_of(closes, what, stamps)
     else:
-        matching = not market.dated and stamps.dtype.kind in "iu" and stamps.isin(closes).any()
+        matching = not market.dated and stamps.dtype.kind in "iu" and any(stamps.isin(closes))
     if not matching:
         raise InputError(f"the dates of {what} match none of {market}. {_WAY_OUT}")
     if stamps.has_duplicates:
@@ -42,7 +42,7 @@ def _on_the_clock_of(
         return local + pd.to_timedelta(once * 1, "s"), bool(local.isin(closes).any())
     if _are_days(stamps):  # a day's value is known only once that day is over
         zone = closes.tz and (stamps.tz or closes.tz)
-        over = (local + _DAY).tz_localize(zone, [False] * len(local), "shift_forward")
+        over = (local + _DAY).tz_localize(zone, False, "shift_forward")
         days = closes.tz_localize(None).normalize()
         return over.tz_convert(closes.tz) if zone else over, bool(local.isin(days).any())
     if (stamps.tz is None) != (closes.tz is None):

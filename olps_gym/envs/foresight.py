@@ -55,4 +55,4 @@ def _strengths(signal: Floats, outcome: Floats, counted: Flags) -> Floats:
     spread = np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0))
     varies = spread > 1e-18
     each = (x * y).sum(axis=0) / np.where(varies, spread, np.inf)
-    return np.abs(np.append(each, each @ rows / max(rows @ varies, 1)))
+    return np.asarray(np.abs(np.append(each, each @ rows / max(rows @ varies, 1))))

@@ -10,7 +10,8 @@ from olps_gym.accounting.period import FEE_PAID, REWARD, ROW, TURNOVER, WEALTH
 from olps_gym.arrays import Floats, Singles
 from olps_gym.envs import rendering
 from olps_gym.envs.actions import as_action, not_finite
-from olps_gym.envs.episodes import Episodes, market_or_default
+from olps_gym.envs.episodes import Episodes
+from olps_gym.envs.registration import SpecAttribute, market_of
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import NOT_FINITE, OUT_OF_DATA, RUINED, step_one
 from olps_gym.errors import EpisodeError, InputError
@@ -43,6 +44,7 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
     """
 
     metadata = {"render_modes": rendering.MODES, "render_fps": 4}  # noqa: RUF012
+    spec: Any = SpecAttribute()
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        self.market = market_or_default(market)
+        self.market = market_of(market)
         self.simulator = Simulator(self.market, options)
         self.terms = self.simulator.terms
         self.feature_names = self.simulator.tables.names

@@ -12,7 +12,8 @@ from olps_gym import checks
 from olps_gym.arrays import Flags, Floats, Ints, Singles
 from olps_gym.envs import rendering
 from olps_gym.envs.actions import as_action, not_finite
-from olps_gym.envs.episodes import Episodes, market_or_default
+from olps_gym.envs.episodes import Episodes
+from olps_gym.envs.registration import SpecAttribute, market_of
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import REPORTED, step_many
 from olps_gym.errors import EpisodeError, InputError
@@ -26,8 +27,11 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         market: A market, or anything that `load_market` takes; weekly `sectors` by default.
         num_envs: How many environments. `reset(seed=s)` seeds environment i with s + i.
         autoreset_mode: Gymnasium's `AutoresetMode`, or "NextStep", "SameStep" or "Disabled".
+        max_episode_steps: Truncates every episode after this many steps, as in `gym.make`.
         start, episode_length, render_mode, **options: As in `PortfolioEnv`.
     """
+
+    spec: Any = SpecAttribute()
 
     def __init__(
         self,
@@ -37,6 +41,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         start: object = 0,
         episode_length: int | None = None,
+        max_episode_steps: int | None = None,
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
@@ -49,7 +54,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
             "render_modes": rendering.MODES,
             "render_fps": 4,
         }
-        self.market = market_or_default(market)
+        self.market = market_of(market)
         self.simulator = Simulator(self.market, options)
         self.terms = self.simulator.terms
         self.feature_names = self.simulator.tables.names
@@ -59,7 +64,7 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         self.single_observation_space = self.simulator.tables.space()
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self._episodes = Episodes(self.simulator, start, episode_length)
+        self._episodes = Episodes(self.simulator, start, episode_length, max_episode_steps)
         self._accounts = self.simulator.open_accounts(np.full(num_envs, self._episodes.first), 0)
         self._generators: dict[int, np.random.Generator] = {}
         self._everyone = np.ones(num_envs, np.bool_)

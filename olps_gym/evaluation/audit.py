@@ -79,7 +79,7 @@ def audit(
     random, follows_prices = np.random.default_rng(seed), set()
     for close in closes:
         for future in _other_futures(market.values[close:], random):
-            with market._altered(close, future):
+            with market.altered(close, future):
                 altered = record(close, trust_features=True)
             _compare(
                 honest, altered, [timeline.label(at) for at in market.closes[first : close + 1]]

@@ -1,1 +1,1 @@
-"""Contests as tables and as a page."""
+"""Rankings as tables, as a page, and as a folder of both."""

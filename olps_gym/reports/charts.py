@@ -1,4 +1,6 @@
-"""Plotly figures of a contest, as plain data. A few agents get colours and the rest are grey."""
+"""Plotly figures of a leaderboard, as plain data. Only the leading agents get colours."""
+
+from __future__ import annotations
 
 import html
 import math
@@ -6,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from olps_gym.arrays import Floats
-from olps_gym.comparison.contest import Contest, Standing
+from olps_gym.comparison.leaderboard import Leaderboard, Standing
 from olps_gym.evaluation.metrics import drawdowns
-from olps_gym.evaluation.result import Result
 from olps_gym.markets import timeline
 from olps_gym.reports.tables import STAKE, dollars, label
 
@@ -22,51 +24,51 @@ _POINTS = 400
 _COSTS = np.linspace(0, 0.01, 11)
 
 
-def figures(contest: Contest) -> dict[str, Figure]:
-    dated = contest.sample.market.dated
+def figures(board: Leaderboard) -> dict[str, Figure]:
+    dated = board.sample.market.dated
     time = {"type": "date"} if dated else {"title": {"text": "period"}}
     cost = {"title": {"text": "cost"}, "tickformat": ".1%"}
     return {
-        "wealth": _lines(
-            contest, lambda each: _wealth(each.entry.middle_run), time, _money_axis(contest)
-        ),
-        "drawdown": _lines(
-            contest, lambda each: _drawdown(each.entry.middle_run), time, {"tickformat": ".0%"}
-        ),
+        "wealth": _lines(board, _wealth, time, _money_axis(board)),
+        "drawdown": _lines(board, _drawdown, time, {"tickformat": ".0%"}),
         "cost": _lines(
-            contest,
-            lambda each: (_COSTS.tolist(), np.array([*map(each.entry.log_growth_at, _COSTS)])),
+            board,
+            lambda each: (_COSTS.tolist(), np.array([*map(each.runs.log_growth_at, _COSTS)])),
             cost,
             {"title": {"text": "yearly log growth"}},
         ),
-        "turnover": _turnover(contest),
+        "turnover": _turnover(board),
     }
 
 
-def colours(contest: Contest) -> list[str]:
+def colours(board: Leaderboard) -> list[str]:
     """Return each standing's colour: black for the benchmark, and grey past the leaders."""
-    spare = iter(_COLOURS if len(contest.standings) <= len(_COLOURS) + 1 else _COLOURS[:5])
+    spare = iter(_COLOURS if len(board.standings) <= len(_COLOURS) + 1 else _COLOURS[:5])
     return [
-        _BENCHMARK if each.entry is contest.benchmark else next(spare, _REST)
-        for each in contest.standings
+        _BENCHMARK if each.runs is board.benchmark else next(spare, _REST)
+        for each in board.standings
     ]
 
 
 def _lines(
-    contest: Contest, curve: Callable[[Standing], tuple[list[Any], Floats]], x: Figure, y: Figure
+    board: Leaderboard, curve: Callable[[Standing], tuple[list[Any], Floats]], x: Figure, y: Figure
 ) -> Figure:
     traces, grey = [], 0
-    for order, (each, colour) in enumerate(zip(contest.standings, colours(contest), strict=True)):
+    for order, (each, colour) in enumerate(zip(board.standings, colours(board), strict=True)):
         xs, ys = curve(each)
         trace = {
             "x": xs,
-            "y": [float(f"{value:.5g}") if np.isfinite(value) else None for value in ys],
+            "y": [float(f"{value:.8g}") if np.isfinite(value) else None for value in ys],
             "mode": "lines",
             "name": _text(label(each)),
             "hovertext": _text(label(each)),
             "hoverinfo": "x+y+text",
             "legendrank": order,
-            "line": {"color": colour, "width": 1.6, "dash": "dot" if each.entry.mark else "solid"},
+            "line": {
+                "color": colour,
+                "width": 1.6,
+                "dash": "dot" if each.rank is None else "solid",
+            },
         }
         if colour == _REST:
             trace |= {"name": "the others", "legendgroup": "rest", "showlegend": not grey}
@@ -76,10 +78,12 @@ def _lines(
     return {"data": traces, "layout": {"xaxis": x, "yaxis": y, "height": 400}}
 
 
-def _money_axis(contest: Contest) -> Figure:
+def _money_axis(board: Leaderboard) -> Figure:
     """Return a log axis with a few round amounts; Plotly's own labels crowd or drop digits."""
-    wealth = np.concatenate([_wealth(each.entry.middle_run)[1] for each in contest.standings])
-    low, high = np.log10([pick(wealth[np.isfinite(wealth)]) for pick in (np.min, np.max)])
+    wealth = np.concatenate([_wealth(each)[1] for each in board.standings])
+    low, high = np.log10(
+        [pick(wealth[np.isfinite(wealth)], initial=STAKE) for pick in (np.min, np.max)]
+    )
     if high - low < 1:
         return {
             "type": "log",
@@ -89,7 +93,12 @@ def _money_axis(contest: Contest) -> Figure:
     digits = (1, 2, 5) if high - low < 3 else (1,)
     decades = range(math.floor(low), math.floor(high) + 1, math.ceil((high - low) / 9))
     amounts = [digit * 10.0**decade for decade in decades for digit in digits]
-    return {"type": "log", "tickvals": amounts, "ticktext": [dollars(a / STAKE) for a in amounts]}
+    amounts = [amount for amount in amounts if amount >= 0.01]  # the rest would all read $0
+    return {
+        "type": "log",
+        "tickvals": amounts,
+        "ticktext": [dollars(math.log(a / STAKE)) for a in amounts],
+    }
 
 
 def _round_step(span: float) -> float:
@@ -97,38 +106,43 @@ def _round_step(span: float) -> float:
     return next(digit * decade for digit in (1, 2, 5, 10) if digit * decade >= span / 7)
 
 
-def _wealth(result: Result) -> tuple[list[Any], Floats]:
-    closes = _thinned(len(result.growth))
-    wealth = STAKE * np.concatenate([[1.0], result.wealth])[closes]
-    return _labels(result, closes), np.where(wealth > 0, wealth, np.nan)
+def _wealth(standing: Standing) -> tuple[list[Any], Floats]:
+    path = standing.runs.path(lambda run: run.log_wealth)
+    shown = path.iloc[_thinned(len(path))]
+    with np.errstate(over="ignore"):
+        wealth = STAKE * np.exp(shown.to_numpy())
+    return _labels(shown.index), np.where(wealth > 0, wealth, np.nan)
 
 
-def _drawdown(result: Result) -> tuple[list[Any], Floats]:
-    closes = _thinned(len(result.growth))
-    deepest = np.maximum.reduceat(drawdowns(result.growth), closes[:-1])  # thinning keeps troughs
-    return _labels(result, closes[1:]), -deepest
+def _drawdown(standing: Standing) -> tuple[list[Any], Floats]:
+    """Of each stretch that thinning leaves one point for, show the deepest day, at its own date."""
+    path = standing.runs.path(lambda run: drawdowns(run.growth))
+    starts = _thinned(len(path))
+    stretches = np.split(path.to_numpy(), starts[1:])
+    shown = path.iloc[starts + [stretch.argmax() for stretch in stretches]]
+    return _labels(shown.index), -shown.to_numpy()
 
 
-def _thinned(periods: int) -> Any:
-    return np.unique(np.linspace(0, periods, _POINTS).round().astype(int))
+def _thinned(closes: int) -> Any:
+    return np.unique(np.linspace(0, closes - 1, _POINTS).round().astype(int))
 
 
-def _labels(result: Result, closes: Any) -> list[Any]:
-    kept = result.market.closes[closes]
-    return [timeline.label(each) or None for each in kept] if result.market.dated else kept.tolist()
+def _labels(closes: pd.Index[Any]) -> list[Any]:
+    dated = isinstance(closes, pd.DatetimeIndex)
+    return [timeline.label(each) for each in closes] if dated else closes.tolist()
 
 
-def _turnover(contest: Contest) -> Figure:
-    rows = list(range(len(contest.standings)))
-    names = [label(each) for each in contest.standings]
+def _turnover(board: Leaderboard) -> Figure:
+    rows = list(range(len(board.standings)))
+    names = [label(each) for each in board.standings]
     bars = {
         "type": "bar",
         "orientation": "h",
-        "x": [each.metrics["turnover"] for each in contest.standings],
+        "x": [each.metrics["turnover"] for each in board.standings],
         "y": rows,
         "hovertext": list(map(_text, names)),
         "hoverinfo": "x+text",
-        "marker": {"color": colours(contest)},
+        "marker": {"color": colours(board)},
     }
     ticks = [_text(name if len(name) <= 26 else f"{name[:25]}…") for name in names]
     y = {"tickvals": rows, "ticktext": ticks, "autorange": "reversed", "zeroline": False}

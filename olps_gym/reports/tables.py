@@ -1,32 +1,45 @@
-"""A contest's ranking as cells of text, and those as Markdown and LaTeX."""
+"""A leaderboard as cells of text, and those as Markdown and LaTeX."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
-from olps_gym.comparison.contest import Contest, Standing
+import numpy as np
+
+from olps_gym.accounting import costs
+from olps_gym.comparison.leaderboard import Leaderboard, Standing
 from olps_gym.comparison.verdict import verdict
+from olps_gym.evaluation.result import Result
 from olps_gym.reports import escaping
 
 STAKE = 1000
 NONE = "–"
-EDGE_NOTE = (
-    "Edge: yearly log growth above {benchmark}, in points, with its 95% interval; "
-    "* differs by more than luck, counting all the comparisons."
-)
 
 
-def dollars(wealth: float) -> str:
-    amount = STAKE * wealth
-    if amount >= 1e9 or 0 < amount < 0.01:
-        return f"${amount:.3g}"
-    return f"${amount:,.0f}" if amount >= 10 or amount == 0 else f"${amount:.2f}"
+def dollars(log_wealth: float) -> str:
+    """Write what the stake has become. A log goes in, since the amount may overflow a float."""
+    amount = STAKE * Decimal(log_wealth).exp()
+    if amount >= 1e9:
+        return f"${_power_of_ten(amount)}"
+    return f"${amount:,.0f}" if amount >= 10 or amount < 0.005 else f"${amount:.2f}"
+
+
+def _power_of_ten(amount: Decimal) -> str:
+    return re.sub(r"\.?0*e", "e", f"{amount:.2e}")
+
+
+def _growth(log_growth: float) -> str:
+    if log_growth < math.log(1000):
+        return _share(math.expm1(log_growth))
+    return f"{_power_of_ten(100 * Decimal(min(log_growth, 1e6)).exp())}%"
 
 
 def _share(value: float, digits: int = 1) -> str:
     if math.isnan(value):
         return NONE
-    return f"{value:.{digits}%}" if abs(value) < 1e3 else f"{100 * value:.2g}%"
+    return f"{value:z.{digits}%}" if abs(value) < 1e3 else f"{100 * value:.2g}%"
 
 
 def _plain(value: float) -> str:
@@ -34,22 +47,21 @@ def _plain(value: float) -> str:
 
 
 def _points(value: float) -> str:
+    if not math.isfinite(value):  # the agent, the benchmark or both were ruined
+        return "ruin" if value < 0 else NONE
     return f"{100 * value:+z.1f}"
 
 
 def _edge(standing: Standing) -> str:
     edge = standing.edge
-    if math.isnan(edge.low):
-        return _points(edge.value)
-    return (
-        f"{_points(edge.value)} [{_points(edge.low)}, {_points(edge.high)}]{'*' * abs(edge.sign)}"
-    )
+    interval = "" if math.isnan(edge.low) else f" [{_points(edge.low)}, {_points(edge.high)}]"
+    return f"{_points(edge.value)}{interval}{'*' * abs(edge.sign)}"
 
 
 def _seeds(standing: Standing) -> str:
     if standing.seed_interval is None:
         return NONE
-    return " to ".join(_share(math.expm1(min(end, 700))) for end in standing.seed_interval)
+    return " to ".join(map(_growth, standing.seed_interval))
 
 
 def _break_even(standing: Standing) -> str:
@@ -57,16 +69,16 @@ def _break_even(standing: Standing) -> str:
 
 
 def label(standing: Standing) -> str:
-    entry = standing.entry
-    return f"{entry.name} ({entry.mark})" if entry.mark else entry.name
+    return f"{standing.name} ({mark})" if (mark := standing.runs.mark) else standing.name
 
 
 COLUMNS: dict[str, Callable[[Standing], str]] = {
     "#": lambda each: str(each.rank or NONE),
     "Agent": label,
-    f"From ${STAKE:,}": lambda each: dollars(each.metrics["final_wealth"]),
-    "Growth": lambda each: _share(each.metrics["annual_growth"]),
+    f"From ${STAKE:,}": lambda each: dollars(each.runs.log_wealth),
+    "Growth": lambda each: _growth(each.metrics["log_growth"]),
     "Edge": _edge,
+    "Before costs": lambda each: _points(each.edge_before_costs),
     "Over seeds": _seeds,
     "Of possible edge": lambda each: _share(each.metrics.get("edge_share", math.nan), 0),
     "Among best": lambda each: "yes" if each.among_best else NONE,
@@ -75,63 +87,85 @@ COLUMNS: dict[str, Callable[[Standing], str]] = {
     "Deflated Sharpe": lambda each: _plain(each.deflated_sharpe),
     "Max drop": lambda each: _share(each.metrics["max_drawdown"], 0),
     "Turnover": lambda each: _share(each.metrics["turnover"]),
-    "Fees": lambda each: dollars(each.metrics["fees"]),
+    "Fees": lambda each: dollars(each.runs.log_fees),
     "Break-even cost": _break_even,
 }
 
 
-def cells(contest: Contest, without: Sequence[str] = ()) -> dict[str, list[str]]:
+def cells(board: Leaderboard, without: Sequence[str] = ()) -> dict[str, list[str]]:
     """Return the ranking, column by column, leaving out columns with nothing in them."""
+    without = without if np.any(board.sample.terms.cost) else [*without, "Before costs"]
     columns = {
-        name: [write(standing) for standing in contest.standings]
+        name: [write(standing) for standing in board.standings]
         for name, write in COLUMNS.items()
         if name not in without
     }
     return {name: texts for name, texts in columns.items() if name == "#" or set(texts) != {NONE}}
 
 
-def records(contest: Contest) -> list[dict[str, Any]]:
-    """Return the ranking's numbers in full, for CSV and JSON."""
-    return [
-        {
-            "rank": each.rank,
-            "agent": each.entry.name,
-            "mark": each.entry.mark,
-            "seeds": len(each.entry.runs),
-            **each.metrics,
-            "seed_low": each.seed_interval and each.seed_interval[0],
-            "seed_high": each.seed_interval and each.seed_interval[1],
-            "edge": each.edge.value,
-            "edge_low": each.edge.low,
-            "edge_high": each.edge.high,
-            "finding": ("none", "better", "worse")[each.edge.sign],
-            "among_best": each.among_best,
-            "deflated_sharpe": each.deflated_sharpe,
-            "break_even_cost": each.break_even_cost,
-        }
-        for each in contest.standings
-    ]
+def footnotes(board: Leaderboard) -> list[str]:
+    """Return what is said under every table."""
+    edge = (
+        f"Edge: yearly log growth above {board.benchmark.name}, in points, with its 95% interval; "
+        "* differs by more than luck, counting all the comparisons."
+    )
+    if mark := board.benchmark.mark:
+        edge += f" The benchmark is marked: {mark}."
+    return [edge, *(f"Warning: {warning}" for warning in board.sample.market.warnings)]
 
 
-def markdown(contest: Contest) -> str:
-    columns, text = cells(contest), escaping.markdown
+def caveats(result: Result) -> dict[str, Any]:
+    """Return the columns that keep a row of a CSV file from being misread."""
+    a_side = costs.one_side(np.asarray(result.terms.cost)).tolist()
+    return {"cost_a_side": a_side, "warnings": " ".join(result.market.warnings)}
+
+
+def record(each: Standing) -> dict[str, Any]:
+    """Return an agent's numbers in full."""
+    return {
+        "rank": each.rank,
+        "agent": each.name,
+        "mark": each.runs.mark,
+        "seeds": len(each.runs.seeds),
+        **each.metrics,
+        "seed_low": each.seed_interval and each.seed_interval[0],
+        "seed_high": each.seed_interval and each.seed_interval[1],
+        "edge": each.edge.value,
+        "edge_low": each.edge.low,
+        "edge_high": each.edge.high,
+        "finding": ("none", "better", "worse")[each.edge.sign],
+        "among_best": each.among_best,
+        "deflated_sharpe": each.deflated_sharpe,
+        "break_even_cost": each.break_even_cost,
+        "edge_before_costs": each.edge_before_costs,
+        "log10_wealth": each.runs.log_wealth / math.log(10),
+    }
+
+
+def rows(board: Leaderboard) -> list[dict[str, Any]]:
+    """Return the rows of ranking.csv."""
+    terms = board.sample.terms
+    where = {"market": board.title, "floor": terms.floor, "cost": terms.cost}
+    return [where | record(each) | caveats(board.sample) for each in board.standings]
+
+
+def markdown(board: Leaderboard) -> str:
+    columns, text = cells(board), escaping.markdown
     rule = [":--" if name == "Agent" else "--:" for name in columns]
     body = [list(map(text, row)) for row in zip(*columns.values(), strict=True)]
     table = [f"| {' | '.join(row)} |" for row in (list(map(text, columns)), rule, *body)]
-    note = EDGE_NOTE.format(benchmark=contest.benchmark.name)
-    above = [f"## {text(contest.title)}", text(f"{contest.conditions}."), text(verdict(contest))]
-    return "\n\n".join([*above, "\n".join(table), text(note)]) + "\n"
+    above = [f"## {text(board.title)}", text(f"{board.conditions}."), text(verdict(board))]
+    return "\n\n".join([*above, "\n".join(table), *map(text, footnotes(board))]) + "\n"
 
 
-def latex(contest: Contest) -> str:
+def latex(board: Leaderboard) -> str:
     """Return a table that needs the booktabs and graphicx packages."""
-    columns = cells(contest, without=("Volatility", "Fees"))
+    columns = cells(board, without=("Volatility", "Fees"))
     head, *body = (
         " & ".join(map(escaping.latex, row)) + r" \\"
         for row in (columns, *zip(*columns.values(), strict=True))
     )
-    note = EDGE_NOTE.format(benchmark=contest.benchmark.name)
-    caption = escaping.latex(f"{contest.title}: {contest.conditions}. {note}")
+    caption = escaping.latex(f"{board.title}: {board.conditions}. {' '.join(footnotes(board))}")
     alignment = "".join("l" if name == "Agent" else "r" for name in columns)
     lines = [
         r"\begin{table}",

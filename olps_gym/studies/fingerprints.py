@@ -15,10 +15,10 @@ from typing import Any
 import cloudpickle
 
 from olps_gym.compiling import source_digest
-from olps_gym.studies.entrants import Ready
+from olps_gym.registry import Copier
 
 _OWN_PACKAGES = ("olps_gym", "olps_baselines", "olps_agents")
-_AFTER_THE_CELLS = frozenset({"reports", "comparison"})
+_AFTER_THE_CELLS = frozenset({"reports", "leaderboard.py", "statistics.py", "verdict.py"})
 _DEEPEST = 12
 LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-baselines3")
 
@@ -34,7 +34,7 @@ def installation() -> str:
 
 def of_builder(build: Any) -> str:
     """Digest a class or function: its module, and the users' modules that that one imports."""
-    if hasattr(build, "identity"):
+    if getattr(build, "identity", ""):
         return hashlib.sha256(build.identity.encode()).hexdigest()
     module, name = getattr(build, "__module__", ""), getattr(build, "__qualname__", "<object>")
     digest = hashlib.sha256(f"{module}:{name}".encode())
@@ -81,7 +81,7 @@ def _is_plain(value: object) -> bool:
 def users_modules(build: Any) -> dict[str, str]:
     """Return the files of the modules behind `build` that are neither installed nor ours."""
     found: dict[str, str] = {}
-    code = build.agent if isinstance(build, Ready) else getattr(build, "func", build)
+    code = build.agent if isinstance(build, Copier) else getattr(build, "func", build)
     waiting = [getattr(code, "__module__", "")]
     while waiting:
         module = waiting.pop()

@@ -1,29 +1,14 @@
 """Cut a market into walk-forward folds."""
 
-from typing import NamedTuple
-
+from olps_gym.comparison.cells import Fold, first_test_row
 from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
 from olps_gym.studies.settings import WalkForward
 
 
-class Fold(NamedTuple):
-    """Rows, in order: training, a gap, validation, a gap, test. Each end is exclusive."""
-
-    first: int
-    train_end: int
-    validation_start: int
-    known_end: int
-    test_start: int
-    test_end: int
-
-
 def cut(market: Market, walk: WalkForward, tuned: bool = False) -> list[Fold]:
     """Return folds whose test rows follow one another to the end of the market."""
-    total, begin = len(market), walk.test_from
-    if isinstance(begin, float):
-        begin = int(begin * total)
-    start = market.position(begin if isinstance(begin, int) else str(begin))
+    total, start = len(market), first_test_row(market, walk.test_from)
     length = total if walk.test is None else _rows(walk.test, total)
     folds = []
     for test_start in range(start, total, length):

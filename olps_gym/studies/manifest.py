@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
+from olps_gym.comparison.cells import Cell
 from olps_gym.markets.market import Market
 from olps_gym.studies import fingerprints, store
-from olps_gym.studies.plan import Cell
 from olps_gym.studies.settings import Study
 
 NAME = "manifest.json"
@@ -15,9 +15,11 @@ NAME = "manifest.json"
 _RECORDED = ("olps-gym", "gymnasium", "arch", *fingerprints.LIBRARIES)
 
 
-def describe(study: Study, cells: Sequence[Cell], failures: Mapping[str, str]) -> dict[str, Any]:
+def describe(
+    study: Study, cells: Sequence[tuple[str, Cell]], failures: Mapping[str, str]
+) -> dict[str, Any]:
     """Return the manifest. It holds no times, so the same study gives the same one."""
-    markets = {(cell.market.name, cell.offset): cell for cell in cells}
+    markets = {(cell.market.name, cell.offset): cell for _, cell in cells}
     return {
         "format": store.FORMAT,
         "settings": study.model_dump(mode="json", fallback=_name),
@@ -30,6 +32,7 @@ def describe(study: Study, cells: Sequence[Cell], failures: Mapping[str, str]) -
                 "checksum": cell.market.checksum,
                 "periods_per_year": cell.market.periods_per_year,
                 "notes": list(cell.market.notes),
+                "warnings": list(cell.market.warnings),
                 "folds": [fold._asdict() for fold in cell.folds],
             }
             for (name, offset), cell in markets.items()
@@ -38,14 +41,14 @@ def describe(study: Study, cells: Sequence[Cell], failures: Mapping[str, str]) -
             {
                 "market": cell.market.name,
                 "offset": cell.offset,
-                "cost": cell.terms["cost"],
-                "agent": cell.entrant.name,
+                "cost": cell.options["cost"],
+                "agent": cell.spec.name,
                 "seed": cell.seed,
                 "trials": cell.trials,
-                "key": cell.key,
-                "failure": f"{cell}: {failures[cell.key]}" if cell.key in failures else None,
+                "key": key,
+                "failure": f"{cell}: {failures[key]}" if key in failures else None,
             }
-            for cell in cells
+            for key, cell in cells
         ],
     }
 

@@ -7,20 +7,19 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from olps_gym.comparison.cells import CellResult
+from olps_gym.comparison.runs import AgentRuns
 from olps_gym.errors import InputError
 from olps_gym.evaluation.result import PER_PERIOD, Result
 from olps_gym.markets import timeline
+from olps_gym.ranking import Ranking
+from olps_gym.reports import tables
+from olps_gym.reports.folder import EARLIER
 from olps_gym.studies import manifest, store
-from olps_gym.studies.walk import Walk
-
-if TYPE_CHECKING:
-    from olps_gym.comparison.contest import Contest
-
-EARLIER = "earlier"
 
 
 class Place(NamedTuple):
@@ -39,11 +38,11 @@ class Outcome:
 
     Attributes:
         manifest: Its settings, seeds, versions and checksums.
-        walks: Each finished cell's result, tuned parameters and training notes.
+        cells: Each finished cell's result, tuned parameters and training notes.
     """
 
     manifest: dict[str, Any]
-    walks: dict[Place, Walk]
+    cells: dict[Place, CellResult]
 
     @property
     def failures(self) -> list[str]:
@@ -53,56 +52,43 @@ class Outcome:
     def results(self) -> pd.DataFrame:
         """The table of results.csv: each cell as a whole, and then fold by fold."""
         rows = []
-        for place, walk in self.walks.items():
+        for place, cell in self.cells.items():
             starts = self._fold_starts(place.market, place.offset)
-            params = [
-                json.dumps(chosen, sort_keys=True) if chosen else "" for chosen in walk.chosen
-            ]
-            rows.append(_row(place, "all", walk.result, params[0] if len(starts) == 1 else ""))
+            params = [json.dumps(chosen, sort_keys=True) if chosen else "" for chosen in cell.tuned]
+            rows.append(_row(place, "all", cell.result, params[0] if len(starts) == 1 else ""))
             if len(starts) > 1:
                 # After a ruin there are fewer parameters than folds.
                 spans = zip(starts, [*starts[1:], None], params, strict=False)
                 for fold, (start, end, chosen) in enumerate(spans, 1):
                     rows.append(
-                        _row(place, str(fold), _part(walk.result, slice(start, end)), chosen)
+                        _row(place, str(fold), _part(cell.result, slice(start, end)), chosen)
                     )
         return pd.DataFrame(rows)
 
     @cached_property
-    def contests(self) -> list[Contest]:
+    def contests(self) -> list[Ranking]:
         """A ranking for each market and cost. An agent with a failed cell there is left out."""
-        from olps_gym.comparison.contest import Contest  # SciPy and arch are slow to import
-        from olps_gym.comparison.entry import Entry
-
         grouped: dict[tuple[str, float], dict[str, list[dict[str, Any]]]] = defaultdict(dict)
         for cell in self.manifest["cells"]:
             grouped[cell["market"], cell["cost"]].setdefault(cell["agent"], []).append(cell)
-        contests = []
+        rankings = []
         for (market, _), agents in grouped.items():
-            entries = {
-                name: Entry(name, *self._runs(cells))
+            failures = [c["failure"] for cells in agents.values() for c in cells if c["failure"]]
+            finished = {
+                name: AgentRuns.gather(
+                    name,
+                    {(c["seed"], c["offset"]): self.cells[_place(c)] for c in cells},
+                    cells[0]["trials"],
+                )
                 for name, cells in agents.items()
                 if not any(cell["failure"] for cell in cells)
             }
-            if benchmark := entries.get(self.manifest["settings"]["benchmark"]):
-                offsets = [
-                    each["offset"] for each in self.manifest["markets"] if each["name"] == market
-                ]
+            if benchmark := finished.get(self.manifest["settings"]["benchmark"]):
+                offsets = [m["offset"] for m in self.manifest["markets"] if m["name"] == market]
                 folds = [self._fold_starts(market, offset) for offset in offsets]
-                field = list(entries.values())
-                contests.append(
-                    Contest.judge(market, field, benchmark, folds, offsets, len(grouped))
-                )
-        return contests
-
-    def _runs(self, cells: list[dict[str, Any]]) -> tuple[list[list[Result]], int, list[str]]:
-        by_seed, notes = defaultdict(list), []
-        for cell in cells:
-            walk = self.walks[_place(cell)]
-            by_seed[cell["seed"]].append(walk.result)
-            where = f"seed {cell['seed']}, offset {cell['offset']}, fold"
-            notes += [f"{where} {fold} {note}" for fold, note in enumerate(walk.notes, 1) if note]
-        return list(by_seed.values()), max(cells[0]["trials"], 1), notes
+                ranked = list(finished.values())
+                rankings.append(Ranking(ranked, benchmark, folds, offsets, len(grouped), failures))
+        return rankings
 
     def _fold_starts(self, market: str, offset: int) -> list[int]:
         markets = self.manifest["markets"]
@@ -129,11 +115,10 @@ def open_cells(record: dict[str, Any], folder: Path) -> Outcome:
     """Read the markets and cells that a manifest lists."""
     tested = {}
     for each in record["markets"]:
-        path = store.market_path(folder, each["checksum"])
-        market = store.read_market(path, each["name"], each["notes"], each["periods_per_year"])
+        market = store.read_market(folder, each)
         tested[each["name"], each["offset"]] = market[each["folds"][0]["test_start"] :]
-    walks = {
-        _place(cell): store.read_walk(
+    cells = {
+        _place(cell): store.read_cell(
             store.cell_path(folder, cell["key"]),
             cell["agent"],
             tested[cell["market"], cell["offset"]],
@@ -141,7 +126,7 @@ def open_cells(record: dict[str, Any], folder: Path) -> Outcome:
         for cell in record["cells"]
         if not cell["failure"]
     }
-    return Outcome(record, walks)
+    return Outcome(record, cells)
 
 
 def _place(cell: dict[str, Any]) -> Place:
@@ -165,4 +150,5 @@ def _row(place: Place, fold: str, result: Result, params: str) -> dict[str, Any]
         "mark": result.mark,
         **result.metrics,
         "tuned": params,
+        **tables.caveats(result),
     }

@@ -5,118 +5,114 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import joblib
+import pandas as pd
 
 from olps_gym import checks
 from olps_gym.accounting.terms import Terms
+from olps_gym.comparison.cells import Cell
 from olps_gym.errors import InputError
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market
+from olps_gym.markets.summary import describe
+from olps_gym.registry import AgentSpec, resolve
 from olps_gym.studies import fingerprints
-from olps_gym.studies.entrants import Entrant, resolve
-from olps_gym.studies.folds import Fold, cut
+from olps_gym.studies.folds import cut
 from olps_gym.studies.settings import AgentSettings, MarketSettings, Study
 
 
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One agent with one seed, on one market at one offset and cost, through all the folds.
+def plan(
+    study: Study, near: Path, inform: Callable[[str], None] = lambda sentence: None
+) -> list[tuple[str, Cell]]:
+    """Return the cells, in the order of results.csv. Paths are taken from the folder `near`.
 
-    Attributes:
-        key: A digest of everything that the result depends on.
+    Each comes with its key: a digest of everything that its result depends on.
     """
-
-    key: str
-    market: Market
-    offset: int
-    folds: list[Fold]
-    entrant: Entrant
-    terms: dict[str, Any]
-    seed: int
-    trials: int
-
-    def __str__(self) -> str:
-        where = f"{self.market.name}, offset {self.offset}, cost {self.terms['cost']:g}"
-        return f"{self.entrant.name} (seed {self.seed}) on {where}"
-
-
-def plan(study: Study, near: Path, on_read: Callable[[Market], None] | None = None) -> list[Cell]:
-    """Return the cells, in the order of results.csv. Paths are taken from the folder `near`."""
-    entrants = _entrants(study, near)
-    codes = {name: fingerprints.of_builder(each.build) for name, each in entrants.items()}
-    cells: list[Cell] = []
+    specs = _specs(study, near)
+    codes = {name: fingerprints.of_builder(spec.build) for name, spec in specs.items()}
+    cells, described = list[tuple[str, Cell]](), []
     for index, settings in enumerate(study.markets):
         with _blamed_on(f"markets[{index}]"):
             source = _read(settings, near)
-            if on_read is not None:
-                on_read(source)
             markets = _at_each_offset(source, settings)
             title = next(iter(markets.values())).name
-            if any(cell.market.name == title for cell in cells):
+            if any(cell.market.name == title for _, cell in cells):
                 raise InputError(f"two markets are called {title!r}: give each a name")
-            wanted = {checks.known("agent", name, entrants) for name in settings.agents or entrants}
-            playing = [e for name, e in entrants.items() if name in {*wanted, study.benchmark}]
+            wanted = {checks.known("agent", name, specs) for name in settings.agents or specs}
+            playing = [spec for name, spec in specs.items() if name in {*wanted, study.benchmark}]
+        if (sentences := describe(source)) not in described:
+            described.append(sentences)
+            for sentence in sentences:
+                inform(sentence)
         for offset, market in markets.items():
             own = f"markets[{index}]." if settings.walk_forward else ""
             with _blamed_on(f"{own}walk_forward, on {title}"):
-                tuned = any(each.tuning for each in playing)
+                tuned = any(spec.tuning for spec in playing)
                 folds = cut(market, settings.walk_forward or study.walk_forward, tuned)
-                if folds[0].known_end == 0 and any(each.trains for each in playing):
-                    raise InputError("test_from leaves no rows to train on")
-            cells += _cells_on(market, offset, folds, study, playing, codes)
+            data = [fingerprints.installation(), market.checksum, market.periods_per_year, folds]
+            with _blamed_on(f"on {title}"):
+                for cost, spec in product(study.costs, playing):
+                    terms = Terms.on(market, **study.terms_at(cost)).keywords
+                    trials = study.trials if spec.tuning else 0
+                    facts = [data, terms, codes[spec.name], spec.params, spec.tuning, trials]
+                    cell = Cell(spec, market, folds, terms, trials=trials, offset=offset)
+                    cells += [(_key(facts, c.seed), c) for c in cell.at_each(study.seeds)]
     return cells
 
 
-def _cells_on(
-    market: Market,
-    offset: int,
-    folds: list[Fold],
-    study: Study,
-    entrants: list[Entrant],
-    codes: dict[str, str],
-) -> Iterator[Cell]:
-    data = [fingerprints.installation(), market.checksum, market.periods_per_year, folds]
-    for cost in study.costs:
-        with _blamed_on(f"on {market.name}"):
-            terms = Terms.on(market, study.floor, cost, study.cap, study.cash, study.delay).keywords
-        for entrant in entrants:
-            trials = study.trials if entrant.tuning else 0
-            agent = [codes[entrant.name], entrant.params, entrant.tuning, trials]
-            for seed in study.seeds if entrant.varies or trials else study.seeds[:1]:
-                facts = json.dumps([data, terms, agent, seed], sort_keys=True, default=_digest)
-                key = hashlib.sha256(facts.encode()).hexdigest()[:32]
-                yield Cell(key, market, offset, folds, entrant, terms, seed, trials)
+def on_prices(study: Study, market: Market, inform: Callable[[str], None]) -> Study:
+    """Swap the study's source, and leave out the parts whose dates the market does not cover."""
+    if len({str(each.source) for each in study.markets}) > 1:
+        raise InputError(f"your prices replace one source, but {study.name} has several")
+    kept = []
+    for each in study.markets:
+        if _covers(market, (each.walk_forward or study.walk_forward).test_from, each.until):
+            title = each.name and f"{market.name}: {each.name}"
+            kept.append(each.model_copy(update={"source": market, "read": {}, "name": title}))
+        else:
+            inform(f"Left out {each.name or each.source}: {market} does not cover its dates.")
+    if not kept:
+        raise InputError(f"{market} covers none of the dates of {study.name}")
+    swapped: Study = study.model_copy(update={"markets": kept})
+    return swapped
 
 
-def _digest(value: object) -> str:
-    return str(joblib.hash(value))  # a repr would cut a long array short
+def _covers(market: Market, *bounds: Any) -> bool:
+    days = [pd.Timestamp(day) for day in bounds if not isinstance(day, int | float | None)]
+    if not days or not market.dated:
+        return not days
+    first, last = (end.tz_localize(None) for end in market.dates[[0, -1]])
+    return all(first <= day <= last for day in days)
 
 
-def _entrants(study: Study, near: Path) -> dict[str, Entrant]:
-    entrants: dict[str, Entrant] = {}
+def _key(*facts: object) -> str:
+    text = json.dumps(facts, sort_keys=True, default=joblib.hash)  # a repr would cut arrays short
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _specs(study: Study, near: Path) -> dict[str, AgentSpec]:
+    specs: dict[str, AgentSpec] = {}
     for index, settings in enumerate(study.agents):
         with _blamed_on(f"agents[{index}]"):
-            entrant = _entrant(settings, study.trials, near)
-            if entrant.name in entrants:
-                raise InputError(f"two agents are called {entrant.name!r}: give each a name")
-            entrants[entrant.name] = entrant
-    if study.benchmark not in entrants:
+            spec = _spec(settings, study.trials, near)
+            if spec.name in specs:
+                raise InputError(f"two agents are called {spec.name!r}: give each a name")
+            specs[spec.name] = spec
+    if study.benchmark not in specs:
         with _blamed_on("benchmark"):
             settings = AgentSettings(use=study.benchmark, name=study.benchmark)
-            entrants[study.benchmark] = _entrant(settings, study.trials, near)
-    return entrants
+            specs[study.benchmark] = _spec(settings, study.trials, near)
+    return specs
 
 
-def _entrant(settings: AgentSettings, trials: int, near: Path) -> Entrant:
-    if isinstance(settings.use, Entrant):
-        found = replace(settings.use, params={**settings.use.params, **settings.params})
-    else:
-        found = resolve(settings.use, settings.params, near)
+def _spec(settings: AgentSettings, trials: int, near: Path) -> AgentSpec:
+    found = resolve(settings.use, settings.params, near)
     free = {name: span for name, span in found.tuning.items() if name not in found.params}
     tuning = free if settings.tune and trials > 1 else {}
     return replace(found, name=settings.name or found.name, tuning=tuning)

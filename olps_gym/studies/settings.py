@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
 
 from olps_gym import checks
-from olps_gym.accounting.terms import DEFAULT_COST
+from olps_gym.accounting.terms import DEFAULT_COST, TERMS
+from olps_gym.comparison.lineup import DEFAULT_BENCHMARK
 from olps_gym.errors import InputError
 
 BUILT_IN = Path(__file__).parent / "builtin"
@@ -71,22 +72,28 @@ class AgentSettings(Section):
     tune: bool = True
 
 
-class Study(Section):
+# A study has a key for each term of trade, but for the cost, of which it has a list.
+_TERM_KEYS: dict[str, Any] = {
+    term.name: (kind | None if term.default is None else kind, term.default)
+    for term in TERMS
+    for kind in [term.metadata["kind"]]
+    if term.name != "cost"
+}
+_WithTerms: Any = create_model("_WithTerms", __base__=Section, **_TERM_KEYS)
+
+
+class Study(_WithTerms, Section):  # type: ignore[misc]
     """Every market × agent × cost × seed × offset. See docs/studies.md for each key."""
 
     name: str = "study"
     markets: Annotated[list[MarketSettings], Field(min_length=1)]
     agents: Annotated[list[AgentSettings], Field(min_length=1)]
-    benchmark: str = "equal-weight"
+    benchmark: str = DEFAULT_BENCHMARK
     costs: Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)] = [
         DEFAULT_COST
     ]
     seeds: Annotated[list[Count], Field(min_length=1)] = [0]
     trials: Count = 0
-    floor: float | None = None
-    cap: float = 1.0
-    cash: float | None = None
-    delay: Count = 0
     walk_forward: WalkForward = WalkForward()
 
     def __init__(self, **keys: Any) -> None:
@@ -94,6 +101,9 @@ class Study(Section):
             super().__init__(**keys)
         except ValidationError as error:
             raise InputError(_explain(error)) from None
+
+    def terms_at(self, cost: float) -> dict[str, Any]:
+        return {"cost": cost} | {name: getattr(self, name) for name in _TERM_KEYS}
 
     @field_validator("markets", "agents", mode="before")
     @classmethod
@@ -106,11 +116,9 @@ class Study(Section):
     @field_validator("seeds", mode="before")
     @classmethod
     def _from_count(cls, seeds: Any) -> Any:
-        return (
-            list(range(checks.whole("a count", seeds, 1, 10_000))) if type(seeds) is int else seeds
-        )
+        return checks.seeds(seeds)
 
-    @field_validator("seeds", "costs")
+    @field_validator("costs")
     @classmethod
     def _distinct(cls, values: list[Any]) -> list[Any]:
         if len(set(values)) < len(values):

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from olps_gym.accounting.terms import Terms
+from olps_gym.comparison.cells import CellResult
 from olps_gym.errors import InputError
-from olps_gym.evaluation.result import PER_PERIOD, Result
+from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
 from olps_gym.markets.market import Market
-from olps_gym.studies.walk import Walk
 
-FORMAT = 1
+FORMAT = 2
 
 _ARRAYS = (*PER_PERIOD, "final_holdings")
+_FACTS = (*FLAGS, "edge_share")
 
 
 def cell_path(folder: Path, key: str) -> Path:
@@ -30,36 +30,36 @@ def market_path(folder: Path, checksum: str) -> Path:
     return folder / "markets" / f"{checksum[:32]}.npz"
 
 
-def encode_walk(walk: Walk) -> bytes:
-    result = walk.result
-    facts = {
-        "terms": asdict(result.terms),
-        "hindsight": result.hindsight,
-        "in_sample": result.in_sample,
-        "edge_share": result.edge_share,
-        "chosen": walk.chosen,
-        "notes": walk.notes,
-    }
-    return _encode(facts, {name: getattr(result, name) for name in _ARRAYS})
+def encode_cell(cell: CellResult) -> bytes:
+    facts = {name: getattr(cell.result, name) for name in _FACTS}
+    facts |= {"terms": asdict(cell.result.terms), "chosen": cell.tuned, "notes": cell.notes}
+    return _encode(facts, {name: getattr(cell.result, name) for name in _ARRAYS})
 
 
-def read_walk(path: Path, name: str, tested: Market) -> Walk:
+def read_cell(path: Path, name: str, tested: Market) -> CellResult:
     facts, arrays = _read(path)
+    if facts["format"] == 1:  # it told of a fallback only in the notes
+        facts["fell_back"] = any("kept equal weights" in note for note in facts["notes"])
     terms = Terms(**facts["terms"] | {"assets": tuple(facts["terms"]["assets"])})
-    marks = {key: facts[key] for key in ("hindsight", "in_sample", "edge_share")}
-    return Walk(Result(name, tested, terms, **arrays, **marks), facts["chosen"], facts["notes"])
+    result = Result(name, tested, terms, **arrays, **{key: facts[key] for key in _FACTS})
+    return CellResult(result, facts["chosen"], facts["notes"])
 
 
 def encode_market(market: Market) -> bytes:
-    arrays = {"values": market.values, "status": market.status, "closes": market.closes.to_numpy()}
-    return _encode({"assets": market.assets}, arrays)
+    return _encode({"assets": market.assets}, market.to_arrays())
 
 
-def read_market(path: Path, name: str, notes: list[str], periods_per_year: float) -> Market:
-    facts, arrays = _read(path)
-    closes, assets = pd.Index(arrays["closes"]), tuple(facts["assets"])
-    values, status = arrays["values"], arrays["status"]
-    return Market(values, status, closes, assets, name, tuple(notes), periods_per_year)
+def read_market(folder: Path, listed: dict[str, Any]) -> Market:
+    """Return one of the markets that a manifest lists."""
+    facts, arrays = _read(market_path(folder, listed["checksum"]))
+    return Market.from_arrays(
+        arrays,
+        assets=tuple(facts["assets"]),
+        name=listed["name"],
+        notes=tuple(listed["notes"]),
+        warnings=tuple(listed.get("warnings", ())),  # format 1 kept them among the notes
+        periods_per_year=listed["periods_per_year"],
+    )
 
 
 def is_sound(path: Path) -> bool:
@@ -77,7 +77,7 @@ def check_format(what: Path, facts: Any) -> None:
         raise InputError(
             f"{what} is in format {found}, newer than this olps-gym reads ({FORMAT}): upgrade it"
         )
-    if found != FORMAT:
+    if found not in range(1, FORMAT + 1):
         raise InputError(f"{what} was not written by a study: it names no known format")
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from olps_cli import allocate, audit, benchmark, listing, reproduce, study, train
-from olps_cli.terminal import complain
+from olps_cli.terminal import allow_any_encoding, complain
 from olps_gym import OlpsError
 
 app = typer.Typer(
@@ -47,6 +47,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input exits with 2, and an agent's failure with 1."""
+    allow_any_encoding()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

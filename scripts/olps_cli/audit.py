@@ -9,6 +9,7 @@ from olps_cli import flags
 from olps_cli.terminal import say
 from olps_gym import LookAheadError
 from olps_gym.accounting.terms import Terms
+from olps_gym.registry import resolve
 
 
 @flags.grouped
@@ -18,20 +19,18 @@ def audit(
     *,
     rebalance: flags.Rebalance = None,
     params: flags.Params = None,
-    terms: flags.TermFlags,
-    reading: flags.ReadingFlags,
+    terms: flags.Given,
+    reading: flags.Given,
 ) -> None:
     """Change the future, and check that the agent's earlier decisions stay the same."""
-    from olps_gym.studies.entrants import resolve
-
-    entrant = resolve(agent, flags.parameters(params))
+    spec = resolve(agent, flags.parameters(params))
     market = flags.read_market(data, reading, rebalance)
-    start = len(market) // 2 if entrant.trains else 0
-    agreed = Terms.on(market, **terms.options()).keywords
-    player = entrant.make(market[:start] if start else None, 0, agreed, {})
+    start = len(market) // 2 if spec.trains else 0
+    agreed = Terms.on(market, **terms).keywords
+    player = spec.make(market[:start] if start else None, options=agreed)
     try:
         olps_gym.audit(player, market, start=start, **agreed)
     except LookAheadError as error:
-        say(f"{entrant.name} sees the future: {error}.", "red")
+        say(f"{spec.name} sees the future: {error}.", "red")
         raise typer.Exit(1) from error
-    say(f"{entrant.name} passed: no decision changed when later prices did.")
+    say(f"{spec.name} passed: no decision changed when later prices did.")

@@ -5,15 +5,16 @@ import inspect
 import tomllib
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Annotated, Any
+from dataclasses import Field, fields
+from typing import Annotated, Any, get_args
 
 import typer
 
 from olps_cli.terminal import complain, inform
-from olps_gym import InputError, Market, load_market
+from olps_gym import InputError, Market, describe, load_market
+from olps_gym.accounting.terms import TERMS
 from olps_gym.markets.bundled import catalogue
-from olps_gym.markets.summary import describe
+from olps_gym.markets.reading.options import ReadingOptions
 
 Data = Annotated[
     list[str] | None,
@@ -34,72 +35,52 @@ def _option(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, show_default=False)
 
 
-@dataclass(frozen=True)
-class ReadingFlags:
-    """The options of `load_market`."""
-
-    price_column: Annotated[str | None, _option("The column that holds the price.")] = None
-    kind: Annotated[str | None, _option("prices, returns, percent or relatives.")] = None
-    dayfirst: Annotated[
-        bool | None, _option("How to read a date like 01/02/2023.", "--dayfirst/--monthfirst")
-    ] = None
-    decimal: Annotated[str | None, _option("The decimal mark, where no number shows it.")] = None
-    sheet: Annotated[str | None, _option("The sheet of an Excel workbook.")] = None
-    assets: Annotated[str | None, _option("The assets to keep, separated by commas.")] = None
-    max_gap: Annotated[int | None, _option("Missing closes before a holding is sold (5).")] = None
-
-    def options(self) -> dict[str, Any]:
-        given = _given(self)
-        return given | ({"assets": split([given["assets"]])} if "assets" in given else {})
-
-
-@dataclass(frozen=True)
-class TermFlags:
-    """The terms of trade."""
-
-    floor: Annotated[float | None, _option("Least weight (0.05; less above ten assets).")] = None
-    cost: Annotated[float | None, _option("Fee as a share of the money moved (0.001).")] = None
-    cap: Annotated[float | None, _option("Greatest weight (1).")] = None
-    cash: Annotated[float | None, _option("Add a cash asset with this yearly rate.")] = None
-    delay: Annotated[int | None, _option("Periods from a decision to its trade (0).")] = None
-
-    def options(self) -> dict[str, Any]:
-        return _given(self)
-
-
 Rebalance = Annotated[
     str | None, _option("Trade every N-th close, or by the calendar: W-FRI, ME, QE.")
 ]
 
 
-def _given(group: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(group).items() if value is not None}
+def _flag(declared: Field[Any], kind: Any) -> Any:
+    names = ["--dayfirst/--monthfirst"] if declared.name == "dayfirst" else []
+    return Annotated[kind | None, _option(declared.metadata["help"], *names)]
+
+
+_GROUPS: dict[str, dict[str, Any]] = {
+    "terms": {term.name: _flag(term, term.metadata["kind"]) for term in TERMS},
+    "reading": {
+        each.name: _flag(each, str if each.name == "assets" else get_args(each.type)[0])
+        for each in fields(ReadingOptions)
+    },
+}
+Given = dict[str, Any]
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer a flag for each field of the command's dataclass parameters."""
+    """Show Typer a flag for each term and reading option, and hand over those given as dicts."""
     parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)
-    }
+    groups = {name: group for name, group in _GROUPS.items() if name in parameters}
     flat = [each for name, each in parameters.items() if name not in groups]
     flat += [
-        inspect.Parameter(
-            field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=field.type
-        )
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
         for group in groups.values()
-        for field in fields(group)
+        for name, flag in group.items()
     ]
 
     @functools.wraps(command)
     def regrouped(**values: Any) -> None:
+        if values.get("assets") is not None:
+            values["assets"] = split([values["assets"]])
         for name, group in groups.items():
-            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+            values[name] = given(**{flag: values.pop(flag) for flag in group})
         command(**values)
 
     regrouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     regrouped.__annotations__ = {each.name: each.annotation for each in flat}
     return regrouped
+
+
+def given(**values: Any) -> Given:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def source_of(data: list[str]) -> Any:
@@ -109,10 +90,10 @@ def source_of(data: list[str]) -> Any:
     return data[0] if len(data) == 1 else data
 
 
-def read_market(data: list[str] | None, reading: ReadingFlags, rebalance: str | None) -> Market:
+def read_market(data: list[str] | None, reading: Given, rebalance: str | None) -> Market:
     """Load the market that the flags describe, and say what was read."""
     with warnings.catch_warnings(record=True) as caught:
-        market = load_market(source_of(data or ["sectors"]), **reading.options())
+        market = load_market(source_of(data or ["sectors"]), **reading)
     every = rebalance or (None if data else "W-FRI")
     traded = market if every is None else market.resample(_whole_or_text(every))
     for line in describe(market):  # before resampling, which would hide gaps and splits
@@ -154,6 +135,20 @@ def parameters(pairs: Iterable[str] | None) -> dict[str, Any]:
             found[key.strip()] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             found[key.strip()] = text
+    return found
+
+
+def amounts(text: str) -> dict[str, float]:
+    """Read --holdings."""
+    found: dict[str, float] = {}
+    for pair in split([text]):
+        name, _, number = (part.strip() for part in pair.rpartition("="))
+        if not name or name in found:
+            raise InputError(f"--holdings takes each asset once, as A=600,B=400, not {pair!r}")
+        try:
+            found[name] = float(number)
+        except ValueError:
+            raise InputError(f"--holdings: {number!r} for {name} is not a number") from None
     return found
 
 

@@ -1,9 +1,7 @@
 """`olps-gym list`: the names that the other commands take."""
 
-import olps_agents
-import olps_baselines
 from olps_cli.terminal import print_table, say
-from olps_gym import synthetic
+from olps_gym import registry, synthetic
 from olps_gym.markets.bundled import catalogue
 
 
@@ -26,10 +24,10 @@ def listing() -> None:
         "All are daily and hold survivors only. us20 and sectors are for examples, not for trading."
     )
     say(f"With a known optimum: {', '.join(f'synthetic:{name}' for name in synthetic.NAMES)}.")
-    learned = {name: each.about for name, each in olps_agents.ALGORITHMS.items()}
-    classic = {name: olps_baselines.about(name) for name in olps_baselines.names()}
-    for kind, agents in (("Learned agent", learned), ("Baseline", classic)):
+    specs = registry.available().values()
+    for family in dict.fromkeys(spec.family for spec in specs):
+        ideas = {spec.name: spec.about for spec in specs if spec.family == family}
         say()
-        print_table({kind: list(agents), "Idea": list(agents.values())}, left=[kind, "Idea"])
+        print_table({family: list(ideas), "Idea": list(ideas.values())}, left=[family, "Idea"])
     say()
     say(f"Studies: {', '.join(built_in())}")

@@ -1,9 +1,10 @@
 """Printing. Results go to standard output, and everything else to standard error."""
 
-import json
-import math
+import codecs
+import io
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -12,7 +13,26 @@ from rich.table import Column, Table
 
 from olps_gym.reports.escaping import one_line
 
+if TYPE_CHECKING:
+    from olps_gym import Ranking
+
 _UNWRAPPED = 10_000
+_PLAIN = str.maketrans({"–": "-", "−": "-", "×": "x", "±": "+/-", "─": "-", "━": "-"})
+_ONLY_IN_REPORT = ("Among best", "Deflated Sharpe", "Break-even cost")
+_DROPPED_FIRST = ("Fees", "Volatility", "Over seeds", "Max drop", "Sharpe", "Growth", "Turnover")
+
+
+def allow_any_encoding() -> None:
+    """Write what the output's encoding lacks as plain signs, or else as escapes."""
+
+    def plainly(error: Any) -> tuple[str, int]:
+        text = error.object[error.start : error.end].translate(_PLAIN)
+        return text.encode("ascii", "backslashreplace").decode(), error.end
+
+    codecs.register_error("olps-plain", plainly)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="olps-plain")
 
 
 def _console(**settings: Any) -> Console:
@@ -29,19 +49,6 @@ def inform(text: str) -> None:
 
 def complain(text: str) -> None:
     _console(stderr=True, soft_wrap=True).print(one_line(text), style="red")
-
-
-def print_json(document: Any) -> None:
-    print(json.dumps(strict_json(document), indent=2))
-
-
-def strict_json(value: Any) -> Any:
-    """Replace NaN and infinity, which JSON lacks, with null."""
-    if isinstance(value, Mapping):
-        return {key: strict_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_table(
@@ -61,6 +68,17 @@ def print_table(
             wide.print(table)
             return
         del shown[spare.pop(0)]
+
+
+def print_ranking(ranking: "Ranking") -> None:
+    from olps_gym.reports import tables  # slow to import
+
+    say()
+    say(f"{ranking.title}: {ranking.conditions}", "bold")
+    print_table(tables.cells(ranking, _ONLY_IN_REPORT), ["Agent"], _DROPPED_FIRST)
+    for footnote in tables.footnotes(ranking):
+        say(footnote, "dim")
+    say(ranking.verdict, "bold")
 
 
 def progress_bar() -> Progress:

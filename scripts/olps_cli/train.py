@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 import olps_agents
-from olps_agents.entrants import entrant
 from olps_cli import flags
 from olps_cli.terminal import progress_bar, say
 from olps_gym import InputError
@@ -23,24 +22,31 @@ def train(
         typer.Option(help="Leave out the periods from this date or row on, for testing."),
     ] = None,
     rebalance: flags.Rebalance = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same agent.")] = 0,
+    seed: Annotated[
+        int | None, typer.Option(help="The same seed gives the same agent (0).")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="How long to train.")] = None,
     params: flags.Params = None,
-    device: Annotated[str, typer.Option(help="Where to train, such as cuda.")] = "cpu",
+    device: Annotated[str | None, typer.Option(help="Where to train, such as cuda.")] = None,
     log_dir: Annotated[Path | None, typer.Option(help="A folder for TensorBoard logs.")] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an agent at --out.")
     ] = False,
-    terms: flags.TermFlags,
-    reading: flags.ReadingFlags,
+    terms: flags.Given,
+    reading: flags.Given,
 ) -> None:
     """Train a learned agent and save it. Ctrl-C saves the best checkpoint so far."""
-    keywords = flags.parameters(params) | ({} if steps is None else {"steps": steps})
-    entrant(agent, keywords)
+    keywords = flags.parameters(params)
+    flagged = flags.given(seed=seed, steps=steps, device=device, log_dir=log_dir, **terms)
+    if twice := sorted(keywords.keys() & flagged.keys()):
+        raise InputError(f"{twice[0]} is given twice, by its flag and by --set: drop one")
+    keywords |= flagged
     market = flags.read_market(data, reading, rebalance)
     if test_from is not None:
         market = market[: flags.position(market, "--test-from", test_from)]
-    if log_dir is not None and log_dir.resolve().is_relative_to(out.resolve()):
+    if "log_dir" in keywords and Path(str(keywords["log_dir"])).resolve().is_relative_to(
+        out.resolve()
+    ):
         raise InputError("--log-dir must lie outside --out, which holds only the agent")
 
     from olps_agents.storage import check_free  # loads torch
@@ -52,10 +58,8 @@ def train(
         trained = olps_agents.train(
             agent,
             market,
-            seed=seed,
-            log_dir=log_dir,
             progress=lambda share: bar.update(task, completed=share),
-            **{"device": device, **terms.options(), **keywords},
+            **keywords,
         )
     trained.save(out, overwrite=overwrite)
     say(f"Trained on {market}, {agent} {trained.training_note}.")

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -18,6 +19,9 @@ class Steady:
 
 class Broken(Steady):
     def act(self, view): raise KeyError("[oops]")
+
+class Stopped(Steady):
+    def act(self, view): raise KeyboardInterrupt
 
 def trainer(market, floor, cost):
     assert (len(market), floor, cost) == (399, 0.05, 0.001)
@@ -76,11 +80,11 @@ def test_one_agents_failure_spares_the_others(run):
 
 
 def test_train_then_benchmark_allocate_and_audit(run):
-    train = (
-        "train direct prices.csv --test-from 400 --steps 20 --set validation=0 --floor 0.02 --out a"
-    )
+    train = "train direct prices.csv --test-from 400 --steps 20 --set validation=0 --set seed=1 --floor 0.02 --out a"
     assert run(train)[0] == 0
+    assert json.loads(Path("a/agent.json").read_text())["seed"] == 1
     assert "--overwrite" in run(train)[2]
+    assert "seed is given twice" in run(f"{train} --seed 2")[2]
 
     status, _, err = run("benchmark prices.csv --agents a --test-from 399")
     assert (status, "--in-sample" in err) == (2, True)
@@ -94,7 +98,7 @@ def test_train_then_benchmark_allocate_and_audit(run):
 
     answer = json.loads(run("allocate a prices.csv --holdings Energy=750,Staples=250 --json")[1])
     weights, trades = pd.Series(answer["weights"]), pd.Series(answer["trades"])
-    assert answer["terms"] == "floor 2%, cost 0.1%"
+    assert answer["terms"] == "floor 2%, cost 0.1% (0.05% a side)"
     assert trades.Energy == pytest.approx(1000 * weights.Energy - 750)
     assert (trades.sum(), answer["fee"]) == pytest.approx(
         (0, 0.0005 * trades.abs().sum()), abs=1e-9
@@ -122,8 +126,32 @@ def test_study_reports_failure_by_its_exit_status(run):
     assert status == 1
     assert "2 assets" in err
     assert "Failed: Broken" in err
+    assert "Running pamr (seed 0) on prices" in err
     assert "pamr" in out
     assert "holds a study" in run("benchmark --agents pamr --out o")[2]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp932", "ascii"])
+def test_output_in_any_encoding(run, monkeypatch, encoding):
+    pd.read_csv("prices.csv").rename(columns={"Energy": "Éner能"}).to_csv("p.csv", index=False)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+    lines = (
+        "benchmark p.csv --agents pamr,best-asset",
+        "allocate pamr p.csv",
+        "list",
+        "study --help",
+    )
+    assert [run(line)[0] for line in lines] == [0] * 4
+    sys.stdout.flush()
+    text = sys.stdout.buffer.getvalue().decode(encoding)
+    assert "best-asset (hindsight)" in text
+    assert "Staples" in text
+
+
+def test_ctrl_c_ranks_and_saves_the_finished_agents(run):
+    status, out, err = run("benchmark prices.csv --agents pamr,my_agents:Stopped,olmar --out o")
+    assert (status, "pamr" in out, "olmar is left out" in err) == (130, True, True)
+    assert [file.name for file in Path("o/ledgers").iterdir()] == ["pamr.csv"]
 
 
 def test_list_names_everything(run):

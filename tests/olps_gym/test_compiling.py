@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -21,4 +22,17 @@ def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
         ["1", "0"],
         ["1", "1"],
         ["2", "0"],
+    ]
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "mine.py").write_text(f"{IMPORT}@compiled\ndef seven(): return 7")
+    (tmp_path / "__pycache__").touch()  # files in the place of folders stop even root
+    nowhere = str(tmp_path / "__pycache__" / "home")
+    environment = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "NUMBA_CACHE_DIR": ""}
+    script = "import mine; print(mine.seven(), mine.seven.stats.cache_path)"
+    command = [sys.executable, "-B", "-c", script]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment).split() == [
+        b"7",
+        b"None",
     ]

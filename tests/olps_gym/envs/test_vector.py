@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -127,3 +128,30 @@ def test_the_market_is_held_once():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < market.values.nbytes
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("length", [None, 3, 50])
+def test_max_episode_steps_is_gymnasiums_time_limit(length):
+    ours, theirs = (
+        gym.make_vec("olps_gym/Portfolio-v0", 2, mode, max_episode_steps=5, episode_length=length)
+        for mode in ("vector_entry_point", "sync")
+    )
+    np.testing.assert_array_equal(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])
+    for _ in range(14):
+        action = ours.action_space.sample()
+        for one, other in zip(ours.step(action)[:4], theirs.step(action)[:4], strict=True):
+            np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_spec_with_a_market_goes_through_json(zone):
+    hours = pd.date_range("2024-01-01", periods=4, freq="h", tz=zone)
+    prices = pd.DataFrame({"A": [10, 11, None, 12.1], "B": [20, 21, 22, 23.7]}, hours)
+    for source in (prices, Market.from_prices(prices), synthetic.noise(9)):
+        for make in (gym.make, gym.make_vec):
+            env = make("olps_gym/Portfolio-v0", market=source, cost=0.002)
+            again = make(EnvSpec.from_json(env.spec.to_json())).unwrapped
+            assert again.market.checksum == env.unwrapped.market.checksum
+            assert again.terms == env.unwrapped.terms

@@ -1,6 +1,8 @@
+import joblib
 import numpy as np
 import pytest
 
+from olps_baselines import PAMR, BestAsset
 from olps_gym import AgentError, LookAheadError, audit, synthetic
 
 
@@ -74,3 +76,25 @@ def test_an_honest_class_passes_and_an_unrepeatable_agent_is_not_called_a_cheat(
     audit(Honest, market)
     with pytest.raises(AgentError, match="decides differently on the same prices"):
         audit(Forgetful(), market)
+
+
+def test_a_table_of_tomorrows_returns_is_refused_and_other_tables_are_named(market):
+    future = market.relatives.shift(-1)
+    for leak in (future, lambda _: future):
+        with pytest.raises(LookAheadError, match="foretells the next return"):
+            audit(Honest(), market, asset_features=leak)
+    table = market.relatives.rolling(3).mean()
+
+    def features(given):
+        return {"table": table, "function": given.relatives.rolling(3).mean()}
+
+    with pytest.warns(UserWarning, match="could not check .*: table\\."):
+        assert audit(Honest(), market, asset_features=features) == ["table"]
+
+
+@pytest.mark.slow
+def test_audit_runs_on_the_read_only_arrays_of_joblib(market):
+    tasks = [joblib.delayed(audit)(kind(), market) for kind in (PAMR, BestAsset)]
+    assert joblib.Parallel(2, max_nbytes=0)(tasks[:1]) == [[]]
+    with pytest.raises(LookAheadError):
+        joblib.Parallel(2, max_nbytes=0)(tasks[1:])

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import filelock
@@ -17,18 +18,23 @@ from olps_gym.studies import Study, load_study, read_study, run_study, runner
 from olps_gym.studies.plan import plan
 
 MINE = """
-import os
+import os, pathlib, time
 from helper_{tag} import TILT
 
 class Mine:
     def reset(self, view): pass
-    def act(self, view): return TILT * view.relatives[-1]
+    def act(self, view): return view.project(TILT * view.relatives[-1])
 
 class Broken(Mine):
     def act(self, view): return 1 / 0
 
 class Crashes(Mine):
     def act(self, view): os._exit(3)
+
+class Hangs(Mine):
+    def act(self, view):
+        pathlib.Path(f"{{os.getpid()}}.pid").touch()
+        time.sleep(600)
 """
 SETTINGS = """
 markets = [{{ source = "prices.csv", rebalance = 2 }}]
@@ -87,7 +93,7 @@ def test_a_study_resumes_and_never_reuses_a_stale_cell(write_study, tmp_path):
 
 def test_an_edit_that_is_not_loaded_yet_is_not_taken_for_the_new_code(write_study, tmp_path):
     def key():
-        return next(c.key for c in plan(read_study(file), tmp_path) if c.entrant.name == "Mine")
+        return next(key for key, c in plan(read_study(file), tmp_path) if c.spec.name == "Mine")
 
     file = write_study("Mine")
     before = key()
@@ -101,7 +107,7 @@ def test_an_edit_that_is_not_loaded_yet_is_not_taken_for_the_new_code(write_stud
 def test_values_held_in_a_closure_count_as_code():
     def keys(tilt):
         study = Study(markets=["djia"], agents=[{"use": lambda: tilt, "name": "mine"}])
-        return plan(study, Path())[0].key
+        return plan(study, Path())[0][0]
 
     assert keys(1) == keys(1) != keys(2)
 
@@ -117,32 +123,53 @@ def test_ready_made_agents_take_part_and_their_state_counts(tmp_path):
 
 
 def test_a_failing_cell_is_reported_and_the_rest_finish(write_study, tmp_path):
-    outcome = run_study(write_study("Broken"), tmp_path / "out", jobs=1)
+    with pytest.warns(UserWarning, match="Failed: Broken"):
+        outcome = run_study(write_study("Broken"), tmp_path / "out", jobs=1)
     assert len(outcome.failures) == 4
     assert "Broken failed on 1990-" in outcome.failures[0]
     assert set(outcome.results.agent) == {"pamr", "dip-buyer", "equal-weight"}
     assert "ZeroDivisionError" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
+def cluster_of(workers):
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        host="127.0.0.1",
+        processes=True,
+        n_workers=workers,
+        threads_per_worker=1,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+
+
 @pytest.mark.slow
-def test_a_crashing_worker_fails_only_its_own_cells(write_study, tmp_path):
-    outcome = run_study(write_study("Crashes"), tmp_path / "out", jobs=2)
+@pytest.mark.parametrize("dask", [False, True])
+def test_a_crashing_worker_fails_only_its_own_cells(write_study, tmp_path, dask):
+    """With one Dask thread too: were the cells run here, this process would end."""
+    with cluster_of(1) if dask else nullcontext() as cluster, pytest.warns(match="crashed"):
+        where = {"scheduler": cluster.scheduler_address} if dask else {"jobs": 2}
+        outcome = run_study(write_study("Crashes"), tmp_path / "out", **where)
     assert [failure.split()[0] for failure in outcome.failures] == ["Crashes"] * 4
+    assert set(outcome.results.agent) == {"pamr", "dip-buyer", "equal-weight"}
+
+
+@pytest.mark.slow
+def test_a_hanging_cell_is_named_and_its_worker_ends_with_the_study(write_study, tmp_path):
+    command = [sys.executable, "-m", "olps_cli", "study", write_study("Hangs"), "--out", "out"]
+    with subprocess.Popen([*command, "--jobs", "2"], cwd=tmp_path, stderr=subprocess.PIPE) as study:
+        while study.poll() is None and len(list(tmp_path.glob("*.pid"))) < 2:
+            time.sleep(0.05)
+        study.kill()
+        # The pipe stays open for as long as a worker lives.
+        assert b"Running Hangs (seed 0) on prices" in study.communicate(timeout=60)[1]
 
 
 @pytest.mark.slow
 def test_serial_parallel_dask_and_resumed_runs_agree(write_study, tmp_path):
-    from distributed import LocalCluster
-
-    file = write_study("Mine", more=['{ use = "direct", params = { steps = 5, hurdle = 0 } }'])
-    with LocalCluster(
-        host="127.0.0.1",
-        processes=True,
-        n_workers=2,
-        threads_per_worker=1,
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    ) as cluster:
+    file = write_study("Mine", more=['{ use = "direct", params = { steps = 5 } }'])
+    with cluster_of(2) as cluster:
         # The workers began before the user's folder was on the path, so they cannot import from it.
         assert not run_study(file, tmp_path / "dask", scheduler=cluster.scheduler_address).failures
     run_study(file, tmp_path / "serial", jobs=1)
@@ -177,6 +204,14 @@ def test_a_full_disk_loses_nothing(write_study, tmp_path, monkeypatch):
     assert recomputed(file, out) == 15
 
 
+@pytest.mark.parametrize("name", ["results.csv", "manifest.json", "report.html", "cells"])
+def test_a_users_file_is_neither_replaced_nor_moved(write_study, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} is in the way"):
+        run_study(write_study(), tmp_path, jobs=1)
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_a_second_study_in_a_busy_folder_is_refused(write_study, tmp_path):
     with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another study"):
         run_study(write_study(), tmp_path, jobs=1)
@@ -187,8 +222,8 @@ def test_a_second_study_in_a_busy_folder_is_refused(write_study, tmp_path):
     [
         ("cost = [0.1]", "cost: unknown key 'cost'. Did you mean 'costs'"),
         ("costs = [-1]", r"costs\[0\]: .*found -1"),
-        ("seeds = 0", "seeds: a count must be from 1"),
-        ("seeds = [1, 1]", "seeds: a value is listed twice"),
+        ("seeds = 0", "seeds: the count of seeds must be from 1"),
+        ("seeds = [1, 1]", "seeds: .* each once"),
         ("trials = true", "trials: "),
         ("floor = 0.5", "on djia: floor 0.5"),
         ("walk_forward = { tests = 5 }", "walk_forward.tests: unknown key .* 'test'"),
@@ -222,12 +257,13 @@ def test_a_mistake_is_named_by_key_before_any_work(line, words, tmp_path):
 @pytest.mark.parametrize(("name", "contests"), [("smoke", 2), ("sectors", 4), ("classic", 18)])
 def test_the_built_in_studies_plan(name, contests):
     cells = plan(read_study(name), Path())
-    assert len({(cell.market.name, cell.terms["cost"]) for cell in cells}) == contests
+    assert len({(cell.market.name, cell.options["cost"]) for _, cell in cells}) == contests
 
 
-def test_a_stored_study_opens_whole(tmp_path):
-    """This folder was written in format 1, and must open for ever."""
-    folder = Path(__file__).parent / "stored" / "format-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_study_opens_whole(tmp_path, version):
+    """These folders were written in those formats, and must open for ever."""
+    folder = Path(__file__).parent / "stored" / f"format-{version}"
     outcome, expected = (
         load_study(folder),
         pd.read_csv(folder / "results.csv", keep_default_na=False),
@@ -236,7 +272,7 @@ def test_a_stored_study_opens_whole(tmp_path):
     assert outcome.results.tuned.tolist() == expected.tuned.tolist()
     assert len(outcome.contests[0].standings) == 3
 
-    newer = json.loads((folder / "manifest.json").read_text()) | {"format": 2}
+    newer = json.loads((folder / "manifest.json").read_text()) | {"format": 3}
     (tmp_path / "manifest.json").write_text(json.dumps(newer))
-    with pytest.raises(InputError, match="format 2, newer"):
+    with pytest.raises(InputError, match="format 3, newer"):
         load_study(tmp_path)

@@ -7,13 +7,17 @@ from hypothesis import strategies as st
 import olps_agents
 import olps_baselines
 from olps_gym import InputError, Market, backtest, synthetic
-from olps_gym.studies.entrants import Entrant, resolve
+from olps_gym.comparison.cells import Cell
+from olps_gym.registry import AgentSpec, resolve
 from olps_gym.studies.folds import cut
 from olps_gym.studies.settings import WalkForward
-from olps_gym.studies.walk import walk_forward
-from olps_gym.tuning import Range
+from olps_gym.tuning import Range, search
 
 MARKET = synthetic.planted(300, strength=-0.5)
+
+
+def walk_forward(*cell, **keywords):
+    return Cell(*cell, **keywords).run()
 
 
 @given(
@@ -36,12 +40,32 @@ def test_impossible_folds_are_refused():
         cut(MARKET, WalkForward(validation=150), tuned=True)
 
 
-@pytest.mark.parametrize("name", ["buy-and-hold", "pamr", "dip-buyer"])
-def test_holdings_carry_over_so_folds_change_nothing_for_an_untuned_baseline(name):
-    folds = cut(MARKET, WalkForward(test_from=100, test=30))
-    walked = walk_forward(resolve(name), MARKET, folds, {"cost": 0.01}).result
-    whole = backtest(olps_baselines.make(name), MARKET, start=100, cost=0.01)
-    np.testing.assert_allclose(walked.growth, whole.growth, rtol=1e-12)
+@pytest.mark.parametrize(
+    ("name", "delay"),
+    [
+        ("buy-and-hold", 0),
+        ("pamr", 0),
+        ("pamr", 2),
+        ("dip-buyer", 0),
+        ("bcrp", 0),
+        ("best-asset", 0),
+    ],
+)
+def test_the_account_carries_over_so_folds_change_nothing_for_an_untuned_baseline(name, delay):
+    folds, terms = cut(MARKET, WalkForward(test_from=100, test=30)), {"cost": 0.01, "delay": delay}
+    walked = walk_forward(resolve(name), MARKET, folds, terms)
+    whole = backtest(olps_baselines.make(name), MARKET, start=100, **terms)
+    np.testing.assert_allclose(walked.result.growth, whole.growth, rtol=1e-12)
+    assert len(walked.tuned) == len(folds)
+
+
+def test_a_small_budget_still_learns_from_its_trials():
+    def tried(score):
+        seen = []
+        search(lambda p: seen.append(p) or score(p.get("x", 0.5)), {"x": Range(0, 1)}, 8, seed=0)
+        return seen
+
+    assert tried(lambda x: x) != tried(lambda x: -x)
 
 
 def test_a_change_between_folds_pays_its_fee():
@@ -50,7 +74,7 @@ def test_a_change_between_folds_pays_its_fee():
 
     flat = Market.from_relatives(np.ones((16, 2)))
     folds = cut(flat, WalkForward(test_from=10, test=3))
-    walk = walk_forward(Entrant("x", trainer), flat, folds, {"floor": 0, "cost": 0.01})
+    walk = walk_forward(AgentSpec("x", trainer), flat, folds, {"floor": 0, "cost": 0.01})
     np.testing.assert_allclose(walk.result.fee_share, [0.005, 0, 0, 0.01, 0, 0])
 
 
@@ -65,10 +89,12 @@ def test_test_prices_change_no_tuned_parameter_and_no_trained_weight():
             return trained[-1]
 
         folds = cut(market, WalkForward(test_from=200, test=50))
-        learned = Entrant("direct", trainer, tuning={"learning_rate": Range(1e-3, 1e-1, log=True)})
+        learned = AgentSpec(
+            "direct", trainer, tuning={"learning_rate": Range(1e-3, 1e-1, log=True)}
+        )
         chosen = [
-            walk_forward(entrant, market, folds, {}, trials=trials).chosen[0]
-            for entrant, trials in ((learned, 3), (resolve("performance-chaser"), 10))
+            walk_forward(spec, market, folds, {}, trials=trials).tuned[0]
+            for spec, trials in ((learned, 3), (resolve("performance-chaser"), 10))
         ]
         return chosen, [
             torch.cat([p.flatten() for p in each.network.parameters()]) for each in trained
@@ -91,4 +117,4 @@ def test_a_trainer_cannot_reach_later_rows():
         assert len(market) == 145
         return olps_baselines.EqualWeight()
 
-    walk_forward(Entrant("x", trainer), MARKET, cut(MARKET, WalkForward(gap=5)), {})
+    walk_forward(AgentSpec("x", trainer), MARKET, cut(MARKET, WalkForward(gap=5)), {})

@@ -1,0 +1,121 @@
+"""The unit of work of every comparison: one agent and seed tunes, trains, and trades the test."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from olps_gym.errors import InputError
+from olps_gym.evaluation.agent import Profile
+from olps_gym.evaluation.backtest import backtest, edge_share
+from olps_gym.evaluation.backtester import Backtester
+from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
+from olps_gym.markets.market import Market
+from olps_gym.registry import AgentSpec, Progress
+from olps_gym.tuning import search
+
+
+class Fold(NamedTuple):
+    """Rows, in order: training, a gap, validation, a gap, test. Each end is exclusive."""
+
+    first: int
+    train_end: int
+    validation_start: int
+    known_end: int
+    test_start: int
+    test_end: int
+
+
+def first_test_row(market: Market, test_from: object) -> int:
+    """Return the row of a date, of a row number, or of a share of the rows."""
+    if isinstance(test_from, float) and 0 <= test_from < 1:
+        return int(test_from * len(market))
+    if isinstance(test_from, float):
+        raise InputError(f"test_from must be a date, a row, or a share below 1, not {test_from}")
+    return market.position(test_from)
+
+
+@dataclass(frozen=True, eq=False)
+class CellResult:
+    """The test rows of all folds as one result, with each fold's tuned parameters and note."""
+
+    result: Result
+    tuned: list[dict[str, Any]]
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One agent with one seed, on one market at one offset and cost, through all the folds.
+
+    Attributes:
+        options: The terms, and any other keywords of `backtest`.
+        trials: How many settings to try in each fold.
+    """
+
+    spec: AgentSpec
+    market: Market
+    folds: Sequence[Fold]
+    options: Mapping[str, Any]
+    seed: int = 0
+    trials: int = 0
+    offset: int = 0
+
+    def at_each(self, seeds: Sequence[int]) -> Iterator[Cell]:
+        """Yield this cell for each seed; only for the first, if nothing in it is random."""
+        if self.spec.trains and self.folds[0].known_end == 0:
+            raise InputError(f"{self.spec.name} has no rows to train on: set test_from later")
+        for seed in seeds if self.spec.varies or self.trials else seeds[:1]:
+            yield replace(self, seed=seed)
+
+    def run(self, progress: Progress | None = None) -> CellResult:
+        """Build the agent anew for each fold, and let it take over the last fold's account."""
+        market, parts, tuned, notes = self.market, list[Result](), [], []
+        earlier: Backtester | None = None
+        for done, fold in enumerate(self.folds):
+            known = market[fold.first : fold.known_end] if fold.known_end > fold.first else None
+            tuned.append(self._tune(known, fold) if known and self.trials else {})
+            agent = self.spec.make(known, self.seed, self.options, tuned[-1], progress)
+            profile = Profile.of(agent)
+            notes.append(profile.trained_on.note if profile.trained_on else "")
+            # Hindsight that chose anew in each fold would be another, stronger yardstick.
+            rows = market[fold.first : None if profile.hindsight else fold.test_end]
+            backtester = Backtester(agent, rows, fold.test_start - fold.first, None, self.options)
+            if earlier is not None:
+                backtester.take_over(earlier)
+            backtester.run(len(rows))
+            parts.append(backtester.result())
+            if profile.hindsight:
+                tuned += tuned[-1:] * (len(self.folds) - done - 1)
+            if profile.hindsight or parts[-1].ruined:
+                break
+            earlier = backtester
+        return CellResult(self._join(parts), tuned, notes)
+
+    def _tune(self, known: Market, fold: Fold) -> dict[str, Any]:
+        """Return the parameters that grew most on the validation rows."""
+        training, start = known[: fold.train_end - fold.first], fold.validation_start - fold.first
+
+        def growth(params: dict[str, Any]) -> float:
+            agent = self.spec.make(training, self.seed, self.options, params)
+            result = backtest(agent, known, start=start, **self.options)
+            return float(result.log_wealth[-1])
+
+        return search(growth, self.spec.tuning, self.trials, self.seed)
+
+    def _join(self, parts: Sequence[Result]) -> Result:
+        tested = self.market[self.folds[0].test_start :]
+        joined: dict[str, Any] = {flag: any(vars(p)[flag] for p in parts) for flag in FLAGS}
+        for field in PER_PERIOD:
+            played = np.concatenate([getattr(part, field) for part in parts])
+            after_ruin = (len(tested) - len(played), *played.shape[1:])
+            joined[field] = np.concatenate([played, np.full(after_ruin, float(field == "growth"))])
+        result = replace(parts[-1], name=self.spec.name, market=tested, **joined)
+        return replace(result, edge_share=edge_share(result))
+
+    def __str__(self) -> str:
+        where = f"{self.market.name}, offset {self.offset}, cost {self.options['cost']}"
+        return f"{self.spec.name} (seed {self.seed}) on {where}"

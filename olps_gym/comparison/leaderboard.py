@@ -1,0 +1,200 @@
+"""The standings of agents that traded the same periods on the same terms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from olps_gym.arrays import Floats
+from olps_gym.comparison import statistics
+from olps_gym.comparison.runs import AgentRuns
+from olps_gym.comparison.statistics import Edge
+from olps_gym.evaluation.metrics import log_growths
+from olps_gym.evaluation.result import Result
+from olps_gym.markets import timeline
+
+_TIE = 6  # decimals of yearly log growth
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """One row of a ranking. Hindsight and in-sample runs have no rank, and are not tested.
+
+    Attributes:
+        edge_before_costs: Its edge, had it and the benchmark made the same trades for free.
+        saves_fees: Whether it is better than the benchmark only once the fees are counted.
+        among_best: Whether it is in the model confidence set.
+        seed_interval: On its yearly log growth; None with one seed.
+        break_even_cost: Where its lead would end, were the trades the same.
+    """
+
+    runs: AgentRuns
+    rank: int | None
+    edge: Edge
+    edge_before_costs: float
+    saves_fees: bool
+    among_best: bool
+    deflated_sharpe: float
+    seed_interval: tuple[float, float] | None
+    break_even_cost: float
+
+    @property
+    def name(self) -> str:
+        return self.runs.name
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.runs.metrics
+
+
+@dataclass(frozen=True, eq=False)
+class Leaderboard:
+    """Agents against a benchmark.
+
+    Attributes:
+        folds: For each offset, the row at which each fold begins.
+        offsets: The rebalancing offsets, in the order of the runs.
+        rankings: Among how many rankings the 5% chance of a false finding is shared.
+    """
+
+    agents: Sequence[AgentRuns]
+    benchmark: AgentRuns
+    folds: Sequence[Sequence[int]] = ((0,),)
+    offsets: Sequence[int] = (0,)
+    rankings: int = 1
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """Best first, by growth; then the ruined, and last those that may not be ranked."""
+        place = {
+            runs: (runs.ruins > 0, -round(runs.metrics["log_growth"], _TIE)) for runs in self.agents
+        }
+        ordered = sorted(self.agents, key=lambda runs: (not runs.rankable, place[runs]))
+        ranked = [runs for runs in ordered if runs.rankable]
+        solvent = [runs for runs in ranked if not runs.ruins]
+        edges, best = self._edges(solvent), _among_best(solvent)
+        free = self._edges(solvent, 0.0) if any(edge.sign > 0 for edge in edges.values()) else {}
+        trials = sum(runs.trials for runs in ranked)
+
+        def standing(runs: AgentRuns) -> Standing:
+            edge, before_costs = edges.get(runs, self._untested(runs)), self._lead_at(runs, 0.0)
+            seeds = runs.series().mean(axis=1)
+            return Standing(
+                runs=runs,
+                rank=1 + sum(place[x] < place[runs] for x in ranked) if runs.rankable else None,
+                edge=edge,
+                edge_before_costs=before_costs,
+                saves_fees=edge.sign > 0 and free[runs].sign <= 0 and before_costs < edge.value,
+                among_best=runs in best,
+                deflated_sharpe=_deflated_sharpe(runs, trials) if runs in solvent else math.nan,
+                seed_interval=(
+                    statistics.seed_interval(seeds) if len(seeds) > 1 and not runs.ruins else None
+                ),
+                break_even_cost=self._break_even(runs),
+            )
+
+        return [standing(runs) for runs in ordered]
+
+    def _edges(
+        self, agents: Sequence[AgentRuns], cost: float | None = None
+    ) -> dict[AgentRuns, Edge]:
+        if not agents or self.benchmark.ruins:
+            return {}
+        series = self.benchmark.series(cost)
+        leads = [
+            np.zeros_like(series) if runs is self.benchmark else _lead(runs.series(cost), series)
+            for runs in agents
+        ]
+        edges = statistics.edges(leads, statistics.LEVEL / self.rankings)
+        return dict(zip(agents, edges, strict=True))
+
+    def _untested(self, runs: AgentRuns) -> Edge:
+        """Ruin needs no test: nothing that follows can make up for it."""
+        worse = runs.rankable and runs.ruins > 0 and not self.benchmark.ruins
+        lead = runs.metrics["log_growth"] - self.benchmark.metrics["log_growth"]
+        return Edge(lead, sign=-int(worse))
+
+    def _lead_at(self, runs: AgentRuns, cost: float) -> float:
+        return runs.log_growth_at(cost) - self.benchmark.log_growth_at(cost)
+
+    def _break_even(self, runs: AgentRuns) -> float:
+        if any(result.ruined for result in (*runs.results, *self.benchmark.results)):
+            return math.nan
+        return statistics.break_even(lambda cost: self._lead_at(runs, cost))
+
+    @property
+    def ranked(self) -> list[Standing]:
+        return [standing for standing in self.standings if standing.rank is not None]
+
+    @property
+    def sample(self) -> Result:
+        """A run that shows the periods and the terms."""
+        return self.benchmark.results[0]
+
+    @property
+    def title(self) -> str:
+        return self.sample.market.name
+
+    @property
+    def conditions(self) -> str:
+        """The periods, floor and cost, which every table states."""
+        market = self.sample.market
+        first, last = timeline.label(market.dates[0]), timeline.label(market.dates[-1])
+        span = f"ending {first} to {last}" if market.dated else f"numbered {first} to {last}"
+        parts = [f"{len(market):,} periods {span}, {market.periods_per_year:.0f} a year"]
+        parts += [f"{len(self.folds[0])} folds"] * (len(self.folds[0]) > 1)
+        parts += [f"mean of {len(self.offsets)} offsets"] * (len(self.offsets) > 1)
+        return "; ".join([*parts, str(self.sample.terms)])
+
+    def growth_by_fold(self) -> Floats:
+        """Return (ranked agents, folds) of yearly log growth, over the folds all offsets have."""
+
+        def in_fold(results: Sequence[Result], fold: int) -> float:
+            yearly = []
+            for run, starts in zip(results, self.folds, strict=True):
+                so_far = np.split(log_growths(run.growth), list(starts[1:]))[: fold + 1]
+                ruined = np.isinf(np.concatenate(so_far)).any()
+                yearly.append(
+                    -np.inf if ruined else so_far[-1].mean() * run.market.periods_per_year
+                )
+            return float(np.mean(yearly))
+
+        return self._tabulate(min(map(len, self.folds)), in_fold)
+
+    def growth_by_offset(self) -> Floats:
+        """Return (ranked agents, offsets) of yearly log growth."""
+        return self._tabulate(len(self.offsets), lambda runs, k: runs[k].metrics["log_growth"])
+
+    def _tabulate(self, columns: int, measure: Callable[[Sequence[Result], int], float]) -> Floats:
+        table = np.empty((len(self.ranked), columns))
+        for row, standing in zip(table, self.ranked, strict=True):
+            seeds = standing.runs.seeds.values()
+            values = np.array([[measure(runs, k) for runs in seeds] for k in range(columns)])
+            ruined = np.isinf(values).any(axis=1)
+            row[:] = np.where(ruined, -np.inf, statistics.interquartile_mean(values))
+        return table.round(_TIE)
+
+
+def _lead(own: Floats, benchmark: Floats) -> Floats:
+    """Return each seed's lead. A benchmark's seeds count too, so that its luck is not hidden."""
+    paired = len(own) in (1, len(benchmark))
+    return np.asarray(own - (benchmark if paired else benchmark.mean(axis=0)))
+
+
+def _among_best(agents: Sequence[AgentRuns]) -> list[AgentRuns]:
+    if not agents:
+        return []
+    best = statistics.confidence_set(np.array([runs.series().mean(axis=0) for runs in agents]))
+    return [runs for runs, included in zip(agents, best, strict=True) if included]
+
+
+def _deflated_sharpe(runs: AgentRuns, trials: int) -> float:
+    return runs.typical(
+        lambda run: statistics.deflated_sharpe(
+            run.excess, statistics.luckiest_sharpe(trials, len(run.growth))
+        )
+    )

@@ -1,0 +1,133 @@
+"""The cells of one comparison, checked before any work, and run one after another."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from olps_gym.accounting.terms import TERM_NAMES, Terms
+from olps_gym.comparison.cells import Cell, CellResult, Fold, first_test_row
+from olps_gym.comparison.runs import AgentRuns
+from olps_gym.envs.options import check_names, only
+from olps_gym.errors import AgentError, InputError, explain
+from olps_gym.evaluation.agent import Profile
+from olps_gym.evaluation.training import check_frequency, has_seen
+from olps_gym.markets import timeline
+from olps_gym.markets.market import Market
+from olps_gym.registry import AgentSpec, Copier, resolve
+
+DEFAULT_BENCHMARK = "equal-weight"
+
+
+class Lineup(NamedTuple):
+    """Each agent's cells by name, the benchmark's first; and the names that are to be ranked."""
+
+    cells: dict[str, list[Cell]]
+    listed: list[str]
+
+
+class Played(NamedTuple):
+    agents: list[AgentRuns]
+    benchmark: AgentRuns
+    failures: list[str]
+    interrupted: bool
+
+
+def line_up(
+    agents: Sequence[Any] | Mapping[str, Any],
+    against: Any,
+    market: Market,
+    test_from: object,
+    seeds: Sequence[int],
+    in_sample: bool,
+    options: Mapping[str, Any],
+) -> Lineup:
+    """Return the cells for the arguments of `compare`."""
+    check_names(options)
+    specs, benchmark = _specs(agents, against)
+    options = {**options, **Terms.on(market, **only(TERM_NAMES, options)).keywords}
+    start = 2 * len(market) // 3 if test_from is None else first_test_row(market, test_from)
+    folds = [Fold(0, start, start, start, start, len(market))]
+    cells = {}
+    for spec in (benchmark, *specs):
+        _check_trained(spec, market, start, in_sample)
+        cells[spec.name] = list(Cell(spec, market, folds, options).at_each(seeds))
+    return Lineup(cells, [spec.name for spec in specs])
+
+
+def play(lineup: Lineup, progress: Callable[[str, float], None]) -> Played:
+    """Run the cells. An agent's failure, or Ctrl-C, spares those that finished."""
+    finished, failures, interrupted = dict[str, AgentRuns](), [], False
+    for name, cells in lineup.cells.items():
+        try:
+            if not interrupted:
+                finished[name] = _run(name, cells, progress)
+        except KeyboardInterrupt:
+            if not finished:
+                raise
+            interrupted = True
+        except (Exception, SystemExit) as error:  # a user's agent may fail in any way
+            if not finished:
+                raise AgentError(f"the benchmark failed. {explain(error)}") from error
+            failures.append(f"{name} is left out. {explain(error)}")
+        if interrupted:
+            failures.append(f"{name} is left out. The comparison was interrupted")
+    agents = [finished[name] for name in lineup.listed if name in finished]
+    return Played(agents, next(iter(finished.values())), failures, interrupted)
+
+
+def _run(name: str, cells: Sequence[Cell], progress: Callable[[str, float], None]) -> AgentRuns:
+    results: dict[tuple[int, int], CellResult] = {}
+
+    def advance(share: float) -> None:
+        progress(name, (len(results) + share) / len(cells))
+
+    for cell in cells:
+        advance(0.0)
+        results[cell.seed, cell.offset] = cell.run(advance)
+    advance(0.0)
+    return AgentRuns.gather(name, results)
+
+
+def _specs(
+    agents: Sequence[Any] | Mapping[str, Any], against: Any
+) -> tuple[list[AgentSpec], AgentSpec]:
+    """Find the agents and the benchmark. Two of one name go by what was typed."""
+    if isinstance(agents, str) or not isinstance(agents, Sequence | Mapping) or not agents:
+        raise InputError(f"agents must be a list or a dict with some in it, not {agents!r}")
+    uses = list(agents.values() if isinstance(agents, Mapping) else agents)
+    if isinstance(agents, Mapping):
+        specs = [replace(resolve(use), name=str(name)) for name, use in agents.items()]
+    else:
+        specs = [resolve(use) for use in uses]
+    same = [use is against or (isinstance(use, str) and use == against) for use in uses]
+    if not any(same) and isinstance(against, str):  # it may be one of the agents, by its name
+        same = [spec.name == against != DEFAULT_BENCHMARK for spec in specs]
+    if not any(same):
+        specs, uses, same = [*specs, resolve(against)], [*uses, against], [*same, True]
+        if specs[-1].name in [spec.name for spec in specs[:-1]]:
+            specs[-1] = replace(specs[-1], name=f"{specs[-1].name} (benchmark)")
+    counts = Counter(spec.name for spec in specs)
+    specs = [
+        replace(spec, name=use) if counts[spec.name] > 1 and isinstance(use, str) else spec
+        for spec, use in zip(specs, uses, strict=True)
+    ]
+    if twice := [name for name, n in Counter(spec.name for spec in specs).items() if n > 1]:
+        raise InputError(f"two agents are called {twice[0]!r}: give each a name, in a dict")
+    return specs[: len(agents)], specs[same.index(True)]
+
+
+def _check_trained(spec: AgentSpec, market: Market, start: int, in_sample: bool) -> None:
+    """Refuse an agent that is trained already, if on another frequency or on the test's rows."""
+    if not (
+        isinstance(spec.build, Copier) and (training := Profile.of(spec.build.agent).trained_on)
+    ):
+        return
+    span = training.span
+    check_frequency(spec.name, span, market)
+    if has_seen(span, market, start) and not in_sample:
+        raise InputError(
+            f"{spec.name} was trained on {span.name} from {span.first} to {span.last}, and the "
+            f"test, from {timeline.label(market.dates[start])} on, reaches into those rows: test "
+            "later, or pass in_sample=True (--in-sample) to have the result marked as such"
+        )

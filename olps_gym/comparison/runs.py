@@ -1,0 +1,144 @@
+"""One agent's runs on one market at one cost, and the figures that stand for them all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from olps_gym.arrays import Floats
+from olps_gym.comparison.cells import CellResult
+from olps_gym.comparison.statistics import interquartile_mean
+from olps_gym.evaluation.metrics import finite_log_growths, log_growths
+from olps_gym.evaluation.result import Result
+
+NOTHING_LEFT = 5e-6  # under half a cent from $1,000
+
+
+@dataclass(frozen=True, eq=False)
+class AgentRuns:
+    """An agent's results: for each seed, one for each rebalancing offset.
+
+    Attributes:
+        trials: How many settings were tried to arrive at them.
+        notes: What training reported.
+    """
+
+    name: str
+    seeds: Mapping[int, Sequence[Result]]
+    trials: int = 1
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def gather(
+        cls, name: str, cells: Mapping[tuple[int, int], CellResult], trials: int = 0
+    ) -> AgentRuns:
+        """Collect an agent's finished cells, which are keyed by seed and offset."""
+        seeds, notes = defaultdict(list), []
+        for (seed, offset), cell in cells.items():
+            seeds[seed].append(cell.result)
+            for fold, note in enumerate(cell.notes, 1):
+                where = f", offset {offset}" * any(key[1] for key in cells)
+                where += f", fold {fold}" * (len(cell.notes) > 1)
+                notes += [f"(seed {seed}{where}) {note}"] * bool(note)
+        return cls(name, dict(seeds), max(trials, 1), notes)
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return [result for results in self.seeds.values() for result in results]
+
+    @property
+    def rankable(self) -> bool:
+        return all(result.rankable for result in self.results)
+
+    @cached_property
+    def ruins(self) -> int:
+        """How many runs end with nothing."""
+        return sum(result.final_wealth < NOTHING_LEFT for result in self.results)
+
+    @property
+    def mark(self) -> str:
+        """What must be said wherever these runs appear, or ""."""
+        marks = [word for result in self.results for word in result.mark.split(", ") if word]
+        marks += ["ruined"] * self.ruins
+        count = len(self.results)
+        return ", ".join(
+            word if marks.count(word) == count else f"{word} in {marks.count(word)} of {count} runs"
+            for word in dict.fromkeys(marks)
+        )
+
+    def by_seed(self, measure: Callable[[Result], float]) -> Floats:
+        """Return a measure for each seed, averaged over offsets."""
+        return np.array([np.mean([*map(measure, results)]) for results in self.seeds.values()])
+
+    def typical(self, measure: Callable[[Result], float]) -> float:
+        """Return a measure's interquartile mean over the seeds; after a ruin, its plain mean."""
+        values = self.by_seed(measure)
+        if not len(defined := values[~np.isnan(values)]):
+            return np.nan
+        return float(defined.mean() if self.ruins else interquartile_mean(defined))
+
+    @cached_property
+    def log_wealth(self) -> float:
+        return self.typical(lambda result: result.log_wealth[-1])
+
+    @cached_property
+    def log_fees(self) -> float:
+        """The log of the typical fees, for where they overflow."""
+        most = max(max(result.log_fees for result in self.results), 0.0)
+        share = self.typical(lambda result: np.exp(result.log_fees - most))
+        return most + float(log_growths(np.array(share)))
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """The typical metrics. Wealth and growth are averaged as logs, so that they agree."""
+        if len(self.results) == 1:
+            return self.results[0].metrics
+        metrics = {name: self._metric(name) for name in self.results[0].metrics}
+        with np.errstate(over="ignore"):
+            metrics["final_wealth"] = float(np.exp(self.log_wealth))
+            metrics["annual_growth"] = float(np.expm1(metrics["log_growth"]))
+        return metrics
+
+    def _metric(self, name: str) -> float:
+        return self.typical(lambda result: result.metrics[name])
+
+    @cached_property
+    def middle_seeds(self) -> list[Sequence[Result]]:
+        """The seeds that the typical wealth is the mean of, poorest first."""
+        order = np.argsort(self.by_seed(lambda result: result.log_wealth[-1]), kind="stable")
+        outer, seeds = 0 if self.ruins else len(order) // 4, list(self.seeds.values())
+        return [seeds[k] for k in order[outer : len(order) - outer]]
+
+    def path(self, measure: Callable[[Result], Floats]) -> pd.Series[float]:
+        """Return, for each close, the mean over the middle seeds of a measure that starts at 0."""
+        paths = [
+            pd.Series(np.append(0.0, measure(run)), run.market.closes)[run.market.closes.notna()]
+            for results in self.middle_seeds
+            for run in results
+        ]
+        return pd.concat(paths, axis=1, sort=True).ffill().fillna(0.0).mean(axis=1)
+
+    def series(self, cost: float | None = None) -> Floats:
+        """Return (seeds, periods) whose row means are the yearly log growths, perhaps repriced.
+
+        Offsets are averaged, lined up from their last periods.
+        """
+        periods = max(len(result.growth) for result in self.results)
+        series = np.zeros((len(self.seeds), periods))
+        for row, results in zip(series, self.seeds.values(), strict=True):
+            for result in results:
+                logs = finite_log_growths(result.growth if cost is None else result.growth_at(cost))
+                scale = result.market.periods_per_year * periods / len(logs) / len(results)
+                row[periods - len(logs) :] += scale * logs
+        return series
+
+    def log_growth_at(self, cost: float) -> float:
+        """Return the yearly log growth that the same trades would have earned at another cost."""
+        return self.typical(
+            lambda run: float(log_growths(run.growth_at(cost)).mean()) * run.market.periods_per_year
+        )

@@ -1,0 +1,110 @@
+"""No feature shows a close what came after it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from olps_baselines import EqualWeight
+from olps_gym import (
+    InputError,
+    Market,
+    PortfolioEnv,
+    PortfolioVectorEnv,
+    backtest,
+    load_market,
+    next_weights,
+    synthetic,
+)
+
+HOURS = pd.date_range(
+    "2024-03-08", "2024-03-12 23:00", freq="h", tz="UTC"
+)  # New York's clocks move
+
+
+def hourly(stamps):
+    return Market.from_prices(100 * synthetic.noise(len(stamps), 2).relatives.set_axis(stamps))
+
+
+def seen(market, feature, **options):
+    env = PortfolioEnv(market, window=0, market_features=feature, **options)
+    action = np.zeros(market.n_assets)
+    values = [env.reset()[0][0]] + [env.step(action)[0][0] for _ in range(len(market))]
+    return pd.Series(values, market.closes)
+
+
+@pytest.mark.parametrize("prices", ["UTC", "Asia/Tokyo"])
+@pytest.mark.parametrize("feature", ["America/New_York", "UTC", "Asia/Kolkata"])
+def test_features_align_by_instant(prices, feature):
+    count = pd.Series(np.arange(len(HOURS)), HOURS.tz_convert(feature))
+    assert seen(hourly(HOURS.tz_convert(prices)), count).tolist() == count.tolist()
+
+
+def test_zoned_and_unzoned_times_are_not_mixed():
+    for prices, feature in ((HOURS, HOURS.tz_localize(None)), (HOURS.tz_localize(None), HOURS)):
+        with pytest.raises(InputError, match="time zone"):
+            seen(hourly(prices), pd.Series(1.0, feature))
+
+
+@pytest.mark.parametrize(
+    ("prices", "feature", "known"),
+    [
+        (None, None, "2024-03-10 00:00"),
+        ("UTC", None, "2024-03-10 00:00Z"),
+        ("UTC", "America/New_York", "2024-03-10 05:00Z"),
+    ],
+)
+def test_a_days_value_is_known_once_the_day_is_over(prices, feature, known):
+    days = pd.Series([8, 9, 10, 11, 12], pd.date_range("2024-03-08", periods=5, tz=feature))
+    values = seen(hourly(HOURS if prices else HOURS.tz_localize(None)), days)
+    assert values.index[values == 9][0] == pd.Timestamp(known)
+
+
+def test_a_months_value_dated_by_its_first_day_is_refused_unless_declared():
+    market = load_market("sectors")[:200]
+    monthly = market.relatives.Energy.resample("MS").std()
+    with pytest.raises(InputError, match="first of a month"):
+        seen(market, monthly)
+    assert seen(market, monthly, trust_features=True).iloc[-1] == pytest.approx(monthly.iloc[-1])
+
+
+LEAKS = {
+    "tomorrow": lambda x: {"asset_features": x.shift(-1)},
+    "its sign": lambda x: {"asset_features": -np.sign(x - 1).shift(-1)},
+    "its rank": lambda x: {"asset_features": x.rank(axis=1).shift(-1)},
+    "its price": lambda x: {"asset_features": 50 * x.cumprod().shift(-1)},
+    "next week": lambda x: {"asset_features": np.log(x).rolling(5).sum().shift(-5)},
+    "one asset": lambda x: {"asset_features": x.assign(A7=x.A7.shift(-1))},
+    "the market": lambda x: {"market_features": x.mean(axis=1).shift(-1)},
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_feature_that_foretells_is_refused_everywhere_unless_declared(leak):
+    market = load_market("djia")
+    options = LEAKS[leak](market.relatives)
+    for use in (
+        PortfolioEnv,
+        PortfolioVectorEnv,
+        lambda *given, **named: backtest(EqualWeight(), *given, **named),
+        lambda *given, **named: next_weights(EqualWeight(), *given, **named),
+    ):
+        with pytest.raises(InputError, match=r"foretells the next return.*trust_features"):
+            use(market, **options)
+    assert PortfolioEnv(market, **options, trust_features=True).layout.extras == 1
+
+
+@pytest.mark.parametrize(
+    "market",
+    [
+        *("msci", "tse", "synthetic:alternating", "synthetic:regimes", "synthetic:kelly"),
+        synthetic.planted(2000, strength=-0.9, lag=7),
+        *(synthetic.noise(periods, 200, seed=periods) for periods in (1, 3, 5, 12, 30)),
+    ],
+    ids=str,
+)
+def test_honest_features_pass_however_well_they_predict(market):
+    x = load_market(market).relatives
+    own = {"last": x, "lag": x.shift(6), "mean": x.rolling(5).mean(), "price": x.cumprod()}
+    own |= {"risk": x.rolling(20).std(), "constant": x * 0 + 0.1}
+    wide = pd.DataFrame({"mean": x.mean(axis=1), "last": x.iloc[:, -1], "first": x.iloc[:, 0]})
+    assert PortfolioEnv(market, asset_features=own, market_features=wide).layout.extras == 9
