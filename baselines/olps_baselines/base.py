@@ -1,4 +1,4 @@
-"""What every baseline has, and the replay of history that online learners share."""
+"""What every baseline has, and what online learners and occasional traders share."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -7,7 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from olps_gym import InputError, View, checks
-from olps_gym.arrays import Floats, read_only
+from olps_gym.accounting.projection import ROUNDING
+from olps_gym.arrays import Floats
+from olps_gym.markets.status import ABSENT
 from olps_gym.tuning import Range
 
 
@@ -55,8 +57,9 @@ class Learner(Baseline):
         """Learn from the period that has just ended, and return the new, feasible target."""
 
     def reset(self, view: View) -> None:
-        assets = len(view.weights)
-        first = _earlier(view, 0, np.full(assets, 1 / assets))
+        listed = view.status[0] != ABSENT
+        listed |= not listed.any()
+        first = view.earlier(0, listed / listed.sum())
         self.target = equal_weights(first)
         self._period = 0
         self.begin(first)
@@ -78,8 +81,30 @@ class Learner(Baseline):
             grown = self.target * view.relatives[period - 1]
             total = grown.sum()
             holdings = grown / total if total > 0 else self.target
-            self.target = self.update(_earlier(view, period, holdings))
+            self.target = self.update(view.earlier(period, holdings))
             self._period = period
+
+
+class OccasionalTrader(Baseline):
+    """A strategy that trades on a signal, and otherwise only to get back within the limits."""
+
+    @abstractmethod
+    def order(self, view: View) -> Floats | None:
+        """Return feasible target weights, or None where it sees no reason to trade."""
+
+    def reset(self, view: View) -> None:
+        self._ordered = -np.inf  # the period of the last order
+
+    def act(self, view: View) -> Floats:
+        target = self.order(view)
+        if target is None:
+            target = view.project(view.weights)
+            # Under a delay, an order made from the present holdings would undo one that waits.
+            waiting = 0 < view.period - self._ordered <= view.terms.delay
+            if waiting or np.abs(target - view.weights).max() <= ROUNDING:
+                return view.weights
+        self._ordered = view.period
+        return target
 
 
 def equal_weights(view: View) -> Floats:
@@ -92,7 +117,3 @@ def positive(name: str, value: object, high: float = np.inf) -> float:
     if checks.number(name, value) <= 0:
         raise InputError(f"{name} must be above 0, not {value}")
     return checks.number(name, value, high=high)
-
-
-def _earlier(view: View, period: int, holdings: Floats) -> View:
-    return View(view._past, period, read_only(holdings), view.observation[:0])

@@ -54,7 +54,11 @@ def run(agent, market, **options):
 
 @pytest.mark.parametrize("terms", TERMS)
 def test_orders_are_feasible(name, terms, noisy):
-    risky = run(make(name), Market.from_relatives(noisy(70, 7)), **terms).held[:, :7]
+    result = run(make(name), Market.from_relatives(noisy(70, 7)), **terms)
+    if name == "buy-and-hold":  # the one that ignores the limits
+        assert not result.turnover.any()
+        return
+    risky = result.held[:, :7]
     assert risky.min() >= terms["floor"] - 1e-12
     assert risky.max() <= terms.get("cap", 1) + 1e-12
 
@@ -64,6 +68,29 @@ def test_a_ragged_panel_is_traded_feasibly(name, terms, ragged):
     risky = run(make(name), ragged, **terms).held[:, :7]
     assert not risky[ragged.status[:-1] == ABSENT].any()
     assert risky[ragged.status[:-1] == TRADABLE].min() > 0
+
+
+def test_a_long_halt_is_no_safe_haven(name, noisy):
+    # All fall alike, but one asset shows it only when it reopens.
+    relatives = 0.99 * noisy(120, 4, volatility=0.01)
+    halted = relatives.copy()
+    halted[20:80, 0], halted[80, 0] = 1.0, relatives[20:81, 0].prod()
+    market = Market.from_relatives(halted)
+    status = market.status.copy()
+    status[21:81, 0] = FROZEN
+    found = run(make(name), replace(market, status=status), floor=0).held[81:, 0].mean()
+    expected = backtest(make(name), Market.from_relatives(relatives), floor=0).held[81:, 0].mean()
+    assert found < expected + 0.25
+
+
+def test_history_that_opens_in_a_gap_counts_as_if_it_had_been_traded(name, ragged):
+    if name in ("best-asset", "bcrp"):
+        pytest.skip("hindsight ignores history")
+    market = ragged[12:40]  # opens with one asset frozen and one not listed
+    whole = backtest(make(name), market)
+    grown = whole.held[4] * market.values[4]
+    later = backtest(make(name), market, start=5, holdings=grown / grown.sum())
+    assert_allclose(later.held, whole.held[5:], atol=1e-9)
 
 
 def test_closes_without_a_tradable_asset_are_sat_out(name, noisy, from_paths):

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from olps_baselines.base import Learner
+from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.log_optimal import nested_log_optimal
-from olps_baselines.maths.menu import Menu
 from olps_baselines.maths.pool import Pool
 from olps_baselines.maths.signals import recent
+from olps_baselines.maths.vectors import add_scaled, inner
 from olps_gym import View
 from olps_gym.arrays import Floats, Ints
 from olps_gym.compiling import compiled
@@ -17,10 +18,8 @@ from olps_gym.compiling import compiled
 # Rows of the history, and for each of some experts how many of the first it takes, rising.
 Match = tuple[Ints, Ints]
 
-_ROUNDING = 1e-12
 
-
-class Memory:
+class MarketWindows:
     """The tradable assets' history, arranged for comparing windows of up to `depth` rows.
 
     A comparison of two windows is a sum over pairs of rows. Each new row is paired once with all
@@ -29,6 +28,8 @@ class Memory:
 
     Attributes:
         periods: How many rows it holds.
+        assets: How many assets a row has.
+        moments: (2, rows) each row's sum and sum of squares, of its relatives less 1.
     """
 
     periods: int
@@ -39,41 +40,42 @@ class Memory:
 
     def catch_up(self, view: View) -> None:
         """Take in the rows that have ended since the last call."""
-        if not self.periods <= view.period <= len(self._returns) or not self._menu.offers(
-            view.tradable
-        ):
+        fits = self.periods <= view.period <= len(self._returns)
+        if not (fits and self._allowed.covers(view.tradable)):
             self._start_again(view)
         new = recent(view.relatives, view.status, view.period - self.periods)
-        self._returns[self.periods : view.period] = self._menu.returns_of_shares(new)
-        moves = new.take(self._menu.columns, axis=1) - 1
-        _remember(moves, self.periods, self._by_distance, self._moves, self._moments, self._pairs)
+        self._returns[self.periods : view.period] = self._allowed.returns_of_shares(new)
+        moves = new.take(self._allowed.columns, axis=1) - 1
+        _pair_up(moves, self.periods, self._by_distance, self._moves, self.moments, self._pairs)
         self.periods = view.period
 
-    def correlations(self, window: int) -> Floats:
-        """For each row, correlate the window before it with the latest window.
+    def against_latest(self, window: int) -> Floats:
+        """For each row, compare the window before it with the latest; inf where it is short.
 
-        The Pearson correlation is −inf where either window is short or has no variance.
+        That is their squared distance if `by_distance`, and otherwise the inner product of their
+        relatives less 1.
         """
-        crosses = _window_sums(self._pairs, self.periods, window)
-        return _correlations(crosses, self._moments, window, window * len(self._moves))
-
-    def squared_distances(self, window: int) -> Floats:
-        """For each row, the squared distance of the window before it from the latest, or inf."""
         return _window_sums(self._pairs, self.periods, window)
+
+    def log_optimal(self, rows: Ints) -> Floats:
+        """Return the feasible b that maximises Π b·x over these rows; equal weights for none."""
+        best: Floats = self.portfolios([(rows, np.array([len(rows)]))])[0]
+        return best
 
     def portfolios(self, matches: Iterable[Match]) -> Floats:
         """Return a row of log-optimal weights for each count of each match; equal ones for 0."""
-        returns, room = self._returns, self._menu.room
+        returns, room = self._returns, self._allowed.room
         shares = [nested_log_optimal(returns, *match, room, self._equal) for match in matches]
-        return self._menu.weights(np.concatenate(shares))
+        return self._allowed.weights(np.concatenate(shares))
 
     def _start_again(self, view: View) -> None:
-        self._menu = Menu(view, view.tradable)
-        self._equal = self._menu.nearest_shares()
+        self._allowed = FeasibleSet(view, view.tradable)
+        self._equal = self._allowed.nearest_shares()
         capacity, assets = 2 * view.period + 40, len(self._equal)
+        self.assets = assets
         self._returns = np.empty((capacity, assets))
         self._moves = np.empty((assets, capacity))  # x − 1, whose products cancel less than x's
-        self._moments = np.empty((2, capacity))  # each row's sum and sum of squares
+        self.moments = np.empty((2, capacity))
         self._pairs = np.empty((min(self._depth, capacity), capacity))  # a ring
         self.periods = 0
 
@@ -94,20 +96,20 @@ class PatternPool(Learner):
     by_distance = False
 
     @abstractmethod
-    def matches(self, memory: Memory) -> Iterator[Match]:
+    def matches(self, windows: MarketWindows) -> Iterator[Match]:
         """Yield the rows that the experts find similar, in the same order of experts each time."""
 
     def begin(self, view: View) -> None:
-        self._memory = Memory(view, self.max_window, by_distance=self.by_distance)
+        self._windows = MarketWindows(view, self.max_window, by_distance=self.by_distance)
         self._pool = Pool(self.experts, self.target)
 
     def update(self, view: View) -> Floats:
-        memory, pool = self._memory, self._pool
+        windows, pool = self._windows, self._pool
         pool.compound(view.relatives[-1])
         if not view.tradable.any():
             return view.project(view.weights)
-        memory.catch_up(view)
-        pool.portfolios = memory.portfolios(self.matches(memory))
+        windows.catch_up(view)
+        pool.portfolios = windows.portfolios(self.matches(windows))
         return view.project(pool.average(self.top))
 
 
@@ -130,13 +132,13 @@ def within(scores: Floats, limits: Floats) -> Match:
     return rows, places[: len(limits)]
 
 
-def whole_history(memory: Memory) -> Match:
+def whole_history(windows: MarketWindows) -> Match:
     """Return the match of the expert that takes every row, once there are two."""
-    return np.arange(memory.periods), np.array([memory.periods * (memory.periods > 1)])
+    return np.arange(windows.periods), np.array([windows.periods * (windows.periods > 1)])
 
 
 @compiled
-def _remember(
+def _pair_up(
     new: Floats, first: int, by_distance: bool, moves: Floats, moments: Floats, pairs: Floats
 ) -> None:
     end = first + len(new)
@@ -176,30 +178,10 @@ def _window_sums(pairs: Floats, periods: int, window: int) -> Floats:
     return sums
 
 
-@compiled
-def _correlations(crosses: Floats, moments: Floats, window: int, size: int) -> Floats:
-    """Turn the windows' inner products with the latest into correlations, in place."""
-    periods = len(crosses)
-    windows = periods - window + 1 if periods > window + 1 else 0  # the last is the latest
-    totals, spreads = np.empty(windows), np.empty(windows)
-    for t in range(windows):
-        totals[t] = spreads[t] = 0.0
+@inner
+def rolling_sum(values: Floats, window: int) -> Floats:
+    """Return the sum of each run of `window` values, added up afresh so that no error builds."""
+    sums = np.zeros(len(values) - window + 1)
     for lag in range(window):
-        sums, squares = moments[0, lag:], moments[1, lag:]
-        for t in range(windows):
-            totals[t] += sums[t]
-            spreads[t] += squares[t]
-    for t in range(windows):
-        spread = spreads[t] - totals[t] * totals[t] / size
-        spreads[t] = spread if spread > _ROUNDING * spreads[t] + size * 1e-28 else 0.0
-
-    for t in range(window if windows else periods):
-        crosses[t] = -np.inf
-    if windows:
-        full, mean, latest = crosses[window:], totals[-1] / size, spreads[-1]
-        for t in range(len(full)):
-            scale = np.sqrt(spreads[t] * latest)
-            # The allowance keeps a correlation that equals a threshold from rounding below it.
-            correlation = (full[t] - totals[t] * mean) / scale + _ROUNDING
-            full[t] = correlation if scale > 0.0 else -np.inf
-    return crosses
+        add_scaled(sums, 1.0, values[lag:])
+    return sums

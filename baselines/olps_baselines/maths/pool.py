@@ -39,9 +39,7 @@ def mix(portfolios: Floats, amounts: Floats) -> Floats:
     for expert in range(len(portfolios)):
         add_scaled(mixed, amounts[expert], portfolios[expert])
         total += amounts[expert]
-    for i in range(len(mixed)):
-        mixed[i] /= total
-    return mixed
+    return mixed / total
 
 
 @compiled

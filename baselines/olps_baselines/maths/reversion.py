@@ -33,14 +33,11 @@ def deviations(forecast: Floats, status: Codes) -> Floats:
 
 
 @compiled
-def reversion_move(target: Floats, forecast: Floats, epsilon: float, status: Codes) -> Floats:
-    """Return the least move of the target that lifts its forecast return to `epsilon`."""
-    move = deviations(forecast, status)
-    spread = dot(move, move)
-    size = max(0.0, epsilon - dot(target, forecast)) / spread if spread > 0.0 else 0.0
-    for i in range(len(move)):
-        move[i] *= size
-    return move
+def reversion_move(b: Floats, forecast: Floats, epsilon: float, status: Codes) -> Floats:
+    """Return the least move of the weights b that lifts their forecast return to `epsilon`."""
+    d = deviations(forecast, status)
+    spread = dot(d, d)
+    return d * (max(0.0, epsilon - dot(b, forecast)) / spread if spread > 0.0 else 0.0)
 
 
 @compiled
@@ -53,7 +50,5 @@ def reversion_step(
     limits: Floats,
 ) -> Floats:
     """Return Π(b + d·max(0, ε − b·f)/‖d‖²) for the target b, forecast f and d = f − mean(f)."""
-    action = reversion_move(target, forecast, epsilon, status)
-    for i in range(len(action)):
-        action[i] += target[i]
+    action = target + reversion_move(target, forecast, epsilon, status)
     return feasible(action, holdings, status, limits)

@@ -26,7 +26,7 @@ def _reordered(function: _Function) -> _Function:
     """Like `inner`, but a sum may be reordered, which lets it use vector instructions.
 
     Only for loops that write to no array. One that does falls back to scalar code when its arrays
-    lie close in memory, and its sum would then change from run to run.
+    lie close in windows, and its sum would then change from run to run.
     """
     return cast(_Function, register_jitable(**_INNER, fastmath={"reassoc", "contract"})(function))
 
@@ -53,12 +53,6 @@ def add_scaled(total: Floats, factor: float, vector: Floats) -> None:
     """Add `factor` times `vector` to `total`."""
     for i in range(len(total)):
         total[i] += factor * vector[i]
-
-
-@inner
-def soft(value: float, threshold: float) -> float:
-    """Move a value towards zero by `threshold`, stopping at zero."""
-    return max(value - threshold, 0.0) + min(value + threshold, 0.0)
 
 
 @compiled

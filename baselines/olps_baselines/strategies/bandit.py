@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Learner, positive
-from olps_baselines.maths.menu import Menu
+from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.signals import recent
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
@@ -51,24 +51,24 @@ class Bandit(Learner):
         self._gram = self.ridge * np.eye(len(NAMES))
         self._moment = np.zeros(len(NAMES))
         self._squares, self._samples = 0.0, 0
-        self._menu = Menu(view, view.tradable)
-        self._features = np.zeros((len(self._menu.columns), len(NAMES)))
+        self._allowed = FeasibleSet(view, view.tradable)
+        self._features = np.zeros((len(self._allowed.columns), len(NAMES)))
 
     def update(self, view: View) -> Floats:
         self._learn(view)
-        if not self._menu.offers(view.tradable):
-            self._menu = Menu(view, view.tradable)
+        if not self._allowed.covers(view.tradable):
+            self._allowed = FeasibleSet(view, view.tradable)
         past = recent(view.relatives, view.status, LONG)
-        self._features = trend_features(past, view.status[-1])[self._menu.columns]
+        self._features = trend_features(past, view.status[-1])[self._allowed.columns]
         scores = self._scores()
         shares = np.exp((scores - scores.max(initial=-np.inf)) / self.temperature)
-        wanted = self._menu.weights(shares / shares.sum())
+        wanted = self._allowed.weights(shares / shares.sum())
         return view.project(self.step * wanted + (1 - self.step) * self.target)
 
     def _learn(self, view: View) -> None:
         """Regress the finished period's excess returns on the features known before it."""
-        returns = view.relatives[-1, self._menu.columns]
-        priced = view.tradable[self._menu.columns] | (returns == 0)
+        returns = view.relatives[-1, self._allowed.columns]
+        priced = view.tradable[self._allowed.columns] | (returns == 0)
         returns, features = returns[priced], self._features[priced]
         if len(returns) > 1:
             excess = returns - returns.sum() / len(returns)

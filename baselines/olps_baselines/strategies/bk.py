@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import positive
-from olps_baselines.maths.patterns import Match, Memory, PatternPool, whole_history, within
+from olps_baselines.maths.patterns import MarketWindows, Match, PatternPool, whole_history, within
 from olps_gym import checks
 from olps_gym.tuning import Range
 
@@ -39,8 +39,8 @@ class BK(PatternPool):
         self.radius = positive("radius", radius)
         self.experts = self.max_window * self.levels + 1
 
-    def matches(self, memory: Memory) -> Iterator[Match]:
+    def matches(self, windows: MarketWindows) -> Iterator[Match]:
         radii = self.radius / np.arange(self.levels, 0, -1)
         for window in range(1, self.max_window + 1):
-            yield within(memory.squared_distances(window), radii**2)
-        yield whole_history(memory)
+            yield within(windows.against_latest(window), radii**2)
+        yield whole_history(windows)

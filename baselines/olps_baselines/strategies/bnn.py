@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from olps_baselines.maths.patterns import Match, Memory, PatternPool, whole_history
+from olps_baselines.maths.patterns import MarketWindows, Match, PatternPool, whole_history
 from olps_gym import checks
 from olps_gym.arrays import Floats, Ints
 from olps_gym.tuning import Range
@@ -36,13 +36,13 @@ class BNN(PatternPool):
         self.levels = checks.whole("levels", levels, 1)
         self.experts = self.max_window * self.levels + 1
 
-    def matches(self, memory: Memory) -> Iterator[Match]:
+    def matches(self, windows: MarketWindows) -> Iterator[Match]:
         parts = 0.02 + 0.5 * np.arange(self.levels) / max(self.levels - 1, 1)
-        quotas = (parts * memory.periods).astype(np.int64)
+        quotas = (parts * windows.periods).astype(np.int64)
         for window in range(1, self.max_window + 1):
-            counts = quotas * (memory.periods > window + 1)
-            yield _nearest_first(memory.squared_distances(window), counts), counts
-        yield whole_history(memory)
+            counts = quotas * (windows.periods > window + 1)
+            yield _nearest_first(windows.against_latest(window), counts), counts
+        yield whole_history(windows)
 
 
 def _nearest_first(distances: Floats, counts: Ints) -> Ints:

@@ -42,7 +42,7 @@ class EqualWeight(Baseline):
 
 
 class BuyAndHold(Baseline):
-    """Keeps the opening holdings. Only a floor, a cap or a delisting makes it trade."""
+    """Keeps the opening holdings. It never trades, whatever the floor and the cap."""
 
     name = "buy-and-hold"
     about = "Keeps its opening holdings"

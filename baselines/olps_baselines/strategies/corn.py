@@ -10,10 +10,38 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Baseline
-from olps_baselines.maths.patterns import Match, Memory, PatternPool, within
+from olps_baselines.maths.patterns import MarketWindows, Match, PatternPool, rolling_sum, within
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
+
+_ROUNDING = 1e-12  # keeps a correlation that equals ρ from rounding below it
+
+
+def corn(X: MarketWindows, w: int, rho: float) -> Floats:
+    """Return the portfolio of the expert (w, ρ), given the market so far."""
+    C = np.flatnonzero(correlations(X, w) >= rho)  # the correlation-similar set
+    return X.log_optimal(C)  # argmax of Π b·x_i over i in C
+
+
+def correlations(X: MarketWindows, w: int) -> Floats:
+    """For each period i, correlate the w rows before it with the latest w; −inf if undefined."""
+    if X.periods <= w + 1:
+        return np.full(X.periods, -np.inf)
+    return _pearson(X.against_latest(w), X.moments, w, w * X.assets)
+
+
+@compiled
+def _pearson(xy: Floats, moments: Floats, w: int, n: int) -> Floats:
+    """Return cov/(std·std) from sums over windows of n numbers, of which the last is the latest."""
+    x, xx = rolling_sum(moments[0, : len(xy)], w), rolling_sum(moments[1, : len(xy)], w)
+    cov = xy[w:] - x[:-1] * (x[-1] / n)
+    var = xx - x * x / n
+    var = var * (var > _ROUNDING * xx + n * 1e-28)  # a flat window's rounding is no variance
+    stds = np.sqrt(var[:-1] * var[-1])
+    corr = np.where(stds > 0.0, cov / stds + _ROUNDING, -np.inf)
+    return np.concatenate((np.full(w, -np.inf), corr))
 
 
 class CORN(Baseline):
@@ -36,14 +64,13 @@ class CORN(Baseline):
         self.rho = checks.number("rho", rho, -1, 1)
 
     def reset(self, view: View) -> None:
-        self._memory = Memory(view, self.window, by_distance=False)
+        self._windows = MarketWindows(view, self.window, by_distance=False)
 
     def act(self, view: View) -> Floats:
         if not view.tradable.any():
             return view.weights
-        self._memory.catch_up(view)
-        match = _correlated(self._memory, self.window, self.rho)
-        return view.project(self._memory.portfolios([match])[0])
+        self._windows.catch_up(view)
+        return view.project(corn(self._windows, self.window, self.rho))
 
 
 class CORNU(PatternPool):
@@ -60,9 +87,10 @@ class CORNU(PatternPool):
         self.max_window = self.experts = checks.whole("max_window", max_window, 1)
         self.rho = checks.number("rho", rho, -1, 1)
 
-    def matches(self, memory: Memory) -> Iterator[Match]:
+    def matches(self, windows: MarketWindows) -> Iterator[Match]:
         for window in range(1, self.max_window + 1):
-            yield _correlated(memory, window, self.rho)
+            C = np.flatnonzero(correlations(windows, window) >= self.rho)
+            yield C, np.array([len(C)])
 
 
 class CORNK(PatternPool):
@@ -88,12 +116,7 @@ class CORNK(PatternPool):
         self.top = checks.whole("top", top, 1)
         self.experts = self.max_window * self.levels
 
-    def matches(self, memory: Memory) -> Iterator[Match]:
+    def matches(self, windows: MarketWindows) -> Iterator[Match]:
         rhos = np.arange(self.levels)[::-1] / self.levels
         for window in range(1, self.max_window + 1):
-            yield within(-memory.correlations(window), -rhos)
-
-
-def _correlated(memory: Memory, window: int, rho: float) -> Match:
-    rows = np.flatnonzero(memory.correlations(window) >= rho)
-    return rows, np.array([len(rows)])
+            yield within(-correlations(windows, window), -rhos)

@@ -38,23 +38,13 @@ class EG(Learner):
 
 @compiled
 def _step(
-    target: Floats, eta: float, relatives: Floats, holdings: Floats, status: Codes, limits: Floats
+    w: Floats, eta: float, relatives: Floats, holdings: Floats, status: Codes, limits: Floats
 ) -> Floats:
-    last, now = recent(relatives, status, 1)[0], status[-1]
-    rate = eta / dot(target, last)
-    action = np.full(len(target), -np.inf)  # logarithms at first, so that nothing overflows
-    free, top, total = 1.0, -np.inf, 0.0
-    for i in range(len(target)):
-        if now[i] == TRADABLE:
-            # No multiplication lifts a weight from zero, so a newcomer is given an equal share.
-            joins = target[i] == 0.0 and status[-2, i] != TRADABLE
-            action[i] = np.log(1 / len(target) if joins else target[i]) + rate * last[i]
-            top = max(top, action[i])
-        elif now[i] == FROZEN:
-            free -= holdings[i]
-    for i in range(len(target)):
-        action[i] = np.exp(action[i] - top) if top > -np.inf else 1.0
-        total += action[i]
-    for i in range(len(target)):
-        action[i] *= free / total
-    return feasible(action, holdings, status, limits)
+    x, now = recent(relatives, status, 1)[0], status[-1]
+    # No multiplication lifts a weight from zero, so a newcomer is given an equal share.
+    newcomers = ((w == 0.0) & (status[-2] != TRADABLE)) / len(w)
+    logs = np.where(now == TRADABLE, np.log(w + newcomers) + eta / dot(w, x) * x, -np.inf)
+    top = logs.max()  # taken off, so that nothing overflows
+    grown = np.exp(logs - top) if top > -np.inf else np.ones(len(w))
+    free = 1.0 - (holdings * (now == FROZEN)).sum()
+    return feasible(grown * (free / grown.sum()), holdings, status, limits)

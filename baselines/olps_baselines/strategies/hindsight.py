@@ -1,4 +1,4 @@
-"""The two benchmarks that are chosen in hindsight.
+"""The two benchmarks that are chosen in hindsight. Their results are marked and never ranked.
 
 Cover, "Universal portfolios", Mathematical Finance 1(1), 1991.
 """
@@ -6,40 +6,24 @@ Cover, "Universal portfolios", Mathematical Finance 1(1), 1991.
 import numpy as np
 
 from olps_baselines.base import Baseline
+from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.log_optimal import log_optimal
-from olps_baselines.maths.menu import Menu
 from olps_baselines.maths.signals import LEAST_RELATIVE, recent
-from olps_gym import InputError, View
+from olps_gym import View
 from olps_gym.arrays import Floats
 from olps_gym.markets.status import ABSENT
 
 
-class Hindsight(Baseline):
-    """A yardstick that is shown the rows to be traded. Its results are marked and never ranked."""
-
-    hindsight = True
-    _future: Floats | None = None
-
-    def foresee(self, relatives: Floats) -> None:
-        """Take the rows to be traded; `backtest` calls this before `reset`."""
-        self._future = np.array(relatives)
-
-    @property
-    def future(self) -> Floats:
-        if self._future is None or not len(self._future):
-            raise InputError(f"{self.name} needs the future, so it runs only in a backtest")
-        return self._future
-
-
-class BestAsset(Hindsight):
+class BestAsset(Baseline):
     """Holds as much as it may of the asset that grows most, then of the next, and so on."""
 
     name = "best-asset"
     about = "In hindsight: the asset that grew most"
+    hindsight = True
 
     def reset(self, view: View) -> None:
         with np.errstate(divide="ignore"):
-            growth = np.log(self.future).sum(axis=0)
+            growth = np.log(view.future).sum(axis=0)
         self._ranks = np.argsort(np.argsort(-growth, kind="stable"))
 
     def act(self, view: View) -> Floats:
@@ -47,7 +31,7 @@ class BestAsset(Hindsight):
         return view.project(-2.0 * self._ranks)
 
 
-class BCRP(Hindsight):
+class BCRP(Baseline):
     """Rebalances to the constant weights that grow most before costs.
 
     It chooses again whenever an asset is listed or delisted.
@@ -55,22 +39,25 @@ class BCRP(Hindsight):
 
     name = "bcrp"
     about = "In hindsight: the best constant rebalanced portfolio"
+    hindsight = True
 
     def reset(self, view: View) -> None:
         self._start = view.period
         self._choose(view)
 
     def act(self, view: View) -> Floats:
-        if not self._menu.offers(view.status[-1] != ABSENT):
+        if not self._allowed.covers(view.status[-1] != ABSENT):
             self._choose(view)
         return view.project(self._target)
 
     def _choose(self, view: View) -> None:
-        menu = self._menu = Menu(view, view.status[-1] != ABSENT)
-        rows, done = np.maximum(self.future, LEAST_RELATIVE), view.period - self._start
-        if done:  # a newcomer's flat rows would pass for a riskless asset
-            rows[:done] = recent(view.relatives, view.status, done)
-        shares = menu.room
-        if len(menu.columns):
-            shares = log_optimal(menu.returns_of_shares(rows), menu.room)
-        self._target = menu.weights(shares)
+        allowed = self._allowed = FeasibleSet(view, view.status[-1] != ABSENT)
+        rows, done = np.maximum(view.future, LEAST_RELATIVE), view.period - self._start
+        # A newcomer's flat rows would pass for a riskless asset. A gap keeps its own rows, since
+        # the move that ends it may still lie ahead.
+        unlisted = view.status[self._start : -1] == ABSENT
+        rows[:done][unlisted] = recent(view.relatives, view.status, done)[unlisted]
+        shares = allowed.room
+        if len(allowed.columns):
+            shares = log_optimal(allowed.returns_of_shares(rows), allowed.room)
+        self._target = allowed.weights(shares)

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Baseline
-from olps_baselines.maths.menu import Menu
+from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.quadratic import minimise_quadratic
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
@@ -35,24 +35,24 @@ class LowRisk(Baseline):
         self.window = checks.whole("window", window, 2)
 
     @abstractmethod
-    def allocate(self, moves: Floats, variances: Floats, menu: Menu) -> Floats:
-        """Return the weights of the menu's assets.
+    def allocate(self, moves: Floats, variances: Floats, allowed: FeasibleSet) -> Floats:
+        """Return the weights of the assets of `allowed`.
 
         Args:
             moves: Their returns less their means, scaled so that `moves.T @ moves` over the number
                 of rows estimates the covariance.
             variances: Their variances, all positive.
-            menu: Their limits.
+            allowed: Their limits.
         """
 
     def act(self, view: View) -> Floats:
         risky = view.tradable
         if view.terms.cash is not None:
             risky[-1] = False
-        menu = Menu(view, risky)
-        risk = _risk(view, menu, self.window)
+        allowed = FeasibleSet(view, risky)
+        risk = _risk(view, allowed, self.window)
         action = np.full(len(risky), -1.0)
-        action[risky] = 1 / max(risky.sum(), 1) if risk is None else self.allocate(*risk, menu)
+        action[risky] = 1 / max(risky.sum(), 1) if risk is None else self.allocate(*risk, allowed)
         return view.project(action)
 
 
@@ -62,7 +62,7 @@ class InverseVolatility(LowRisk):
     name = "inverse-volatility"
     about = "Holds less of the assets that have moved more"
 
-    def allocate(self, moves: Floats, variances: Floats, menu: Menu) -> Floats:
+    def allocate(self, moves: Floats, variances: Floats, allowed: FeasibleSet) -> Floats:
         calm = 1 / np.sqrt(variances)
         return calm / float(calm.sum())
 
@@ -76,7 +76,7 @@ class MinimumVariance(LowRisk):
     def reset(self, view: View) -> None:
         self._last = np.zeros(len(view.weights))  # where the solver starts
 
-    def allocate(self, moves: Floats, variances: Floats, menu: Menu) -> Floats:
+    def allocate(self, moves: Floats, variances: Floats, allowed: FeasibleSet) -> Floats:
         periods, count = moves.shape
         sample = moves.T @ moves / periods
         np.fill_diagonal(sample, variances)
@@ -85,22 +85,27 @@ class MinimumVariance(LowRisk):
         distance = ((sample - prior) ** 2).sum()
         shrinkage = np.clip(noise / distance, 0, 1) if distance > 0 else 1.0
         covariance = sample + shrinkage * (prior - sample)
-        start = menu.floors + menu.spare * menu.nearest_shares(self._last)
-        weights = minimise_quadratic(covariance, np.zeros(count), menu.floors, menu.caps, start)
-        self._last[menu.columns] = weights
+        start = allowed.floors + allowed.spare * allowed.nearest_shares(self._last)
+        weights = minimise_quadratic(
+            covariance, np.zeros(count), allowed.floors, allowed.caps, start
+        )
+        self._last[allowed.columns] = weights
         return weights
 
 
-def _risk(view: View, menu: Menu, window: int) -> tuple[Floats, Floats] | None:
+def _risk(view: View, allowed: FeasibleSet, window: int) -> tuple[Floats, Floats] | None:
     """Return the moves and variances, from the periods with a price at both ends, if any."""
-    quoted = view.status[-window - 1 :, menu.columns] == TRADABLE
+    quoted = view.status[-window - 1 :, allowed.columns] == TRADABLE
     priced = quoted[:-1] & quoted[1:]
     counts = priced.sum(axis=0)
     known = counts >= min(window, _FEWEST_RETURNS)
     if not known.any():
         return None
     priced &= known
-    returns, counts = (view.relatives[-window:, menu.columns] - 1) * priced, np.maximum(counts, 1)
+    returns, counts = (
+        (view.relatives[-window:, allowed.columns] - 1) * priced,
+        np.maximum(counts, 1),
+    )
     moves = (returns - returns.sum(axis=0) / counts) * priced * np.sqrt(len(priced) / counts)
     variances = np.maximum((moves**2).sum(axis=0) / len(moves), _LEAST_VARIANCE)
     variances[~known] = variances[known].mean()

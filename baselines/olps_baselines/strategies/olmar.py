@@ -9,12 +9,32 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Learner
-from olps_baselines.maths.forecasts import moving_average
-from olps_baselines.maths.reversion import reversion_step
+from olps_baselines.maths.reversion import deviations
 from olps_baselines.maths.signals import recent
+from olps_baselines.maths.vectors import dot, feasible
 from olps_gym import View, checks
-from olps_gym.arrays import Floats
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
+
+
+@compiled
+def moving_average(relatives: Floats, status: Codes, w: int) -> Floats:
+    """Return the forecast x̃ = (1 + 1/x_t + 1/(x_t·x_{t−1}) + …)/w: w prices' mean over the last."""
+    if len(relatives) <= w:  # the authors' program stands the last relatives in
+        return recent(relatives, status, 1).ravel()
+    earlier = np.zeros(relatives.shape[1])
+    for x in recent(relatives, status, w - 1):
+        earlier = (1 + earlier) / x
+    return (1 + earlier) / w
+
+
+@compiled
+def olmar(b: Floats, x_tilde: Floats, epsilon: float, status: Codes) -> Floats:
+    """Return the next portfolio, before its projection, from the last one and the forecast x̃."""
+    d = deviations(x_tilde, status)  # x̃ − x̄·1
+    lambda_ = max(0.0, (epsilon - dot(b, x_tilde)) / dot(d, d)) if dot(d, d) > 0.0 else 0.0
+    return b + lambda_ * d
 
 
 class OLMAR(Learner):
@@ -40,10 +60,9 @@ class OLMAR(Learner):
         if view.period == 1:  # the authors' program waits for a second row
             return view.project(self.target)
         status = view.status
-        forecast = moving_average(view.relatives, status, self.window)
-        return reversion_step(
-            self.target, forecast, self.epsilon, view.weights, status, view.limits
-        )
+        x_tilde = moving_average(view.relatives, status, self.window)
+        b = olmar(self.target, x_tilde, self.epsilon, status)
+        return feasible(b, view.weights, status, view.limits)
 
 
 class OLMAR2(Learner):
@@ -66,11 +85,11 @@ class OLMAR2(Learner):
         self.alpha = checks.number("alpha", alpha, 0, 1)
 
     def begin(self, view: View) -> None:
-        self._forecast = np.ones_like(self.target)
+        self._x_tilde = np.ones_like(self.target)
 
     def update(self, view: View) -> Floats:
-        last = recent(view.relatives, view.status, 1)[0]
-        self._forecast = self.alpha + (1 - self.alpha) * self._forecast / last
-        return reversion_step(
-            self.target, self._forecast, self.epsilon, view.weights, view.status, view.limits
-        )
+        status = view.status
+        x = recent(view.relatives, status, 1)[0]
+        self._x_tilde = self.alpha + (1 - self.alpha) * self._x_tilde / x
+        b = olmar(self.target, self._x_tilde, self.epsilon, status)
+        return feasible(b, view.weights, status, view.limits)

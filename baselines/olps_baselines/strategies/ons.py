@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Learner, positive
-from olps_baselines.maths.menu import Menu
+from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.quadratic import minimise_quadratic
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import add_scaled, dot, feasible
@@ -55,11 +55,11 @@ class ONS(Learner):
         return feasible(action, view.weights, status, view.limits)
 
     def _choose_among_tradable(self, view: View) -> None:
-        menu = Menu(view, view.tradable)
+        allowed = FeasibleSet(view, view.tradable)
         self._status = view.status[-1].tobytes()
-        self._floors, self._caps = menu.weights(0 * menu.room), menu.weights(menu.room)
-        self._equal = menu.weights(menu.nearest_shares())
-        self._leader = menu.weights(menu.nearest_shares(self.target))
+        self._floors, self._caps = allowed.weights(0 * allowed.room), allowed.weights(allowed.room)
+        self._equal = allowed.weights(allowed.nearest_shares())
+        self._leader = allowed.weights(allowed.nearest_shares(self.target))
 
 
 @compiled

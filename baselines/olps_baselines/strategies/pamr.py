@@ -17,6 +17,22 @@ from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 
+@compiled
+def pamr(b: Floats, x: Floats, epsilon: float, C: float, variant: int, status: Codes) -> Floats:
+    """Return the next portfolio, before its projection, from the last one and its relatives x."""
+    loss = max(0.0, dot(b, x) - epsilon)
+    d = deviations(x, status)  # x − x̄·1
+    if dot(d, d) == 0.0:
+        tau = 0.0
+    elif variant == 0:
+        tau = loss / dot(d, d)
+    elif variant == 1:
+        tau = min(C, loss / dot(d, d))
+    else:
+        tau = loss / (dot(d, d) + 1 / (2 * C))
+    return b - tau * d
+
+
 class PAMR(Learner):
     """Moves away from the last period's winners, just enough to have returned at most `epsilon`.
 
@@ -27,17 +43,17 @@ class PAMR(Learner):
     name = "pamr"
     about = "Sells the last period's winners and buys its losers"
     tuning: ClassVar[dict[str, Range]] = {"epsilon": Range(0.5, 1.05)}
+    variant = 0
+    C = math.inf  # no slack is allowed
 
     def __init__(self, epsilon: float = 0.5) -> None:
         self.epsilon = checks.number("epsilon", epsilon, 0)
 
     def update(self, view: View) -> Floats:
-        return self._step(view, math.inf, 0.0)
-
-    def _step(self, view: View, longest: float, damping: float) -> Floats:
         status = view.status
-        action = _move(self.target, self.epsilon, longest, damping, view.relatives, status)
-        return feasible(action, view.weights, status, view.limits)
+        x = recent(view.relatives, status, 1)[0]
+        b = pamr(self.target, x, self.epsilon, self.C, self.variant, status)
+        return feasible(b, view.weights, status, view.limits)
 
 
 class PAMR1(PAMR):
@@ -51,13 +67,11 @@ class PAMR1(PAMR):
     name = "pamr-1"
     about = "PAMR with a limit on its step"
     tuning: ClassVar[dict[str, Range]] = {**PAMR.tuning, "C": Range(0.1, 5000, log=True)}
+    variant = 1
 
     def __init__(self, epsilon: float = 0.5, C: float = 500) -> None:
         super().__init__(epsilon)
         self.C = positive("C", C)
-
-    def update(self, view: View) -> Floats:
-        return self._step(view, self.C, 0.0)
 
 
 class PAMR2(PAMR1):
@@ -65,20 +79,4 @@ class PAMR2(PAMR1):
 
     name = "pamr-2"
     about = "PAMR with a damped step"
-
-    def update(self, view: View) -> Floats:
-        return self._step(view, math.inf, 0.5 / self.C)
-
-
-@compiled
-def _move(
-    target: Floats, epsilon: float, longest: float, damping: float, relatives: Floats, status: Codes
-) -> Floats:
-    """Return b − τd, for d = x − mean(x) and τ = min(longest, loss/(‖d‖² + damping))."""
-    last = recent(relatives, status, 1)[0]
-    action = deviations(last, status)
-    loss, spread = max(0.0, dot(target, last) - epsilon), dot(action, action)
-    size = min(longest, loss / (spread + damping)) if spread > 0.0 else 0.0
-    for i in range(len(action)):
-        action[i] = target[i] - size * action[i]
-    return action
+    variant = 2

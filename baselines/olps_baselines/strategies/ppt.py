@@ -7,13 +7,27 @@ IEEE Transactions on Neural Networks and Learning Systems 29(7), 2018.
 import math
 from typing import ClassVar
 
+import numpy as np
+
 from olps_baselines.base import Learner, positive
-from olps_baselines.maths.forecasts import peak
 from olps_baselines.maths.reversion import deviations
+from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import feasible
 from olps_gym import View, checks
-from olps_gym.arrays import Floats
+from olps_gym.arrays import Codes, Floats
+from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
+
+
+@compiled
+def peak(relatives: Floats, status: Codes, w: int) -> Floats:
+    """Return the forecast of the next relatives: the highest of w prices over the last."""
+    if len(relatives) <= w:  # the authors' program stands the last relatives in
+        return recent(relatives, status, 1).ravel()
+    highest = np.ones(relatives.shape[1])
+    for x in recent(relatives, status, w - 1):
+        highest = np.maximum(highest / x, 1.0)
+    return highest
 
 
 class PPT(Learner):

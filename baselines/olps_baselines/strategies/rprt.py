@@ -9,10 +9,10 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Learner, positive
-from olps_baselines.maths.forecasts import moving_average
 from olps_baselines.maths.reversion import reversion_move
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import feasible
+from olps_baselines.strategies.olmar import moving_average
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
 from olps_gym.tuning import Range

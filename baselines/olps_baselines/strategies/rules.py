@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from olps_baselines.base import Baseline
+from olps_baselines.base import OccasionalTrader
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
 from olps_gym.markets.status import ABSENT
@@ -15,7 +15,7 @@ _ROUNDING = 1e-12  # a move of exactly a cutoff fires, though 1.015 − 1 < 0.01
 _LOSS, _MARGIN = Range(0, 0.1), Range(0, 0.05)
 
 
-class Rule(Baseline):
+class Rule(OccasionalTrader):
     """Reads the last period's returns, and when it fires makes one asset its favourite.
 
     Args:
@@ -39,9 +39,10 @@ class Rule(Baseline):
         """
 
     def reset(self, view: View) -> None:
+        super().reset(view)
         self._target = view.weights.copy()
 
-    def act(self, view: View) -> Floats:
+    def order(self, view: View) -> Floats | None:
         holds = self.when_idle == "hold"
         favourite = self._fire(view, view.weights if holds else self._target)
         if favourite is not None:
@@ -49,7 +50,7 @@ class Rule(Baseline):
             self._target = tradable * (1 - self.share) / (np.count_nonzero(tradable) - 1)
             self._target[favourite] = self.share
         elif holds:
-            return view.weights
+            return None
         return view.project(self._target)
 
     def _fire(self, view: View, weights: Floats) -> int | None:

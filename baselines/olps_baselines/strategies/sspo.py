@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from olps_baselines.base import Learner, positive
-from olps_baselines.maths.forecasts import peak
-from olps_baselines.maths.vectors import soft, summed
+from olps_baselines.maths.vectors import summed
+from olps_baselines.strategies.ppt import peak
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
 from olps_gym.compiling import compiled
@@ -74,7 +74,7 @@ def _solve(start: Floats, penalty: Floats, sparsity: float, gamma: float, eta: f
         shift = push - coupling * uncoupled
         for i in range(size):
             weights[i] = sparse[i] - give * penalty[i] + shift
-            sparse[i] = soft(weights[i], gamma)
+            sparse[i] = max(weights[i] - gamma, 0.0) + min(weights[i] + gamma, 0.0)
         surplus = uncoupled * (1 - size * coupling) - 1  # Σ weights − 1
         multiplier += eta * surplus
         if abs(surplus) < _TOLERANCE:

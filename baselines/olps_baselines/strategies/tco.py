@@ -8,11 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from olps_baselines.base import Baseline, positive
-from olps_baselines.maths.forecasts import moving_average
+from olps_baselines.base import OccasionalTrader, positive
 from olps_baselines.maths.reversion import deviations
 from olps_baselines.maths.signals import recent
-from olps_baselines.maths.vectors import dot, feasible, soft
+from olps_baselines.maths.vectors import dot, feasible
+from olps_baselines.strategies.olmar import moving_average
 from olps_gym import View, checks
 from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import compiled
@@ -21,7 +21,7 @@ from olps_gym.tuning import Range
 THETA_PER_COST = 50
 
 
-class TCO1(Baseline):
+class TCO1(OccasionalTrader):
     """Expects the last period to reverse, and makes only the trades that are worth their fee.
 
     Args:
@@ -45,17 +45,18 @@ class TCO1(Baseline):
         return 1 / last
 
     def reset(self, view: View) -> None:
+        super().reset(view)
         theta = THETA_PER_COST * np.array(view.cost) if self.theta is None else np.array(self.theta)
         # Cash is free to trade, but the other leg is not: it gets the mean threshold.
         self._thresholds = np.full(len(view.weights), theta.mean())
         self._thresholds[: theta.size] = theta
 
-    def act(self, view: View) -> Floats:
+    def order(self, view: View) -> Floats | None:
         if view.period == 0:
-            return view.weights
-        holdings, status = view.weights, view.status
-        move, trades = _move(self.forecast(view), self.eta, self._thresholds, holdings, status)
-        return feasible(holdings + move, holdings, status, view.limits) if trades else holdings
+            return None
+        b, status = view.weights, view.status
+        move, trades = _move(b, self.forecast(view), self.eta, self._thresholds, status)
+        return feasible(b + move, b, status, view.limits) if trades else None
 
 
 class TCO2(TCO1):
@@ -75,11 +76,9 @@ class TCO2(TCO1):
 
 @compiled
 def _move(
-    forecast: Floats, eta: float, thresholds: Floats, holdings: Floats, status: Codes
+    b: Floats, x_tilde: Floats, eta: float, theta: Floats, status: Codes
 ) -> tuple[Floats, bool]:
-    """Return soft(η(v − mean v), θ) for v = f/(h·f), and whether any of it is not zero."""
-    move, expected, trades = deviations(forecast, status), dot(holdings, forecast), False
-    for i in range(len(move)):
-        move[i] = soft(eta * move[i] / expected, thresholds[i])
-        trades |= move[i] != 0.0
-    return move, trades
+    """Return the soft-thresholded step from the holdings b, and whether any of it is left."""
+    step = eta * deviations(x_tilde, status) / dot(b, x_tilde)
+    move = np.sign(step) * np.maximum(np.abs(step) - theta, 0.0)
+    return move, bool(move.any())

@@ -6,7 +6,7 @@ Cover, "Universal portfolios", Mathematical Finance 1(1), 1991.
 import numpy as np
 
 from olps_baselines.base import Learner
-from olps_baselines.maths.menu import Menu
+from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.pool import Pool
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
@@ -36,12 +36,12 @@ class UP(Learner):
 
     def update(self, view: View) -> Floats:
         self._pool.compound(view.relatives[-1])
-        if not self._menu.offers(view.tradable):
+        if not self._allowed.covers(view.tradable):
             self._spread_over_tradable(view)
         return view.project(self._pool.average())
 
     def _spread_over_tradable(self, view: View) -> None:
-        self._menu = Menu(view, view.tradable)
-        if len(self._menu.columns):
-            draws = self._draws[:, self._menu.columns]
-            self._pool.portfolios = self._menu.weights(draws / draws.sum(axis=1, keepdims=True))
+        self._allowed = FeasibleSet(view, view.tradable)
+        if len(self._allowed.columns):
+            draws = self._draws[:, self._allowed.columns]
+            self._pool.portfolios = self._allowed.weights(draws / draws.sum(axis=1, keepdims=True))

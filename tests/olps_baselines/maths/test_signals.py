@@ -2,8 +2,9 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from olps_baselines import make
-from olps_baselines.maths.forecasts import moving_average, peak
 from olps_baselines.maths.signals import recent
+from olps_baselines.strategies.olmar import moving_average
+from olps_baselines.strategies.ppt import peak
 from olps_gym import Market, backtest
 
 

@@ -52,9 +52,53 @@ def test_constant_weights_may_be_given_by_name(noisy):
         backtest(make("equal-weight", weights=[0.2, 0.3, 0.5]), market)
 
 
-def test_buy_and_hold_never_trades_even_with_a_delay(noisy):
-    result = backtest(make("buy-and-hold"), Market.from_relatives(noisy()), floor=0, delay=2)
+@pytest.mark.parametrize("terms", [{"floor": 0, "delay": 2}, {"floor": 0.24, "cap": 0.26}])
+def test_buy_and_hold_never_trades(terms, noisy):
+    relatives = noisy()
+    result = backtest(make("buy-and-hold"), Market.from_relatives(relatives), **terms)
     assert not result.turnover.any()
+    assert result.final_wealth == pytest.approx(relatives.prod(axis=0).mean())
+
+
+@pytest.mark.parametrize(
+    ("name", "params"), [("tco-1", {"theta": 99}), ("performance-chaser", {"margin": 9})]
+)
+def test_without_a_signal_only_the_limits_cause_a_trade(name, params, noisy):
+    agent, market = make(name, **params), Market.from_relatives(noisy())
+    held = backtest(agent, market, floor=0.23, cap=0.27).held
+    assert (held.min(), held.max()) == pytest.approx((0.23, 0.27))
+    assert not backtest(agent, market, floor=0.01, delay=2).turnover.any()
+
+
+def test_getting_back_within_the_limits_does_not_undo_a_waiting_order():
+    relatives = np.ones((8, 3))
+    relatives[0] = 1.2, 1, 0.8  # fires the rule, and takes the last asset under its floor
+    agent, market = make("performance-chaser"), Market.from_relatives(relatives)
+    held = backtest(agent, market, floor=0.28, delay=2).held
+    assert_allclose(held[3:], [[0.44, 0.28, 0.28]] * 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "tau"),
+    [
+        ("pamr", lambda loss, square: loss / square),
+        ("pamr-1", lambda loss, square: min(0.5, loss / square)),
+        ("pamr-2", lambda loss, square: loss / (square + 1)),
+    ],
+)
+def test_pamr_follows_its_formula(name, tau):
+    x, params = np.array([1.1, 1.0, 0.93]), {} if name == "pamr" else {"C": 0.5}
+    held = backtest(make(name, epsilon=1, **params), Market.from_relatives([x, x]), **FREE).held
+    d = x - x.mean()
+    assert_allclose(held[1], 1 / 3 - tau(x.mean() - 1, d @ d) * d)
+
+
+def test_bcrp_counts_a_gap_once_when_it_chooses_again_during_it(noisy, from_paths):
+    prices = noisy(61, 4, volatility=0.001).cumprod(axis=0)
+    prices *= np.array([1.01, 1.015, 1.015, 1]) ** np.arange(61)[:, None]
+    prices[5:45, 0] = np.nan  # the second worst asset halts
+    prices[40:, 3] = np.nan  # and the worst is delisted meanwhile
+    assert backtest(make("bcrp"), from_paths(prices), floor=0).held[:, 0].max() == 0
 
 
 @pytest.mark.parametrize("name", ["tco-1", "tco-2"])
@@ -136,16 +180,14 @@ def test_minimum_variance_uses_ledoit_and_wolfs_covariance(noisy):
 
 
 @pytest.mark.parametrize("name", ["best-asset", "bcrp"])
-def test_hindsight_without_a_future_is_refused(name, noisy):
+def test_hindsight_that_is_not_declared_is_refused(name, noisy):
     class Blind:
         act = None
 
         def reset(self, view):
-            agent = make(name)
-            agent.foresee(view.relatives[:0])
-            agent.reset(view)
+            make(name).reset(view)
 
-    with pytest.raises(AgentError, match="only in a backtest"):
+    with pytest.raises(AgentError, match="only an agent with hindsight"):
         backtest(Blind(), Market.from_relatives(noisy()))
 
 

@@ -9,24 +9,24 @@ from olps_gym.arrays import Flags, Floats, read_only
 from olps_gym.markets.status import TRADABLE
 
 
-class Menu:
+class FeasibleSet:
     """Portfolios of some assets within their limits, written as `floors + spare·shares`.
 
     The shares are non-negative, sum to 1 and are each at most `room`. Where the caps of these
     assets sum to less than 1, they give way in proportion.
 
     Attributes:
-        columns: The positions of the assets on offer. The other attributes cover only these.
+        columns: The positions of its assets. The other attributes cover only these.
         floors: The least weights.
         caps: The greatest weights.
         spare: The money above the floors.
         room: The greatest shares.
     """
 
-    def __init__(self, view: View, offered: Flags) -> None:
-        self._offered = offered.tobytes()
-        self._assets = len(offered)
-        self.columns = np.flatnonzero(offered)
+    def __init__(self, view: View, assets: Flags) -> None:
+        self._flags = assets.tobytes()
+        self._assets = len(assets)
+        self.columns = np.flatnonzero(assets)
         self.floors: Floats = view.limits[FLOOR, self.columns]
         self.caps: Floats = view.limits[CAP, self.columns]
         if 0 < self.caps.sum() < 1:
@@ -34,9 +34,9 @@ class Menu:
         self.spare = 1 - float(self.floors.sum())
         self.room: Floats = (self.caps - self.floors) / self.spare
 
-    def offers(self, assets: Flags) -> bool:
-        """Say whether exactly these assets are on offer."""
-        return assets.tobytes() == self._offered
+    def covers(self, assets: Flags) -> bool:
+        """Say whether exactly these assets are the ones to choose from."""
+        return assets.tobytes() == self._flags
 
     def nearest_shares(self, weights: Floats | None = None) -> Floats:
         """Return the shares of the portfolio nearest to weights on all assets, or to equal ones."""
@@ -50,8 +50,8 @@ class Menu:
 
     def returns_of_shares(self, relatives: Floats) -> Floats:
         """Turn rows of all assets' relatives into what a whole share in each asset returns."""
-        offered = relatives[:, self.columns]
-        returns = (offered * self.floors).sum(axis=1, keepdims=True) + self.spare * offered
+        own = relatives[:, self.columns]
+        returns = (own * self.floors).sum(axis=1, keepdims=True) + self.spare * own
         return np.ascontiguousarray(returns)
 
     def weights(self, shares: Floats) -> Floats:
