@@ -5,6 +5,7 @@ from typing import Any
 
 from olps_baselines.base import Baseline as Baseline
 from olps_baselines.base import Learner as Learner
+from olps_baselines.base import OccasionalTrader as OccasionalTrader
 from olps_baselines.maths.quadratic import SolverError as SolverError
 from olps_gym import checks
 from olps_gym.tuning import Range

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import olps_baselines
-from olps_baselines import make
+from olps_baselines import OccasionalTrader, make
 from olps_gym import InputError, LookAheadError, Market, audit, backtest
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
@@ -52,22 +53,36 @@ def run(agent, market, **options):
     return result
 
 
+def assert_limits_kept(name, terms, result, broken):
+    """Check the periods in which a limit is broken: there must be none, with two exceptions."""
+    listings_change = np.diff(result.market.status == ABSENT, axis=0, prepend=False)[:-1].any(
+        axis=1
+    )
+    if name == "buy-and-hold":
+        assert not result.turnover[~listings_change].any()
+    elif isinstance(make(name), OccasionalTrader) and "delay" in terms:
+        # Holdings drift while "no trade" waits, and the order that mends that waits too.
+        assert not result.turnover[broken & ~listings_change].any()
+        assert not sliding_window_view(broken, terms["delay"] + 1).all(axis=1).any()
+    else:
+        assert not broken.any()
+
+
 @pytest.mark.parametrize("terms", TERMS)
 def test_orders_are_feasible(name, terms, noisy):
     result = run(make(name), Market.from_relatives(noisy(70, 7)), **terms)
-    if name == "buy-and-hold":  # the one that ignores the limits
-        assert not result.turnover.any()
-        return
     risky = result.held[:, :7]
-    assert risky.min() >= terms["floor"] - 1e-12
-    assert risky.max() <= terms.get("cap", 1) + 1e-12
+    broken = (risky < terms["floor"] - 1e-12) | (risky > terms.get("cap", 1) + 1e-12)
+    assert_limits_kept(name, terms, result, broken.any(axis=1))
 
 
 @pytest.mark.parametrize("terms", TERMS[1:])
 def test_a_ragged_panel_is_traded_feasibly(name, terms, ragged):
-    risky = run(make(name), ragged, **terms).held[:, :7]
+    result = run(make(name), ragged, **terms)
+    risky = result.held[:, :7]
     assert not risky[ragged.status[:-1] == ABSENT].any()
-    assert risky[ragged.status[:-1] == TRADABLE].min() > 0
+    broken = (ragged.status[:-1] == TRADABLE) & (risky <= 0)
+    assert_limits_kept(name, terms, result, broken.any(axis=1))
 
 
 def test_a_long_halt_is_no_safe_haven(name, noisy):

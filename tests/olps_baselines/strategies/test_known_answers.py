@@ -182,7 +182,8 @@ def test_minimum_variance_uses_ledoit_and_wolfs_covariance(noisy):
 @pytest.mark.parametrize("name", ["best-asset", "bcrp"])
 def test_hindsight_that_is_not_declared_is_refused(name, noisy):
     class Blind:
-        act = None
+        def act(self, view):
+            return view.weights
 
         def reset(self, view):
             make(name).reset(view)
