@@ -13,23 +13,25 @@ from olps_gym.markets.status import TRADABLE
 
 # Correlations above these are refused. One index can lead another that closes hours earlier.
 _ON_AVERAGE, _FOR_ONE_ASSET = 0.35, 0.7
-_STANDARD_ERRORS = 6.0  # so that chance never refuses a short market
+_STANDARD_ERRORS, _LEAST_PERIODS = 6.0, 12  # so that chance never refuses a short market
 _LAGS, _ABOVE_THE_PAST = 50, 0.15  # where past returns foretell much, so may a feature
 
 
 def check(name: str, feature: Floats, market: Market) -> None:
     """Check a feature with a row for each close, and a column for each asset or one for all."""
     priced = (market.status[:-1] == TRADABLE) & (market.status[1:] == TRADABLE)
-    returns = np.clip(market.values, *np.quantile(market.values, [0.01, 0.99], axis=0)) - 1
+    returns = _without_outliers(market.values) - 1
     leads = returns - returns.mean(axis=1, keepdims=True)
     # Tomorrow's price gives tomorrow's return away only by how it changes.
     change = np.diff(np.arcsinh(feature[:-1]), axis=0, prepend=np.arcsinh(feature[:1]))
+    signals = feature[:-1], _without_outliers(feature[:-1]), _without_outliers(change)
+    counts = np.append(priced.sum(axis=0), priced.any(axis=1).sum())
+    by_chance = np.tanh(_STANDARD_ERRORS / np.sqrt(np.maximum(counts - 3, 1)))
+    by_chance[counts < _LEAST_PERIODS] = np.inf
+    usual = np.append(np.full(market.n_assets, _FOR_ONE_ASSET), _ON_AVERAGE)
     for outcome in (returns, leads):
-        for signal in (feature[:-1], change):
+        for signal in signals:
             found = _strengths(signal, outcome, priced)
-            counts = np.append(priced.sum(axis=0), priced.any(axis=1).sum())
-            by_chance = np.tanh(_STANDARD_ERRORS / np.sqrt(np.maximum(counts - 3, 1e-9)))
-            usual = np.append(np.full(market.n_assets, _FOR_ONE_ASSET), _ON_AVERAGE)
             beyond = found > np.maximum(usual, by_chance)
             if beyond.any():
                 beyond &= found > _from_the_past(outcome, priced) + _ABOVE_THE_PAST
@@ -41,6 +43,11 @@ def check(name: str, feature: Floats, market: Market) -> None:
                     f"{found[which]:.2f}, so it seems to hold the future. Date each row by the "
                     "close at which it is known, or pass trust_features=True if you mean it"
                 )
+
+
+def _without_outliers(values: Floats) -> Floats:
+    ordered, outer = np.sort(values, axis=0), min(1 + len(values) // 100, (len(values) - 1) // 2)
+    return np.asarray(np.clip(values, ordered[outer], ordered[-1 - outer]))
 
 
 def _from_the_past(outcome: Floats, priced: Flags) -> Floats:

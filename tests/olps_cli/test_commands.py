@@ -80,7 +80,8 @@ def test_one_agents_failure_spares_the_others(run):
 
 
 def test_train_then_benchmark_allocate_and_audit(run):
-    train = "train direct prices.csv --test-from 400 --steps 20 --set validation=0 --set seed=1 --floor 0.02 --out a"
+    train = "train direct prices.csv --test-from 400 --steps 20 --floor 0.02 --out a"
+    train += " --set validation=0 --set seed=1"
     assert run(train)[0] == 0
     assert json.loads(Path("a/agent.json").read_text())["seed"] == 1
     assert "--overwrite" in run(train)[2]

@@ -48,11 +48,11 @@ def contents(folder):
 
 
 def test_compare_is_backtest_and_a_study_is_compare(tmp_path):
-    agents = ["pamr", "bandit", olps_baselines.OLMAR(3), Halfway, "equal-weight"]
+    agents = ["pamr", "up", olps_baselines.OLMAR(3), Halfway, "equal-weight"]
     ranking = compare(agents, "msci", test_from=0.5, seeds=[3, 4], cost=0.002)
     expected = backtest(olps_baselines.OLMAR(3), "msci", start=521, cost=0.002)
     assert ranking.table.final_wealth["olmar"] == expected.final_wealth
-    assert [len(ranking.results[name]) for name in ("pamr", "bandit")] == [1, 2]
+    assert [len(ranking.results[name]) for name in ("pamr", "up")] == [1, 2]
 
     study = Study(markets=["msci"], agents=agents, seeds=[3, 4], costs=[0.002])
     (same,) = run_study(study, tmp_path / "study", jobs=1).contests
@@ -110,6 +110,7 @@ def test_losers_count_as_trials_and_change_nothing_else():
 @pytest.mark.parametrize("left", [0, 1e-9])
 def test_ruin_is_worse_and_named_even_in_one_seed_of_four(periods, left):
     relatives = synthetic.noise(periods).values.copy()
+    relatives[5:, 0] = np.nan
     relatives[5, 0] = left
 
     def gambler(seed):

@@ -22,8 +22,8 @@ def ragged(seed):
         days,
         ["COIN", "WEST", "GULF", "HALTED", "LATE"],
     )
-    prices.loc[days.dayofweek > 4, ["WEST", "HALTED", "LATE"]] = np.nan
-    prices.loc[days.dayofweek.isin([4, 5]), "GULF"] = np.nan
+    prices.loc[days.day_of_week > 4, ["WEST", "HALTED", "LATE"]] = np.nan
+    prices.loc[days.day_of_week.isin([4, 5]), "GULF"] = np.nan
     prices.iloc[10:-10, 1:] = prices.iloc[10:-10, 1:].mask(
         random.random((len(days) - 20, 4)) < 0.05
     )
@@ -75,7 +75,7 @@ def test_a_halt_refunds_nothing_and_a_delisted_holding_is_sold_in_proportion():
 def test_a_stock_beside_hourly_crypto_earns_its_nights():
     hours = pd.date_range("2024-03-04 10:00", "2024-03-15 15:00", freq="h")
     prices = pd.DataFrame({"COIN": 50.0, "STOCK": np.linspace(100, 130, len(hours))}, hours)
-    prices.loc[(hours.dayofweek > 4) | (hours.hour < 10) | (hours.hour > 15), "STOCK"] = np.nan
+    prices.loc[(hours.day_of_week > 4) | (hours.hour < 10) | (hours.hour > 15), "STOCK"] = np.nan
     result = backtest(BuyAndHold(), Market.from_prices(prices), holdings=[0, 1])
     assert result.final_wealth == pytest.approx(1.3)
 
@@ -87,5 +87,5 @@ def test_a_coin_and_two_stocks_get_a_third_each():
     priced = pd.read_csv(file, index_col=0, parse_dates=True).dropna().index
     assert weekly.market.closes[:-1].isin(priced).all()
     np.testing.assert_allclose(weekly.held, 1 / 3)
-    sunday = int(np.flatnonzero(market.closes.dayofweek == 6)[1])
+    sunday = int(np.flatnonzero(market.closes.day_of_week == 6)[1])
     np.testing.assert_allclose(backtest(BuyAndHold(), market, start=sunday).held[0], 1 / 3)
