@@ -1,0 +1,201 @@
+"""Which tests are in-sample, given only what a saved agent keeps of its training rows."""
+
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from olps_gym import InputError, Market, TrainingSpan, load_market, synthetic
+from olps_gym.evaluation.training import check_frequency, has_seen
+
+NAMES = ["AAA", "BBB", "CCC", "DDD", "EEE"]
+
+
+def prices(seed=0, rows=601):
+    return (50 * synthetic.noise(rows, seed=seed).relatives.cumprod()).set_axis(NAMES, axis=1)
+
+
+def undated(table, name="market"):
+    relatives = (table / table.shift()).iloc[1:].reset_index(drop=True)
+    return Market.from_relatives(relatives, name=name)
+
+
+def dated(table, first="2020", **calendar):
+    return Market.from_prices(table.set_axis(pd.date_range(first, periods=len(table), **calendar)))
+
+
+def marks(span, market, *starts):
+    return [has_seen(span, market, start) for start in starts]
+
+
+def in_format_1(market):
+    return replace(TrainingSpan.of(market), fingerprint=None)
+
+
+PRICES = prices()
+FILE = undated(PRICES, "file")
+SPAN = TrainingSpan.of(FILE[100:400])
+STRANGERS = prices(1).add_prefix("X")
+COPIES = {
+    "same": PRICES,
+    "subset": PRICES.iloc[:, 1:],
+    "superset": PRICES.join(STRANGERS),
+    "reordered": PRICES.iloc[:, ::-1],
+    "renamed": PRICES.set_axis(list("vwxyz"), axis=1),
+    "names swapped": PRICES.set_axis(NAMES[::-1], axis=1),
+    "one shared": STRANGERS.assign(Y=PRICES.CCC),
+    "in cents": PRICES.round(2).iloc[:, :2].add_prefix("X"),
+    "rescaled": 7 * PRICES.iloc[:, 3:].add_prefix("X"),
+}
+
+
+@pytest.mark.parametrize("read", [undated, dated])
+@pytest.mark.parametrize("copy", COPIES)
+def test_any_overlap_is_marked_up_to_the_last_training_row(copy, read):
+    assert marks(SPAN, read(COPIES[copy]), 0, 250, 399, 400, 500) == [True] * 3 + [False] * 2
+
+
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_short_stretch_is_marked_and_later_rows_are_not(copy):
+    table = COPIES[copy]
+    assert all(has_seen(SPAN, undated(table.iloc[row : row + 21]), 0) for row in range(100, 380, 7))
+    assert not any(has_seen(SPAN, undated(table.iloc[400 + row :]), 0) for row in range(20))
+
+
+@pytest.mark.parametrize("copy", ["same", "subset", "superset", "reordered", "renamed"])
+def test_the_assets_together_show_an_overlap_of_a_few_rows(copy):
+    for rows in (slice(201, 206), slice(397, None), slice(104)):
+        assert has_seen(SPAN, undated(COPIES[copy].iloc[rows]), 0)
+
+
+def test_a_slice_of_the_file_is_marked_however_short():
+    assert has_seen(SPAN, FILE.with_assets(NAMES[:2])[202:203], 0)
+
+
+@pytest.mark.parametrize("span", [SPAN, in_format_1(FILE[100:400])], ids=["format 2", "format 1"])
+def test_rows_before_those_of_training_are_marked(span):
+    assert has_seen(span, FILE[:50], 0)
+    assert has_seen(span, undated(PRICES.iloc[:50, 1:], "copy"), 0)
+    assert not has_seen(span, undated(STRANGERS.iloc[:50], "other"), 0)
+
+
+def test_the_same_file_rebalanced_on_other_days_is_marked():
+    span = TrainingSpan.of(FILE.resample(5)[:60])
+    assert marks(span, FILE.resample(5, offset=2), 0, 59, 60) == [True, True, False]
+
+
+def test_dated_training_is_found_in_an_undated_or_redated_copy():
+    span, fewer = TrainingSpan.of(dated(PRICES)[:400]), PRICES.iloc[:, 1:]
+    for market in (dated(PRICES), undated(fewer), dated(fewer, "2030")):
+        assert marks(span, market, 0, 399, 400) == [True, True, False]
+    assert marks(span, dated(STRANGERS), 399, 400) == [True, False]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+@pytest.mark.parametrize("clock", ["tz_localize", "tz_convert"])
+def test_zoned_against_unzoned_times(zone, clock):
+    table = PRICES.set_axis(pd.date_range("2020", periods=len(PRICES), freq="h", tz=zone))
+    unzoned = getattr(table, clock)(None)
+    for trained, given in [(table, unzoned), (unzoned, table), (table, table.tz_convert("UTC"))]:
+        rows, market = Market.from_prices(trained)[:400], Market.from_prices(given.iloc[:, 1:])
+        assert marks(TrainingSpan.of(rows), market, 0, 399, 400) == [True, True, False]
+        assert has_seen(TrainingSpan.of(rows), market[397:], 0)
+        assert marks(in_format_1(rows), market, 0, 399, 420) == [True, True, False]
+
+
+def on_ticks(seed, assets):
+    steps = np.random.default_rng(seed).integers(-1, 2, (2001, assets))
+    return Market.from_prices(5 + abs(steps.cumsum(axis=0) % 16 - 8) / 8)
+
+
+def with_flat_stretches(seed):
+    relatives = synthetic.noise(2000, seed=seed).values.copy()
+    relatives[np.arange(2000) % 50 < 14] = 1
+    relatives[:, 0] = 1.0001234
+    return Market.from_relatives(relatives)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda seed: synthetic.planted(2000, seed=seed),
+        lambda seed: synthetic.regimes(2000, seed=seed),
+        lambda seed: synthetic.kelly(2000, seed=seed),
+        lambda seed: on_ticks(seed, 2),
+        lambda seed: on_ticks(seed, 6),
+        with_flat_stretches,
+    ],
+    ids=["planted", "regimes", "kelly", "2 on ticks", "6 on ticks", "flat"],
+)
+def test_no_false_alarm_on_later_rows_or_other_seeds(make):
+    markets = [make(seed) for seed in range(4)]
+    for market in markets:
+        span = TrainingSpan.of(market[:1000])
+        assert marks(span, market, 0, 999, 1000) == [True, True, False]
+        assert not has_seen(span, Market.from_relatives(market.values[1000:]), 0)
+        assert not any(has_seen(span, other, 0) for other in markets if other is not market)
+
+
+def test_a_market_that_repeats_itself_has_honest_later_rows():
+    market = synthetic.alternating(200)
+    assert marks(TrainingSpan.of(market[:100]), market, 99, 100) == [True, False]
+
+
+def test_real_markets_are_not_taken_for_each_other():
+    markets = [load_market(name) for name in ("nyse-o", "nyse-n", "tse", "msci")]
+    for market in markets:
+        half = len(market) // 2
+        span = TrainingSpan.of(market[:half])
+        assert marks(span, market, half - 1, half) == [True, False]
+        assert not any(has_seen(span, other, 0) for other in markets if other is not market)
+
+
+@pytest.mark.parametrize("block", [1, 20])
+def test_a_bootstrap_has_seen_its_source_and_nothing_later(block):
+    market = load_market("msci")
+    for seed in range(5):
+        copy = synthetic.bootstrap(market[:700], 2000, block=block, seed=seed)
+        assert marks(TrainingSpan.of(copy), market, 0, 700) == [True, False]
+    assert has_seen(TrainingSpan.of(market[:700]), copy, 0)
+
+
+def test_a_calm_asset_among_wild_ones_is_recognised():
+    relatives = synthetic.noise(300).values ** np.array([3, 3, 3, 3, 0.002])
+    other = np.column_stack([relatives[150:200, 4], synthetic.noise(50, seed=1).values[:, 0]])
+    assert has_seen(
+        TrainingSpan.of(Market.from_relatives(relatives)), Market.from_relatives(other), 0
+    )
+
+
+def test_a_large_market_has_a_modest_fingerprint():
+    market = synthetic.noise(3000, 300)
+    span = TrainingSpan.of(market[:2900])
+    assert len(json.dumps(asdict(span))) < 300_000
+    assert has_seen(span, Market.from_relatives(market.values[1000:1020, 100:110]), 0)
+    assert has_seen(span, Market.from_relatives(market.values[1000:1200, 7:9]), 0)
+    assert marks(span, Market.from_relatives(market.values[:, 7:9]), 2899, 2900) == [True, False]
+
+
+@pytest.mark.parametrize("copy", ["same", "subset", "superset", "reordered", "renamed"])
+def test_format_1_marks_what_its_landmarks_and_names_allow(copy):
+    span = in_format_1(FILE[100:400])
+    assert marks(span, undated(COPIES[copy], "copy"), 0, 399, 400) == [True, True, False]
+    assert marks(span, dated(COPIES[copy]), 0, 399, 400) == [True, True, False]
+
+
+def test_format_1_marks_what_it_cannot_rule_out():
+    span = in_format_1(FILE[:400])
+    assert has_seen(span, FILE[201:203], 0)  # between two landmarks
+    assert has_seen(span, undated(PRICES.round(2), "file"), 0)
+    assert has_seen(in_format_1(dated(PRICES)[100:400]), undated(PRICES.iloc[:, 1:]), 350)
+    assert not has_seen(span, undated(PRICES.iloc[400:], "later"), 0)
+    assert not has_seen(in_format_1(synthetic.noise(400)), synthetic.noise(400, seed=1), 0)
+    assert not has_seen(in_format_1(load_market("djia").resample(2)), load_market("msci"), 0)
+
+
+def test_another_frequency_is_refused():
+    check_frequency("mine", SPAN, FILE)
+    with pytest.raises(InputError, match="mine was trained on 252 periods a year"):
+        check_frequency("mine", SPAN, FILE.resample(5))
