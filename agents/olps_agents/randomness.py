@@ -23,7 +23,7 @@ class OwnDraws(TorchFunctionMode):
     """Inside `with`, this thread's torch draws come from the seed and not the global generator."""
 
     def __init__(self, seed: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._seed = seed
         self._generators: dict[torch.device, torch.Generator] = {}
 

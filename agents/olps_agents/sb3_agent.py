@@ -60,7 +60,7 @@ class SB3Agent:
         sb3_storage.write(Path(folder), self.name, self.model, self._setup, overwrite)
 
     def reset(self, view: View) -> None:
-        self._state = None
+        self._state: Any = None
         check_observation(view, self._setup.layout, self._setup.feature_names)
         if isinstance(self.model.policy, Shared):
             return
@@ -96,7 +96,6 @@ class SB3Agent:
         assert isinstance(model.action_space, Box)
         self.name, self.model, self._box, self._setup = name, model, model.action_space, setup
         self.env_options, self.trained_on = setup.env_options, setup.trained_on
-        self._state: Any = None
 
 
 def _check_order(trained: tuple[str, ...], given: tuple[str, ...]) -> None:

@@ -54,10 +54,11 @@ class _Noise(VectorizedActionNoise):
 
 
 class _Isolated(BaseAlgorithm):
-    def __init__(self, *arguments: Any, seed: int, **keywords: Any) -> None:
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        seed = keywords["seed"]
         self.draws, self.random = OwnDraws(seed), np.random.RandomState(seed)
         with self.draws:
-            super().__init__(*arguments, seed=seed, **keywords)
+            super().__init__(*arguments, **keywords)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         assert self.env is not None

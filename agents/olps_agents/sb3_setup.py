@@ -81,7 +81,7 @@ class Setup:
         if model.num_timesteps and model._last_obs is None:  # `load` and `set_env` clear it
             warnings.warn(
                 "this model was given its environment after training, so SB3Agent takes on trust "
-                f"that it has the rows, wrappers and features of training. {_KEEP_IT}",
+                f"that it has the rows, normalisation and features of training. {_KEEP_IT}",
                 stacklevel=3,
             )
         training = Training(TrainingSpan.of(latest.market), latest.terms.keywords)

@@ -1,15 +1,20 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium.wrappers import FlattenObservation, NormalizeObservation, RescaleAction
 from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+)
 
 import olps_agents
 from olps_agents import PortfolioVecEnv, SB3Agent
 from olps_agents.dirichlet import FlooredDirichlet
-from olps_gym import AgentError, InputError, Market, PortfolioEnv, Simplex, backtest, synthetic
+from olps_gym import InputError, Market, PortfolioEnv, Simplex, backtest, synthetic
 
 MARKET = synthetic.planted(120)
 SHARED = [
@@ -69,35 +74,57 @@ def test_dirichlet_stays_finite_at_the_extremes(size):
     assert draws.numpy() in Simplex((2, 5), 0.05)
 
 
+@pytest.mark.parametrize(("algorithm", "policy"), SHARED)
 @pytest.mark.parametrize(
-    "wrap",
-    [
-        lambda make: DummyVecEnv([make]),
-        lambda make: DummyVecEnv([lambda: RescaleAction(make(), np.float32(-1), np.float32(1))]),
-        lambda make: DummyVecEnv([lambda: FlattenObservation(make())]),
-        lambda make: VecNormalize(DummyVecEnv([make])),
-    ],
+    ("wrap", "words"),
+    [(VecNormalize, "norm_obs=False"), (lambda env: VecFrameStack(env, 3), "lengthen the window")],
 )
-def test_an_own_model_is_backtested_as_it_was_trained(wrap):
-    env = wrap(lambda: PortfolioEnv(MARKET, window=3))
-    model = shaken(PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(64))
-    env.training = False
-    wealth = backtest(SB3Agent(model), MARKET).final_wealth
-    assert wealth == pytest.approx(played_by_sb3(model, env), rel=1e-6)
+def test_shared_policies_refuse_a_changed_observation(algorithm, policy, wrap, words):
+    with pytest.raises(InputError, match=words):
+        algorithm(policy, wrap(PortfolioVecEnv(MARKET))).learn(200)
 
 
-def test_a_wrapper_that_cannot_be_repeated_is_refused():
-    with pytest.raises(InputError, match="NormalizeObservation"):
-        SB3Agent(PPO("MlpPolicy", NormalizeObservation(PortfolioEnv(MARKET))))
+def test_a_shared_policy_learns_with_normalised_rewards_and_a_delay():
+    market = synthetic.planted(2000, strength=-0.6, lag=2)
+    terms = {"cost": 0, "delay": 1}
+    env = PortfolioVecEnv(market[:1500], 32, episode_length=64, window=2, **terms)
+    model = PPO(
+        olps_agents.SharedPolicy,
+        VecNormalize(env, norm_obs=False, gamma=0.8),
+        n_steps=32,
+        batch_size=512,
+        learning_rate=3e-3,
+        gamma=0.8,
+        seed=0,
+    ).learn(10_000)
+    assert backtest(SB3Agent(model), market, start=1500, **terms).edge_share > 0.6
 
 
-def test_an_own_model_knows_its_training_rows_and_refuses_other_assets():
-    agent = SB3Agent(PPO("MlpPolicy", PortfolioEnv(MARKET[:100])))
-    assert [backtest(agent, MARKET, start=row).in_sample for row in (99, 100)] == [True, False]
-    with pytest.raises(AgentError, match="trained on 5 assets"):
-        backtest(agent, synthetic.noise(30, 6))
-    with pytest.raises(AgentError, match="in this order"):
-        backtest(agent, Market.from_relatives(MARKET.relatives.iloc[:, ::-1]))
+@pytest.mark.parametrize("window", [0, 4])
+@pytest.mark.parametrize("delay", [0, 2])
+@pytest.mark.parametrize("observation", ["returns", "bandit"])
+def test_a_shared_policy_finds_the_layout_and_keeps_it(window, delay, observation, tmp_path):
+    features = {"return[5d]": MARKET.relatives, "order[flow]": MARKET.relatives**2}
+    env = PortfolioVecEnv(
+        MARKET, window=window, delay=delay, observation=observation, asset_features=features
+    )
+    with pytest.raises(InputError, match="feature_names"):
+        PPO(olps_agents.SharedPolicy, env)
+    model = PPO(olps_agents.SharedPolicy, env, policy_kwargs={"feature_names": env.feature_names})
+    model.save(tmp_path / "model")
+    assert model.policy.layout == PPO.load(tmp_path / "model").policy.layout == env.layout
+
+
+def test_episodes_are_logged():
+    env = PortfolioVecEnv(MARKET, 2, episode_length=8)
+    model = PPO("MlpPolicy", env, n_steps=32, n_epochs=1).learn(64)
+    assert [episode["l"] for episode in model.ep_info_buffer] == [8] * 8
+
+    monitored = VecMonitor(env, info_keywords=("turnover", "fee", "wealth", "row"))
+    model = PPO("MlpPolicy", monitored, n_steps=32, n_epochs=1).learn(64)
+    for episode in model.ep_info_buffer:
+        assert episode["r"] == pytest.approx(np.log(episode["wealth"]), abs=1e-6)
+    assert max(episode["turnover"] for episode in model.ep_info_buffer) > 0.1
 
 
 @pytest.mark.parametrize(

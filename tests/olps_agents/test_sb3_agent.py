@@ -1,0 +1,192 @@
+import copy
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import wrappers
+from stable_baselines3 import PPO, SAC
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+
+import olps_agents
+from olps_agents import PortfolioVecEnv, SB3Agent
+from olps_gym import AgentError, InputError, Market, PortfolioEnv, backtest, synthetic
+
+MARKET = synthetic.planted(120)
+FEATURES = {"last": MARKET.relatives, "square": MARKET.relatives**2}
+REORDERED = dict(reversed(FEATURES.items()))
+
+
+class Reversing(gym.Wrapper):
+    def step(self, action):
+        return self.env.step(action[::-1])
+
+
+class ReversingEnv(PortfolioEnv):
+    def step(self, action):
+        return super().step(action[::-1])
+
+
+class ReversingBatch(vec_env.VecEnvWrapper):
+    def reset(self):
+        return self.venv.reset()
+
+    def step_async(self, actions):
+        self.venv.step_async(actions[:, ::-1])
+
+    def step_wait(self):
+        return self.venv.step_wait()
+
+
+class Watching(gym.Wrapper):
+    def step(self, action):
+        self.last = action
+        return self.env.step(action)
+
+
+def trained(env, algorithm=PPO):
+    brief = {"n_steps": 64, "n_epochs": 1} if algorithm is PPO else {"learning_starts": 62}
+    model = algorithm("MlpPolicy", env, seed=0, policy_kwargs={"net_arch": [8]}, **brief).learn(64)
+    for parameter in model.policy.parameters():
+        torch.nn.init.normal_(parameter, std=0.2)
+    return model
+
+
+def wealth(agent, **options):
+    return backtest(agent, MARKET, **options).final_wealth
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: env,
+        lambda env: wrappers.RescaleAction(env, np.float32(-1), np.float32(1)),
+        wrappers.FlattenObservation,
+        lambda env: wrappers.TransformReward(wrappers.RecordEpisodeStatistics(env), abs),
+        Watching,
+    ],
+)
+@pytest.mark.parametrize("wrap_batch", [lambda env: env, VecNormalize])
+def test_an_own_model_is_backtested_as_it_was_trained(wrap, wrap_batch):
+    env = wrap_batch(DummyVecEnv([lambda: wrap(PortfolioEnv(MARKET, window=3))]))
+    model = trained(env)
+    env.training = False
+    observation, done = env.reset(), [False]
+    while not done[0]:
+        observation, _, done, infos = env.step(model.predict(observation, deterministic=True)[0])
+    agent = copy.deepcopy(SB3Agent(model, harmless=[Watching]))
+    assert wealth(agent) == pytest.approx(infos[0]["wealth"], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "culprit"),
+    [
+        (lambda: wrappers.NormalizeObservation(PortfolioEnv(MARKET)), "NormalizeObservation"),
+        (lambda: wrappers.TimeLimit(Reversing(PortfolioEnv(MARKET)), 9), "Reversing"),
+        (lambda: ReversingEnv(MARKET), "ReversingEnv"),
+        (lambda: ReversingBatch(PortfolioVecEnv(MARKET)), "ReversingBatch"),
+        (lambda: vec_env.VecFrameStack(PortfolioVecEnv(MARKET), 2), "VecFrameStack"),
+        (lambda: VecNormalize(VecNormalize(PortfolioVecEnv(MARKET))), "a second VecNormalize"),
+    ],
+)
+def test_a_wrapper_that_cannot_be_repeated_is_refused(make, culprit):
+    with pytest.raises(InputError, match=f"under {culprit},"):
+        SB3Agent(PPO("MlpPolicy", make()))
+
+
+@pytest.mark.slow
+def test_wrappers_in_other_processes_are_seen():
+    def model(wrapper):
+        keywords = {"wrapper_class": wrapper, "env_kwargs": {"market": MARKET}}
+        made = make_vec_env("olps_gym:olps_gym/Portfolio-v0", vec_env_cls=SubprocVecEnv, **keywords)
+        return PPO("MlpPolicy", made)
+
+    plain = model(None)
+    wrapped = model(lambda env: wrappers.StickyAction(env, 0.5))
+    assert backtest(SB3Agent(plain), MARKET).in_sample
+    with pytest.raises(InputError, match="StickyAction"):
+        SB3Agent(wrapped)
+    plain.env.close(), wrapped.env.close()
+
+
+def test_an_own_model_knows_its_training_rows_and_refuses_other_assets():
+    stretches = [lambda: PortfolioEnv(MARKET[:50]), lambda: PortfolioEnv(MARKET[50:100])]
+    agent = SB3Agent(PPO("MlpPolicy", DummyVecEnv(stretches)))
+    assert [backtest(agent, MARKET, start=row).in_sample for row in (99, 100)] == [True, False]
+    with pytest.raises(AgentError, match="trained on 5 assets"):
+        backtest(agent, synthetic.noise(30, 6))
+    with pytest.raises(AgentError, match="in this order"):
+        backtest(agent, Market.from_relatives(MARKET.relatives.iloc[:, ::-1]))
+
+
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_save_and_load_keep_normalisation_features_and_rows(algorithm, tmp_path):
+    env = PortfolioVecEnv(MARKET[:100], window=3, asset_features=FEATURES)
+    agent = SB3Agent(trained(VecNormalize(env), algorithm), name="mine")
+    agent.save(tmp_path / "first")
+    SB3Agent.load(tmp_path / "first").save(tmp_path / "second")
+    loaded = SB3Agent.load(tmp_path / "second")
+    assert loaded.name == "mine"
+    assert wealth(loaded) == wealth(loaded, asset_features=FEATURES) == wealth(agent)
+    assert [backtest(loaded, MARKET, start=row).in_sample for row in (99, 100)] == [True, False]
+    with pytest.raises(AgentError, match="order of the features, which was last, square"):
+        wealth(loaded, asset_features=REORDERED)
+    with pytest.raises(AgentError, match=r"differs .* in order\[0\]"):
+        wealth(loaded, delay=1)
+    with pytest.raises(InputError, match="overwrite=True"):
+        agent.save(tmp_path / "first")
+    with pytest.raises(InputError, match=r"SB3Agent\.load"):
+        olps_agents.load(tmp_path / "first")
+    (tmp_path / "first" / "model.zip").write_bytes(b"another")
+    with pytest.raises(InputError, match="checksum"):
+        SB3Agent.load(tmp_path / "first")
+
+
+def test_a_stored_agent_trades_as_it_did():
+    agent = SB3Agent.load(Path(__file__).parent / "saved" / "sb3-format-1")
+    result = backtest(agent, synthetic.planted(400, strength=-0.6), start=300)
+    assert result.final_wealth == pytest.approx(0.8067074301215773, rel=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_a_bare_model_needs_its_own_normalisation(algorithm, tmp_path):
+    env = VecNormalize(PortfolioVecEnv(MARKET, window=3))
+    model = trained(env, algorithm)
+    model.save(tmp_path / "model")
+    env.save(tmp_path / "moments")
+    bare, plain = algorithm.load(tmp_path / "model"), PortfolioVecEnv(MARKET, window=3)
+    with pytest.raises(InputError, match="normalize="):
+        SB3Agent(bare)
+    # Loading with an environment erases all that SAC knew of its normalisation.
+    with (pytest.raises if algorithm is PPO else pytest.warns)(
+        InputError if algorithm is PPO else UserWarning, match="normali[sz]"
+    ):
+        SB3Agent(algorithm.load(tmp_path / "model", plain))
+    with pytest.raises(InputError, match="not trained under this VecNormalize"):
+        SB3Agent(bare, VecNormalize(plain))
+    with pytest.raises(InputError, match="not trained under this VecNormalize"):
+        SB3Agent(trained(plain, algorithm), env)
+    with pytest.warns(UserWarning, match="no environment"):
+        agent = SB3Agent(bare, VecNormalize.load(tmp_path / "moments", plain))
+    assert wealth(agent, window=3) == wealth(SB3Agent(model))
+
+
+def test_a_bare_model_with_features_needs_its_environment(tmp_path):
+    env = PortfolioEnv(MARKET, asset_features=FEATURES)
+    model = trained(env)
+    model.save(tmp_path / "model")
+    with pytest.raises(InputError, match="env= its training environment"):
+        SB3Agent(PPO.load(tmp_path / "model"))
+    with pytest.warns(UserWarning, match="takes on trust"):
+        assert wealth(SB3Agent(PPO.load(tmp_path / "model", env))) == wealth(SB3Agent(model))
+
+
+def test_a_bare_model_refuses_another_layout_of_the_same_width(tmp_path):
+    trained(PortfolioEnv(MARKET, window=3, delay=1)).save(tmp_path / "model")
+    with pytest.warns(UserWarning, match="no environment"):
+        agent = SB3Agent(PPO.load(tmp_path / "model"))
+    with pytest.raises(AgentError, match="delay=1"):
+        wealth(agent, market_features=MARKET.relatives.A1)
