@@ -11,7 +11,7 @@ _WARM_UP = 1024  # in format 1, SAC and TD3 had learned nothing by this step
 
 def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """Gather the terms, and state the layout, which format 1 left to the features' names."""
-    fields = stored | {"format": 2}
+    fields: dict[str, Any] = stored | {"format": 2}
     terms = {name: fields.pop(name) for name in ("floor", "cost", "cap", "cash", "delay")}
     if isinstance(terms["cost"], list):
         terms["cost"] = dict(zip(fields["data"]["assets"], terms["cost"], strict=True))

@@ -230,6 +230,16 @@ def test_results_on_training_rows_are_marked():
     assert not backtest(agent, "msci").in_sample
 
 
+def test_a_saved_agent_knows_its_undated_file_less_one_column(tmp_path):
+    prices = (50 * STRONG.relatives.cumprod()).set_axis(list("PQRST"), axis=1)
+    prices.to_csv(tmp_path / "all.csv", index=False)
+    prices.drop(columns="Q").round(2).to_csv(tmp_path / "fewer.csv", index=False)
+    brief("direct", load_market(tmp_path / "all.csv")[:300]).save(tmp_path / "agent")
+    agent = olps_agents.load(tmp_path / "agent")
+    marks = [backtest(agent, tmp_path / "fewer.csv", start=row).mark for row in (0, 299, 300)]
+    assert marks == ["in-sample", "in-sample", ""]
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
