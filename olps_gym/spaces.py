@@ -7,7 +7,8 @@ from gymnasium.spaces import Box
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from olps_gym.accounting.projection import project
+from olps_gym.accounting.bounded_projection import project_within
+from olps_gym.accounting.frictions import with_working_space
 from olps_gym.arrays import Singles
 from olps_gym.errors import InputError
 
@@ -17,37 +18,56 @@ _FLOAT32_SLACK = 1e-6
 class Simplex(Box):
     """A `Box(0, 1)` whose `sample` and `contains` honour the sum, the floor and the cap.
 
+    With `short`, the box reaches from −short to 1 + short.
+
     Args:
         shape: The number of assets, or a shape whose last axis is the assets.
         floor: The least weight: one number, or one for each asset.
         cap: The greatest weight, likewise.
         seed: Seeds `sample`.
+        short: The most that the negative weights may add up to. The cap then bounds both sides.
     """
+
+    short = 0.0  # for the spaces inside models that were saved without it
 
     def __init__(
         self,
         shape: int | tuple[int, ...],
         floor: ArrayLike = 0.0,
-        cap: ArrayLike = 1.0,
+        cap: ArrayLike = np.inf,
         seed: int | np.random.Generator | None = None,
+        short: float = 0.0,
     ) -> None:
-        super().__init__(0.0, 1.0, tuple(np.atleast_1d(shape).tolist()), np.float32, seed)
+        shape = tuple(np.atleast_1d(shape).tolist())
+        super().__init__(np.float32(0 - short), np.float32(1 + short), shape, np.float32, seed)  # type: ignore[arg-type]
+        self.short = float(short)
         self.floor = np.full(self.shape[-1], floor, np.float64)
-        self.cap = np.full(self.shape[-1], cap, np.float64)
+        self.cap = np.minimum(np.full(self.shape[-1], cap, np.float64), 1 + short)
         if self.floor.sum() > 1 or self.cap.sum() < 1 - _FLOAT32_SLACK:
             raise InputError(f"no weights between floor {floor!r} and cap {cap!r} sum to 1")
 
+    @property
+    def _least(self) -> Any:
+        return -self.cap if self.short else self.floor
+
     def sample(self, mask: None = None, probability: None = None) -> Singles:
-        """Draw uniformly from the floored simplex; a draw above a cap is projected under it."""
+        """Draw uniformly from the floored simplex; a draw above a cap is projected under it.
+
+        With `short`, a second draw is sold short, at a random share of the limit.
+        """
         if mask is not None or probability is not None:
             raise InputError("Simplex.sample takes neither a mask nor probabilities")
         assets = self.shape[-1]
         shares = self.np_random.dirichlet(np.ones(assets), self.shape[:-1])
         weights = self.floor + (1 - self.floor.sum()) * shares
-        if (weights > self.cap).any():
-            limits, status = np.stack([self.floor, self.cap]), np.zeros(assets, np.int8)
+        if self.short:
+            sold = self.np_random.uniform(0, self.short, (*self.shape[:-1], 1))
+            weights += sold * (shares - self.np_random.dirichlet(np.ones(assets), self.shape[:-1]))
+        if (abs(weights) > self.cap).any():
+            bounds, status = with_working_space([self._least, self.cap]), np.zeros(assets, np.int8)
             for row in weights.reshape(-1, assets):
-                project(row.copy(), row, status, limits, row)
+                held = row.copy()
+                project_within(held, held, status, bounds, self.short, np.ones(assets), 0.0, row)
         return np.asarray(weights, np.float32)
 
     def contains(self, x: Any) -> bool:
@@ -55,11 +75,13 @@ class Simplex(Box):
             weights = np.asarray(x, np.float64)
         except (TypeError, ValueError):
             return False
+        slack = _FLOAT32_SLACK * (1 + 2 * self.short)
         return bool(
             weights.shape == self.shape
-            and (weights >= self.floor - _FLOAT32_SLACK).all()
+            and (weights >= self._least - _FLOAT32_SLACK).all()
             and (weights <= self.cap + _FLOAT32_SLACK).all()
-            and (abs(weights.sum(axis=-1) - 1) <= _FLOAT32_SLACK).all()
+            and (abs(weights.sum(axis=-1) - 1) <= slack).all()
+            and (not self.short or (weights.clip(max=0).sum(axis=-1) >= -self.short - slack).all())
         )
 
     def __eq__(self, other: object) -> bool:
@@ -68,14 +90,17 @@ class Simplex(Box):
             and self.shape == other.shape
             and np.array_equal(self.floor, other.floor)
             and np.array_equal(self.cap, other.cap)
+            and self.short == other.short
         )
 
     def __repr__(self) -> str:
         shape = self.shape[0] if len(self.shape) == 1 else self.shape
-        cap = f", cap={self.cap.min():g}" if self.cap.min() < 1 else ""
-        return f"Simplex({shape}, floor={self.floor.max():g}{cap})"
+        cap = f", cap={self.cap.min():g}" if self.cap.min() < 1 + self.short else ""
+        short = f", short={self.short:g}" if self.short else ""
+        return f"Simplex({shape}, floor={self.floor.max():g}{cap}{short})"
 
 
 @batch_space.register(Simplex)
 def _batch_simplex(space: Simplex, n: int = 1) -> Simplex:
-    return Simplex((n, *space.shape), space.floor, space.cap, space.np_random.spawn(1)[0])
+    seed = space.np_random.spawn(1)[0]
+    return Simplex((n, *space.shape), space.floor, space.cap, seed, space.short)

@@ -98,7 +98,7 @@ class OccasionalTrader(Baseline):
     def act(self, view: View) -> Floats:
         target = self.order(view)
         if target is None:
-            target = view.project(view.weights)
+            target = view.project(view.weights, long_only=True)
             # Under a delay, an order made from the present holdings would undo one that waits.
             waiting = 0 < view.period - self._ordered <= view.terms.delay
             if waiting or np.abs(target - view.weights).max() <= ROUNDING:
@@ -109,7 +109,7 @@ class OccasionalTrader(Baseline):
 
 def equal_weights(view: View) -> Floats:
     """Return equal weights on the tradable assets, as far as the limits allow."""
-    return view.project(np.full(len(view.weights), 1 / len(view.weights)))
+    return view.project(np.full(len(view.weights), 1 / len(view.weights)), long_only=True)
 
 
 def positive(name: str, value: object, high: float = np.inf) -> float:

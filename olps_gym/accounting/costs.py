@@ -24,3 +24,24 @@ def fee(rate: Any, trade: Any) -> Any:
 def share_kept(fee_share: Any) -> Any:
     """Return the share of the wealth that is left to invest. A fee cannot take more than all."""
     return (1.0 - fee_share) * (fee_share < 1.0) + 0.0  # adding 0 turns −0 into 0
+
+
+@compilable
+def impact_rate(impact: Any, volatility: Any, volume: Any) -> Any:
+    """Return the impact of trading one unit of money, given the money that the market trades."""
+    return impact * volatility / volume**0.5
+
+
+@compilable
+def impact(rate: Any, trade: Any, value: Any) -> Any:
+    """Return the market impact of a trade, both as shares of `value`: the square-root law.
+
+    It follows Boyd et al., "Multi-period trading via convex optimization" (2017), as does `borrow`.
+    """
+    return rate * value**0.5 * abs(trade) ** 1.5
+
+
+@compilable
+def borrow(rate: Any, weight: Any) -> Any:
+    """Return the fee for holding a weight through a period: nothing unless it is negative."""
+    return rate * (abs(weight) - weight) / 2

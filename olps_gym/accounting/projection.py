@@ -53,17 +53,17 @@ def project(action: Floats, holdings: Floats, status: Codes, limits: Floats, out
 def hold(holdings: Floats, status: Codes, out: Floats) -> None:
     """Write the weights after no trade into `out`: the holdings, whatever the floor and the cap.
 
-    Only an asset that is gone is sold. Its money goes to the tradable holdings in proportion.
+    Only an asset that is gone is sold. Its money goes to the long, tradable ones in proportion.
     """
     freed, invested, tradable = 0.0, 0.0, 0
     for i in range(len(holdings)):
         freed += holdings[i] if status[i] == ABSENT else 0.0
-        invested += holdings[i] if status[i] == TRADABLE else 0.0
+        invested += max(holdings[i], 0.0) if status[i] == TRADABLE else 0.0
         tradable += status[i] == TRADABLE
     for i in range(len(holdings)):
         out[i] = 0.0 if status[i] == ABSENT and tradable else holdings[i]
         if status[i] == TRADABLE:
-            out[i] += freed * (holdings[i] / invested if invested > 0.0 else 1.0 / tradable)
+            out[i] += freed * (max(holdings[i], 0.0) / invested if invested else 1.0 / tradable)
 
 
 @outlined

@@ -19,13 +19,14 @@ from olps_gym.markets.status import ABSENT
 
 DEFAULT_COST = 0.001
 MAX_DELAY = 1000
+MAX_SHORT = 100
 CASH = "cash"
 
 # Rows of `Terms.limits`.
 FLOOR, CAP, FEE = range(3)
 
 
-def _term(default: float | None, kind: type, meaning: str) -> Any:
+def _term(default: float | str | None, kind: type, meaning: str) -> Any:
     return field(default=default, metadata={"kind": kind, "help": meaning})
 
 
@@ -45,19 +46,30 @@ class Terms:
     cost: float | tuple[float, ...] = _term(
         DEFAULT_COST, float, "Fee as a share of the money moved, half on each side (0.001)."
     )
-    cap: float = _term(1.0, float, "Greatest weight (1).")
+    cap: float | None = _term(None, float, "Greatest weight, long or short (none).")
     cash: float | None = _term(None, float, "Add a cash asset with this yearly rate.")
     delay: int = _term(0, int, "Periods from a decision to its trade (0).")
+    fill: str = _term("close", str, "Trade at the close just seen, or at the next open (close).")
+    capital: float | None = _term(None, float, "The money at the start; turns market impact on.")
+    impact: float = _term(1.0, float, "Cost of trading a whole period's volume, in volatilities (1).")
+    participation: float | None = _term(None, float, "Greatest share of the volume in one trade.")
+    short: float = _term(0.0, float, "Most that may be sold short or borrowed, of the wealth (0).")
+    borrow: float = _term(0.01, float, "Yearly fee on negative weights (0.01).")
 
     @classmethod
     def on(cls, market: Market, **given: Any) -> Terms:
         """Check the terms against a market, and fill in the default floor."""
         asked = cls(market.assets, **given)
-        floor = _checked_floor(asked.floor, market.n_assets)
+        short = checks.number("short", asked.short, 0, MAX_SHORT)
+        floor = _checked_floor(asked.floor, market.n_assets, short)
         cash = _checked_cash(asked.cash, market)
-        cap = checks.number("cap", asked.cap, floor, 1)
-        if cash is None:
+        cap = None if short else 1.0
+        if asked.cap is not None:
+            cap = checks.number("cap", asked.cap, floor, MAX_SHORT + 1 if short else 1)
+        if cash is None and cap is not None:
             _check_cap(market, cap)
+        if checks.known("fill", asked.fill, ("close", "open")) == "open":
+            market.require("fill='open'", "open")
         return cls(
             assets=market.assets if cash is None else (*market.assets, CASH),
             floor=floor,
@@ -65,7 +77,19 @@ class Terms:
             cap=cap,
             cash=cash,
             delay=checks.whole("delay", asked.delay, 0, MAX_DELAY),
+            fill=asked.fill,
+            **_checked_size(asked, market),
+            short=short,
+            borrow=checks.number("borrow, a yearly rate such as 0.01,", asked.borrow, 0, 10),
         )
+
+    def changed(self, **changes: Any) -> dict[str, Any]:
+        """Return the keywords with some changed, less those that the changes make void."""
+        void = ("impact", "participation") if changes.get("capital", self.capital) is None else ()
+        kept = {name: value for name, value in self.keywords.items() if name not in void}
+        if bool(changes.get("short", self.short)) != bool(self.short):
+            kept |= {"floor": 0.0, "cap": self.cap if self.cap and self.cap < 1 else None}
+        return kept | changes
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -77,25 +101,42 @@ class Terms:
 
     @property
     def limits(self) -> Floats:
-        """Each asset's floor, cap and fee on one side of a trade, as three rows."""
+        """Each asset's floor, cap and fee on one side of a trade, for a long-only portfolio."""
         limits = np.zeros((3, len(self.assets)))
         limits[CAP] = 1.0
         risky = slice(None) if self.cash is None else slice(-1)
         limits[FLOOR, risky] = self.floor
-        limits[CAP, risky] = self.cap
+        limits[CAP, risky] = 1.0 if self.cap is None else min(self.cap, 1.0)
         limits[FEE, risky] = costs.one_side(np.asarray(self.cost))
         return limits
+
+    @property
+    def bounds(self) -> Floats:
+        """Each asset's least and greatest weight, as two rows; with `short`, often infinite."""
+        if not self.short:
+            return self.limits[[FLOOR, CAP]]
+        caps = np.full(len(self.assets), np.inf)
+        caps[: None if self.cash is None else -1] = np.inf if self.cap is None else self.cap
+        return np.array([-caps, caps])
 
     def __str__(self) -> str:
         cost = np.asarray(self.cost)
         a_side = f" ({_percents(costs.one_side(cost))} a side)" if cost.any() else ""
         parts = [f"floor {percent(self.floor)}", f"cost {_percents(cost)}{a_side}"]
-        if self.cap < 1:
+        if self.cap is not None and (self.cap < 1 or self.short):
             parts.append(f"cap {percent(self.cap)}")
         if self.cash is not None:
             parts.append(f"cash at {percent(self.cash)}")
         if self.delay:
             parts.append(f"delay {self.delay}")
+        if self.fill == "open":
+            parts.append("filled at the next open")
+        if self.capital is not None:
+            parts.append(f"capital {self.capital:,.0f} with impact {self.impact:g}")
+        if self.participation is not None:
+            parts.append(f"at most {percent(self.participation)} of the volume")
+        if self.short:
+            parts.append(f"short up to {percent(self.short)} at {percent(self.borrow)} a year")
         return ", ".join(parts)
 
 
@@ -120,10 +161,12 @@ def per_asset(what: str, given: Any, assets: tuple[str, ...], low: float, high: 
     return np.array([checks.number(f"{what} of {name}", value, low, high) for name, value in pairs])
 
 
-def _checked_floor(given: float | None, assets: int) -> float:
+def _checked_floor(given: float | None, assets: int, short: float) -> float:
     if given is None:
-        return min(0.05, 0.5 / assets)  # never more than half of the money is tied up
+        return 0.0 if short else min(0.05, 0.5 / assets)  # at most half of the money is tied up
     floor = checks.number("floor", given, 0)
+    if floor and short:
+        raise InputError(f"floor {floor:g} forbids what short {short:g} allows: leave the floor out")
     if assets * floor >= 1:
         raise InputError(
             f"floor {floor:g} leaves nothing to decide: with {assets} assets it must be "
@@ -138,6 +181,22 @@ def _checked_cash(rate: float | None, market: Market) -> float | None:
     if CASH in market.assets:
         raise InputError(f"{market.name} already has an asset named {CASH!r}: rename it")
     return checks.number("cash, a yearly rate such as 0.02,", rate, -0.5, 1)
+
+
+def _checked_size(asked: Terms, market: Market) -> dict[str, Any]:
+    """Check the capital, and the two terms that mean nothing without it."""
+    impact, share = checks.number("impact", asked.impact, 0), asked.participation
+    if asked.capital is None:
+        if share is not None or impact not in (0, Terms.impact):
+            needy = "impact" if share is None else "participation"
+            raise InputError(f"{needy} needs capital, the money at the start, such as capital=1e6")
+        return {"impact": impact}
+    market.require("capital", "volume")
+    return {
+        "capital": checks.number("capital", asked.capital, 1e-9, 1e18),
+        "impact": impact,
+        "participation": None if share is None else checks.number("participation", share, 1e-9, 1),
+    }
 
 
 def _checked_cost(cost: Any, assets: tuple[str, ...]) -> float | tuple[float, ...]:

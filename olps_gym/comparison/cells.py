@@ -10,7 +10,7 @@ import numpy as np
 
 from olps_gym.errors import InputError
 from olps_gym.evaluation.agent import Profile
-from olps_gym.evaluation.backtest import backtest, edge_share
+from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
 from olps_gym.markets.market import Market
@@ -109,12 +109,12 @@ class Cell:
     def _join(self, parts: Sequence[Result]) -> Result:
         tested = self.market[self.folds[0].test_start :]
         joined: dict[str, Any] = {flag: any(vars(p)[flag] for p in parts) for flag in FLAGS}
-        for field in PER_PERIOD:
+        for field, still in PER_PERIOD.items():
             played = np.concatenate([getattr(part, field) for part in parts])
             after_ruin = (len(tested) - len(played), *played.shape[1:])
-            joined[field] = np.concatenate([played, np.full(after_ruin, float(field == "growth"))])
-        result = replace(parts[-1], name=self.spec.name, market=tested, **joined)
-        return replace(result, edge_share=edge_share(result))
+            joined[field] = np.concatenate([played, np.full(after_ruin, still)])
+        joined |= {"name": self.spec.name, "opening_holdings": parts[0].opening_holdings}
+        return replace(parts[-1], market=tested, **joined).with_edge_share()
 
     def __str__(self) -> str:
         where = f"{self.market.name}, offset {self.offset}, cost {self.options['cost']}"

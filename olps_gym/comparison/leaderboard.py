@@ -13,6 +13,7 @@ from olps_gym.arrays import Floats
 from olps_gym.comparison import statistics
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.comparison.statistics import Edge
+from olps_gym.comparison.survival import Survival, survivals
 from olps_gym.evaluation.metrics import log_growths
 from olps_gym.evaluation.result import Result
 from olps_gym.markets import timeline
@@ -77,11 +78,12 @@ class Leaderboard:
         ranked = [runs for runs in ordered if runs.rankable]
         solvent = [runs for runs in ranked if not runs.ruins]
         edges, best = self._edges(solvent), _among_best(solvent)
-        free = self._edges(solvent, 0.0) if any(edge.sign > 0 for edge in edges.values()) else {}
+        free = self._edges(solvent, True) if any(each.sign > 0 for each in edges.values()) else {}
         trials = sum(runs.trials for runs in ranked)
 
         def standing(runs: AgentRuns) -> Standing:
-            edge, before_costs = edges.get(runs, self._untested(runs)), self._lead_at(runs, 0.0)
+            edge = edges.get(runs, self._untested(runs))
+            before_costs = runs.log_growth_before_costs - self.benchmark.log_growth_before_costs
             seeds = runs.series().mean(axis=1)
             return Standing(
                 runs=runs,
@@ -100,13 +102,13 @@ class Leaderboard:
         return [standing(runs) for runs in ordered]
 
     def _edges(
-        self, agents: Sequence[AgentRuns], cost: float | None = None
+        self, agents: Sequence[AgentRuns], before_costs: bool = False
     ) -> dict[AgentRuns, Edge]:
         if not agents or self.benchmark.ruins:
             return {}
-        series = self.benchmark.series(cost)
+        series = self.benchmark.series(before_costs)
         leads = [
-            np.zeros_like(series) if runs is self.benchmark else _lead(runs.series(cost), series)
+            np.zeros_like(series) if runs is self.benchmark else _lead(runs.series(before_costs), series)
             for runs in agents
         ]
         edges = statistics.edges(leads, statistics.LEVEL / self.rankings)
@@ -118,13 +120,17 @@ class Leaderboard:
         lead = runs.metrics["log_growth"] - self.benchmark.metrics["log_growth"]
         return Edge(lead, sign=-int(worse))
 
-    def _lead_at(self, runs: AgentRuns, cost: float) -> float:
-        return runs.log_growth_at(cost) - self.benchmark.log_growth_at(cost)
-
     def _break_even(self, runs: AgentRuns) -> float:
         if any(result.ruined for result in (*runs.results, *self.benchmark.results)):
             return math.nan
-        return statistics.break_even(lambda cost: self._lead_at(runs, cost))
+        return statistics.break_even(
+            lambda cost: runs.log_growth_at(cost) - self.benchmark.log_growth_at(cost)
+        )
+
+    @cached_property
+    def survivals(self) -> list[Survival]:
+        """For each standing, what is left of its edge under harder terms."""
+        return survivals([standing.runs for standing in self.standings], self.benchmark)
 
     @property
     def ranked(self) -> list[Standing]:

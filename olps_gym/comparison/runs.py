@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -123,22 +124,38 @@ class AgentRuns:
         ]
         return pd.concat(paths, axis=1, sort=True).ffill().fillna(0.0).mean(axis=1)
 
-    def series(self, cost: float | None = None) -> Floats:
-        """Return (seeds, periods) whose row means are the yearly log growths, perhaps repriced.
+    def series(self, before_costs: bool = False) -> Floats:
+        """Return (seeds, periods) whose row means are the yearly log growths.
 
         Offsets are averaged, lined up from their last periods.
         """
         periods = max(len(result.growth) for result in self.results)
         series = np.zeros((len(self.seeds), periods))
         for row, results in zip(series, self.seeds.values(), strict=True):
-            for result in results:
-                logs = finite_log_growths(result.growth if cost is None else result.growth_at(cost))
-                scale = result.market.periods_per_year * periods / len(logs) / len(results)
+            for run in results:
+                logs = finite_log_growths(run.growth_before_costs if before_costs else run.growth)
+                scale = run.market.periods_per_year * periods / len(logs) / len(results)
                 row[periods - len(logs) :] += scale * logs
         return series
 
+    @property
+    def log_growth(self) -> float:
+        return self._yearly(lambda run: run.growth)
+
+    @property
+    def log_growth_before_costs(self) -> float:
+        return self._yearly(lambda run: run.growth_before_costs)
+
     def log_growth_at(self, cost: float) -> float:
         """Return the yearly log growth that the same trades would have earned at another cost."""
+        return self._yearly(lambda run: run.growth_at(cost))
+
+    def _yearly(self, growth: Callable[[Result], Floats]) -> float:
         return self.typical(
-            lambda run: float(log_growths(run.growth_at(cost)).mean()) * run.market.periods_per_year
+            lambda run: float(log_growths(growth(run)).mean()) * run.market.periods_per_year
         )
+
+    def replay(self, **terms: Any) -> AgentRuns:
+        """Return the runs of the same orders under other terms."""
+        seeds = {seed: [run.replay(**terms) for run in runs] for seed, runs in self.seeds.items()}
+        return replace(self, seeds=seeds)

@@ -13,13 +13,14 @@ _CHUNK = 8
 
 
 @inlined
-def copy_windows(source: Singles, column: int, window: int, target: Singles, width: int) -> None:
-    """Copy source[i, column : column + window] to target[i · width :], for every row i."""
-    rows, length = source.shape
+def copy_windows(source: Singles, column: int, periods: int, target: Singles, width: int) -> None:
+    """Copy source[i, column : column + periods], flattened, to target[i · width :], for all i."""
+    rows, channels = len(source), source.shape[2]
+    length, column, window = source.shape[1] * channels, column * channels, periods * channels
     if window < _CHUNK:
         for i in range(rows):
             for k in range(window):
-                target[i * width + k] = source[i, column + k]
+                target[i * width + k] = source.flat[i * length + column + k]
         return
     last = window - _CHUNK  # that chunk overlaps the one before
     if window <= 3 * _CHUNK:  # the usual sizes, without an inner loop

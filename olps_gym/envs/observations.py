@@ -9,40 +9,40 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from olps_gym import checks
-from olps_gym.accounting.period import ROW, block, is_order
+from olps_gym.accounting.period import ROW, block, delay_of, is_order
+from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Codes, Floats, Singles
 from olps_gym.compiling import inlined
-from olps_gym.envs import trend_features, user_features
+from olps_gym.envs import trend_features, user_features, windows
 from olps_gym.envs.copying import copy_windows
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
-KINDS = ("returns", "bandit")
+KINDS = ("returns", "bandit", "bars")
 DEFAULT_WINDOW = 20
 MAX_WINDOW = 10_000
-RETURN_SCALE = 20.0
-RETURN_BOUND = 10.0
-
-
-def return_table(relatives: Floats, window: int) -> Singles:
-    """Return each asset's log returns on the fixed scale, as a row that opens with `window` 0s."""
-    table = np.zeros((relatives.shape[1], window + len(relatives)), np.float32)
-    with np.errstate(divide="ignore"):
-        table[:, window:] = np.clip(RETURN_SCALE * np.log(relatives), -RETURN_BOUND, RETURN_BOUND).T
-    return table
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How many numbers of each kind an asset has in the observation, before its holding."""
+    """How many numbers of each kind an asset has in the observation, before its holding.
+
+    Attributes:
+        window: The past periods, oldest first, each with `channels` numbers: its return first.
+        extras: The other features.
+        delay: The waiting orders.
+        short: Whether a column says if the asset can be traded, and the holding is shown as it is.
+    """
 
     window: int
     extras: int = 0
     delay: int = 0
+    channels: int = 1
+    short: bool = False
 
     @property
     def width(self) -> int:
-        return self.window + self.extras + self.delay + 1
+        return self.window * self.channels + self.extras + self.delay + self.short + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +50,13 @@ class ObservationTables:
     """Everything observable that does not depend on the agent, laid out for copying.
 
     Attributes:
-        returns: (assets, window + periods); the window at close t starts at column t.
+        windows: (assets, window + periods, channels); the window at close t starts at column t.
         extras: (closes, assets, features), each row known at its close.
         names: What each of an asset's numbers is.
         bounds: (2, features): the least and the greatest of each.
     """
 
-    returns: Singles
+    windows: Singles
     extras: Singles
     names: tuple[str, ...]
     bounds: Singles
@@ -68,7 +68,7 @@ class ObservationTables:
         market: Market,
         relatives: Floats,
         status: Codes,
-        delay: int,
+        terms: Terms,
         *,
         observation: str = "returns",
         window: int | None = None,
@@ -96,43 +96,54 @@ class ObservationTables:
         for k, (_, values, _) in enumerate(columns):
             extras[..., k] = values
 
-        slots = [(f"return[-{age}]", -RETURN_BOUND, RETURN_BOUND) for age in range(window, 0, -1)]
+        channels = {"return": windows.scaled_logs(relatives)}
+        if observation == "bars":
+            channels |= windows.bar_channels(market, assets)
+        most, huge = windows.BOUND, user_features.BOUND
+        slots = [(f"{c}[-{age}]", -most, most) for age in range(window, 0, -1) for c in channels]
         slots += [(name, -bound, bound) for name, _, bound in columns]
-        slots += [(f"order[{wait}]", 0.0, 1.0) for wait in range(delay)]
-        slots.append(("holding", -2.0, 1.0))
+        orders = (-huge, huge) if terms.short else (0.0, 1.0)
+        slots += [(f"order[{wait}]", *orders) for wait in range(terms.delay)]
+        slots += [("tradable", 0.0, 1.0)] * bool(terms.short)
+        slots.append(("holding", -huge, huge) if terms.short else ("holding", -2.0, 1.0))
         names, low, high = zip(*slots, strict=True)
-        bounds, layout = np.array([low, high], np.float32), Layout(window, len(columns), delay)
-        return cls(return_table(relatives, window), extras, names, bounds, layout)
+        layout = Layout(window, len(columns), terms.delay, len(channels), bool(terms.short))
+        table = windows.table(list(channels.values()), window)
+        return cls(table, extras, names, np.array([low, high], np.float32), layout)
 
     @property
     def size(self) -> int:
-        return len(self.returns) * len(self.names)
+        return len(self.windows) * len(self.names)
 
     def space(self) -> Box[Any]:
-        low, high = np.tile(self.bounds, len(self.returns))
+        low, high = np.tile(self.bounds, len(self.windows))
         return Box(low, high, dtype=np.float32)
 
 
 @inlined
 def observe(
-    account: Floats, status: Codes, returns: Singles, extras: Singles, out: Singles
+    account: Floats, status: Codes, past: Singles, extras: Singles, out: Singles
 ) -> None:
     """Write the account's observation into `out`."""
-    close, assets = int(account[ROW]), len(returns)
-    window, extra = returns.shape[1] - len(status) + 1, extras.shape[2]
-    width = window + extra + 1
-    if width * assets < len(out):  # there are waiting orders; otherwise spare the division
-        width = len(out) // assets
+    close, assets = int(account[ROW]), len(past)
+    periods, extra = past.shape[1] - len(status) + 1, extras.shape[2]
+    window = periods * past.shape[2]
+    width, delay, short = window + extra + 1, 0, False
+    if width * assets < len(out):  # otherwise spare the divisions
+        width, delay = len(out) // assets, delay_of(account, assets)
+        short = width > window + extra + delay + 1
     holdings, now = block(account, 0, assets), status[close]
-    copy_windows(returns, close, window, out, width)
+    copy_windows(past, close, periods, out, width)
     for i in range(assets):
         # An asset that cannot be traded shows −1 − holding, so the shape never depends on gaps.
         holding = holdings[i]
         out[np.uint64(i * width + width - 1)] = holding if now[i] == TRADABLE else -1.0 - holding
+    for i in range(assets * short):  # a short would look just like that, so it gets a column
+        out[i * width + width - 2], out[i * width + width - 1] = now[i] == TRADABLE, holdings[i]
     for k in range(extra):
         for i in range(assets):
             out[i * width + window + k] = extras[close, i, k]
-    for wait in range(width - window - extra - 1):
+    for wait in range(delay):
         order = block(account, 2 + wait, assets)
         for i in range(assets):
             weight = order[i] if is_order(order) else holdings[i]

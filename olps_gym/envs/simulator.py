@@ -7,7 +7,8 @@ import numpy as np
 
 from olps_gym import checks
 from olps_gym.accounting import period
-from olps_gym.accounting.terms import CAP, FLOOR, TERM_NAMES, Terms, per_asset
+from olps_gym.accounting.frictions import frictions_of
+from olps_gym.accounting.terms import FLOOR, TERM_NAMES, Terms, per_asset
 from olps_gym.arrays import Floats, Ints, Singles, read_only
 from olps_gym.envs.observations import ObservationTables
 from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS, check_names, only
@@ -29,6 +30,7 @@ class Simulator:
         self.terms = Terms.on(market, **only(TERM_NAMES, options))
         self.n_assets = len(self.terms.assets)
         self.limits = self.terms.limits
+        self.frictions = frictions_of(market, self.terms)
         reward = options.get("reward")
         self.reward_function: RewardFunction | None = reward if callable(reward) else None
 
@@ -42,7 +44,7 @@ class Simulator:
             market,
             self.relatives,
             self.status,
-            self.terms.delay,
+            self.terms,
             **only(OBSERVATION_OPTIONS, options),
         )
         # The last arguments of the compiled steps.
@@ -50,13 +52,14 @@ class Simulator:
             self.relatives,
             self.status,
             self.limits,
+            self.frictions,
             reward_settings(**only(REWARD_OPTIONS, options)),
-            self.tables.returns,
+            self.tables.windows,
             self.tables.extras,
         )
 
     def action_space(self) -> Simplex:
-        return Simplex(self.n_assets, self.limits[FLOOR], self.limits[CAP])
+        return Simplex(self.n_assets, self.limits[FLOOR], self.terms.bounds[1], short=self.terms.short)
 
     def open_accounts(self, starts: Ints, ends: Ints | int, holdings: Any = None) -> Floats:
         """Return accounts with wealth 1, equally in every listed asset or in `holdings`."""
@@ -93,7 +96,7 @@ class Simulator:
             np.empty((len(accounts), self.tables.size), np.float32) if out is None else out
         )
         tables = self.tables
-        observe_many(accounts, which, self.status, tables.returns, tables.extras, observations)
+        observe_many(accounts, which, self.status, tables.windows, tables.extras, observations)
         return observations
 
     def own_reward(self, function: RewardFunction, account: Floats) -> float:
@@ -105,7 +108,8 @@ class Simulator:
         return checks.number(f"the reward function's result for row {row}", reward)
 
     def _checked_holdings(self, holdings: Any) -> Floats:
-        weights = per_asset("holdings", holdings, self.terms.assets, 0, 1 + 1e-9)
+        low, high = (-np.inf, np.inf) if self.terms.short else (0, 1 + 1e-9)
+        weights = per_asset("holdings", holdings, self.terms.assets, low, high)
         if abs(weights.sum() - 1) > 1e-6:
             raise InputError(f"holdings must be shares that sum to 1, not to {weights.sum():g}")
         return weights / float(weights.sum())

@@ -1,5 +1,6 @@
 """The compiled step: trade, score, observe. Nothing else advances an account."""
 
+from olps_gym.accounting.frictions import Frictions
 from olps_gym.accounting.period import (
     END,
     FEE_PAID,
@@ -9,6 +10,7 @@ from olps_gym.accounting.period import (
     TURNOVER,
     WEALTH,
     all_finite,
+    is_order,
     trade,
 )
 from olps_gym.arrays import Codes, Flags, Floats, Ints, Singles
@@ -32,17 +34,18 @@ def step_one(
     relatives: Floats,
     status: Codes,
     limits: Floats,
+    frictions: Frictions | None,
     reward: Floats,
-    returns: Singles,
+    windows: Singles,
     extras: Singles,
 ) -> int:
     """Advance an account by one period, unless the action is not finite."""
     if not all_finite(action):
         return NOT_FINITE
     row = int(account[ROW])
-    trade(account, action, no_trade, relatives[row], status[row], limits)
+    trade(account, action, no_trade, relatives[row], status[row], limits, frictions)
     score(account, relatives[row], status[row], reward)
-    observe(account, status, returns, extras, observation)
+    observe(account, status, windows, extras, observation)
     return _ending(account)
 
 
@@ -57,8 +60,9 @@ def step_many(
     relatives: Floats,
     status: Codes,
     limits: Floats,
+    frictions: Frictions | None,
     reward: Floats,
-    returns: Singles,
+    windows: Singles,
     extras: Singles,
 ) -> int:
     """Advance every account that is not resting.
@@ -74,7 +78,7 @@ def step_many(
     for i in range(len(accounts)):
         if not resting[i]:
             row = int(accounts[i, ROW])
-            trade(accounts[i], actions[i], False, relatives[row], status[row], limits)
+            trade(accounts[i], actions[i], False, relatives[row], status[row], limits, frictions)
     ended = 0
     for i in range(len(accounts)):
         if not resting[i]:
@@ -85,8 +89,27 @@ def step_many(
             endings[0, i], endings[1, i] = ending & RUINED, ending & OUT_OF_DATA
             ended += ending != 0
     for i in range(len(accounts)):
-        observe(accounts[i], status, returns, extras, observations[i])
+        observe(accounts[i], status, windows, extras, observations[i])
     return ended
+
+
+@inlined
+def trade_all(
+    trace: Floats,
+    orders: Floats,
+    relatives: Floats,
+    status: Codes,
+    limits: Floats,
+    frictions: Frictions | None,
+) -> None:
+    """Fill a trace after its opening account, with orders that are known already, until ruin."""
+    for done in range(len(orders)):
+        account, order, row = trace[done + 1], orders[done], int(trace[done, ROW])
+        for k in range(len(account)):
+            account[k] = trace[done, k]
+        trade(account, order, not is_order(order), relatives[row], status[row], limits, frictions)
+        if account[GROWTH] == 0.0:
+            return
 
 
 @inlined
@@ -96,7 +119,7 @@ def _ending(account: Floats) -> int:
 
 @inlined
 def observe_many(
-    accounts: Floats, which: Ints, status: Codes, returns: Singles, extras: Singles, out: Singles
+    accounts: Floats, which: Ints, status: Codes, windows: Singles, extras: Singles, out: Singles
 ) -> None:
     for i in which:
-        observe(accounts[i], status, returns, extras, out[i])
+        observe(accounts[i], status, windows, extras, out[i])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from olps_gym import checks
 from olps_gym.accounting import costs
+from olps_gym.accounting.frictions import IMPACT, frictions_of
 from olps_gym.accounting.terms import FEE, TERM_NAMES, Terms
 from olps_gym.envs.options import only
 from olps_gym.errors import InputError
@@ -40,6 +41,7 @@ class Allocation:
 
     Attributes:
         table: Each asset's `holding` and `target` as shares, and its `trade` before the fee.
+        fee: The spread and the impact of the trades.
         total: What the holdings are worth, in the unit of the trades and the fee.
         notes: What the reader should know about the agent.
     """
@@ -57,7 +59,8 @@ def allocate(
     """Trade from `amounts` by asset, or from equal weights; by default on the terms of training."""
     profile, notes = Profile.of(agent), []
     if training := profile.trained_on:
-        given = {**training.terms, **given}
+        trained = Terms(market.assets, **training.terms)
+        given = trained.changed(**given) if training.terms else given
         if set(training.span.assets) != set(market.assets):
             notes.append(f"It was trained on other assets, those of {training.span.name}.")
         if training.fell_back:
@@ -65,12 +68,17 @@ def allocate(
     terms = Terms.on(market, **only(TERM_NAMES, profile.options(given)))
     total, holdings = 1.0, None
     if amounts is not None:
+        least = -np.inf if terms.short else 0
         for name, amount in amounts.items():
-            checks.number(f"the holding of {checks.known('asset', name, terms.assets)}", amount, 0)
-        if not (total := float(sum(amounts.values()))):
-            raise InputError("the holdings are all zero: give what you hold, or leave them out")
+            asset = checks.known("asset", name, terms.assets)
+            checks.number(f"the holding of {asset}", amount, least)
+        if (total := float(sum(amounts.values()))) <= 0:
+            raise InputError("the holdings are worth nothing: give what you hold, or leave them out")
         holdings = np.array([amounts.get(asset, 0.0) for asset in terms.assets]) / total
     table = next_weights(agent, market, holdings=holdings, **given)
-    table["trade"] = total * (table["target"] - table["holding"])
-    fee = float(costs.fee(terms.limits[FEE], table["trade"]).sum())
+    trades = (table["target"] - table["holding"]).to_numpy()
+    fees = costs.fee(terms.limits[FEE], trades)
+    if frictions := frictions_of(market, terms):
+        fees += costs.impact(frictions.table[-1, IMPACT], trades, 1.0)
+    table["trade"], fee = total * trades, total * float(fees.sum())
     return Allocation(table, total, fee, terms, notes)

@@ -15,7 +15,7 @@ from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.view import View
 from olps_gym.markets import timeline
 from olps_gym.markets.loading import Source, load_market
-from olps_gym.markets.market import Market
+from olps_gym.markets.market import BAR_FIELDS, Market
 
 
 class _Record(NamedTuple):
@@ -52,8 +52,8 @@ def audit(
         **options: The keywords of `PortfolioEnv`.
 
     Returns:
-        The features that could not be checked, since they do not follow the prices: tables, above
-        all. A warning names them too.
+        The features that could not be checked, since they are not computed from the prices:
+        tables, and a file's own indicators. A warning names them too.
 
     Raises:
         LookAheadError: An observation or a decision changed, or a feature foretells returns.
@@ -87,10 +87,11 @@ def audit(
             pairs = zip(honest.features, altered.features, strict=False)
             follows_prices |= {name for (name, a), (_, b) in pairs if not np.array_equal(a, b)}
     record(first)  # now the features are doubted as in any backtest
+    follows_prices -= market.bars.keys() - BAR_FIELDS  # a file's indicators are tables too
     unchecked = [name for name, _ in honest.features if name not in follows_prices]
     if unchecked:
         warnings.warn(
-            f"audit could not check these features, which did not change with the prices: "
+            f"audit could not check these features, which are not computed from the prices: "
             f"{', '.join(unchecked)}. Compute them in a function of the market, or check yourself "
             "that each row was known at its date",
             stacklevel=2,
@@ -132,7 +133,7 @@ def _record(
     backtester = Backtester(agent, market, first, None, options)
     backtester.run(last + 1, keep)
     tables = backtester.simulator.tables
-    features = zip(tables.names[tables.layout.window :], tables.extras.T, strict=False)
+    features = zip(tables.names[tables.layout.window * tables.layout.channels :], tables.extras.T, strict=False)
     name = backtester.profile.name
     return _Record(name, np.array(observations), np.array(decisions), list(features))
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from olps_gym.accounting.period import FEE_SHARE, GROWTH, ROW, TURNOVER, all_finite
+from olps_gym.accounting.frictions import Frictions
+from olps_gym.accounting.period import NO_TRADE, ROW, WEALTH, all_finite
 from olps_gym.accounting.projection import hold
 from olps_gym.arrays import Codes, Floats, Singles, read_only
 from olps_gym.compiling import inlined
@@ -28,6 +29,7 @@ class Backtester:
 
     Attributes:
         trace: The account at each close, the opening one first. Rows after a ruin stay zero.
+        orders: What the agent asked for at each close; NaN where it ordered no trade.
     """
 
     def __init__(
@@ -42,14 +44,23 @@ class Backtester:
         self.trace[0] = opening[0]
         self._holdings = read_only(simulator.holdings(self.trace))
 
+        self.orders = np.full((len(market) - first, simulator.n_assets), NO_TRADE)
+
         # A slice of the market's own array would lead to the future through its `.base`.
-        self._relatives = np.zeros_like(simulator.relatives)
-        self._status = np.zeros_like(simulator.status)
-        self._relatives[:first] = simulator.relatives[:first]
-        self._status[: first + 1] = simulator.status[: first + 1]
+        self._bars = _bars(market, simulator.n_assets)
+        self._shown = relatives, status, bars, wealth = (
+            *map(np.zeros_like, (simulator.relatives, simulator.status, self._bars)),
+            np.ones(len(market) + 1),
+        )
+        relatives[:first] = simulator.relatives[:first]
+        status[: first + 1] = simulator.status[: first + 1]
+        bars[: first + 1] = self._bars[: first + 1]
         self._past = Past(
-            read_only(self._relatives),
-            read_only(self._status),
+            read_only(relatives),
+            read_only(status),
+            read_only(bars),
+            tuple(market.bars),
+            read_only(wealth),
             simulator.terms,
             read_only(simulator.limits.copy()),
             simulator.tables.names,
@@ -58,9 +69,10 @@ class Backtester:
         )
 
     def take_over(self, earlier: "Backtester") -> None:
-        """Open with the holdings and the waiting orders at which another run ended."""
+        """Open with the wealth, the holdings and the waiting orders at which another run ended."""
         positions = self.simulator.positions
         positions(self.trace[0])[:] = positions(earlier.trace[-1])
+        self.trace[0, WEALTH] = self._shown[-1][self.first] = earlier.trace[-1, WEALTH]
 
     def run(self, stop: int, on_decision: Callable[[View, Floats], None] | None = None) -> None:
         """Reset the agent and trade up to close `stop`, or until it is ruined."""
@@ -68,14 +80,15 @@ class Backtester:
         self.view = View(self._past, first, self._holdings[0], simulator.observe(self.trace[:1])[0])
         self._call(self.agent.reset)
 
-        size, arrays = simulator.tables.size, (self._relatives, self._status, *simulator.arrays)
+        size, short = simulator.tables.size, simulator.terms.short > 0
+        arrays = self.trace, self.orders, *self._shown, self._bars, *simulator.arrays
         for done in range(stop - first):
             view = self.view
             weights, no_trade = self._decide()
             if on_decision is not None:
                 on_decision(view, weights)
             observation = np.empty(size, np.float32)
-            outcome = _step_and_reveal(self.trace, done, weights, no_trade, observation, *arrays)
+            outcome = _step_and_reveal(done, weights, no_trade, short, observation, *arrays)
             if outcome == NOT_FINITE:
                 raise self._refusal(weights)
             if outcome & RUINED:
@@ -85,29 +98,21 @@ class Backtester:
     def next_weights(self) -> Floats:
         """Return what the agent's order at the current close would trade to."""
         weights, no_trade = self._decide()
-        if not _are_weights(weights):
+        if not _are_weights(weights, self._past.terms.short > 0):
             raise self._refusal(weights)
         if not no_trade:
             return self.view.project(weights)
-        hold(weights.copy(), self._status[self.view.period], weights)
+        hold(weights.copy(), self.simulator.status[self.view.period], weights)
         return weights
 
     def result(self) -> Result:
         """Return the record of a run to the market's end."""
-        simulator, trace, market = self.simulator, self.trace[1:], self.simulator.market
-        traded = trace[:, ROW] > 0  # after ruin nothing changes
-        moves = np.abs(simulator.weights(trace) - simulator.holdings(self.trace[:-1]))
-        training = self.profile.trained_on
-        return Result(
+        market, training = self.simulator.market, self.profile.trained_on
+        return Result.of(
+            self.simulator,
+            self.trace,
+            self.orders,
             name=self.profile.name,
-            market=market[self.first :],
-            terms=simulator.terms,
-            held=simulator.weights(trace).copy(),
-            turnover=trace[:, TURNOVER].copy(),
-            charged=traded * moves[:, : market.n_assets].sum(axis=1) / 2,
-            fee_share=trace[:, FEE_SHARE].copy(),
-            growth=np.where(traded, trace[:, GROWTH], 1.0),
-            final_holdings=simulator.holdings(trace[-1]).copy(),
             hindsight=bool(self.profile.hindsight),
             in_sample=training is not None and has_seen(training.span, market, self.first),
             fell_back=training is not None and training.fell_back,
@@ -130,9 +135,10 @@ class Backtester:
     def _refusal(self, weights: Floats) -> InputError:
         if not all_finite(weights):
             return InputError(f"{self._who()}: {not_finite(weights, self._past.terms.assets)}")
+        signs = "" if self._past.terms.short else " and are not negative"
         shown = [f"{weight:.4g}" for weight in weights[:12]] + ["..."] * (len(weights) > 12)
         return InputError(
-            f"{self._who()}: act must return weights that sum to 1 and are not negative, but "
+            f"{self._who()}: act must return weights that sum to 1{signs}, but "
             f"[{', '.join(shown)}] sum to {weights.sum():.4g} and go down to {weights.min():.4g}. "
             "Scores go through view.project(scores)"
         )
@@ -143,40 +149,64 @@ class Backtester:
         return f"{self.profile.name} failed on {close if market.dated else f'row {row}'}"
 
 
+def _bars(market: Market, assets: int) -> Floats:
+    """Stack the market's fields and its liquidity as `Past.bars`."""
+    fields = market.bars
+    columns, of_cash = list(fields.values()), [np.nan] * len(fields)
+    if "volume" in fields:
+        columns, of_cash = [*columns, *market.liquidity], [*of_cash, np.inf, 0.0]
+    bars = np.empty((len(market) + 1, len(columns), assets))
+    bars[..., market.n_assets :] = np.array(of_cash)[:, None]
+    for k, column in enumerate(columns):
+        bars[:, k, : market.n_assets] = column
+    return bars
+
+
 @inlined
-def _are_weights(weights: Floats) -> bool:
-    total, long_only = 0.0, True
+def _are_weights(weights: Floats, short: bool) -> bool:
+    total, allowed = 0.0, True
     for i in range(len(weights)):
         total += weights[i]
-        long_only &= weights[i] >= -SLACK
-    return long_only and abs(total - 1.0) <= SLACK + 1e-12
+        allowed &= short or weights[i] >= -SLACK
+    return allowed and abs(total - 1.0) <= SLACK + 1e-12
 
 
 @inlined
 def _step_and_reveal(
-    trace: Floats,
     done: int,
     weights: Floats,
     no_trade: bool,
+    short: bool,
     observation: Singles,
-    past_relatives: Floats,
-    past_status: Codes,
+    trace: Floats,
+    orders: Floats,
+    shown_relatives: Floats,
+    shown_status: Codes,
+    shown_bars: Floats,
+    shown_wealth: Floats,
+    bars: Floats,
     relatives: Floats,
     status: Codes,
     limits: Floats,
+    frictions: Frictions | None,
     reward: Floats,
-    returns: Singles,
+    windows: Singles,
     extras: Singles,
 ) -> int:
-    if not _are_weights(weights):
+    if not _are_weights(weights, short):
         return NOT_FINITE
     account = trace[done + 1]
     for k in range(len(account)):
         account[k] = trace[done, k]
     row = int(account[ROW])
     for i in range(len(weights)):
-        past_relatives[row, i] = relatives[row, i]
-        past_status[row + 1, i] = status[row + 1, i]
-    return step_one(
-        account, weights, no_trade, observation, relatives, status, limits, reward, returns, extras
-    )
+        orders[done, i] = NO_TRADE if no_trade else weights[i]
+        shown_relatives[row, i] = relatives[row, i]
+        shown_status[row + 1, i] = status[row + 1, i]
+    for k in range(bars.shape[1]):
+        for i in range(len(weights)):
+            shown_bars[row + 1, k, i] = bars[row + 1, k, i]
+    arrays = relatives, status, limits, frictions, reward, windows, extras
+    outcome = step_one(account, weights, no_trade, observation, *arrays)
+    shown_wealth[row + 1] = account[WEALTH]
+    return outcome

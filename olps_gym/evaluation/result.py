@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from olps_gym import checks
 from olps_gym.accounting import costs
-from olps_gym.accounting.terms import Terms
+from olps_gym.accounting.frictions import BORROW, OVERNIGHT
+from olps_gym.accounting.period import FEE_SHARE, GROWTH, ROW, TURNOVER
+from olps_gym.accounting.terms import FEE, TERM_NAMES, Terms
 from olps_gym.arrays import Floats
+from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.stepping import trade_all
+from olps_gym.errors import InputError
 from olps_gym.evaluation.metrics import log_growths, performance
 from olps_gym.markets.market import Market
 
-PER_PERIOD = ("held", "turnover", "charged", "fee_share", "growth")
+# Each array with a row per period, and what it holds after ruin, when nothing changes any more.
+PER_PERIOD = {
+    **dict.fromkeys(("held", "turnover", "charged", "fee_share"), 0.0),
+    **dict.fromkeys(("impact_share", "borrow_share"), 0.0),
+    **dict.fromkeys(("overnight", "growth"), 1.0),
+    "orders": np.nan,
+}
 FLAGS = ("hindsight", "in_sample", "fell_back")
 
 
@@ -30,8 +44,12 @@ class Result:
         held: The weights held through each period.
         turnover: The share of the money moved at each decision.
         charged: The part of the turnover that pays a fee: all but a cash leg.
-        fee_share: Each fee as a share of the wealth at its decision.
+        fee_share: Each whole fee as a share of the wealth at its trade.
+        impact_share, borrow_share: Two parts of it; the rest is the spread, which `cost` sets.
+        overnight: The growth from each decision to its trade; 1 unless that is at the next open.
         growth: Each period's wealth after over wealth before, net of the fee.
+        orders: The weights that the agent asked for; NaN where it ordered no trade.
+        opening_holdings: The holdings before the first trade; NaN if a stored study lacks them.
         final_holdings: The holdings after the last period's drift.
         hindsight: Whether the agent was shown the future.
         in_sample: Whether the agent was trained on these rows or on later ones.
@@ -46,12 +64,96 @@ class Result:
     turnover: Floats
     charged: Floats
     fee_share: Floats
+    impact_share: Floats
+    borrow_share: Floats
+    overnight: Floats
     growth: Floats
+    orders: Floats
+    opening_holdings: Floats
     final_holdings: Floats
     hindsight: bool = False
     in_sample: bool = False
     fell_back: bool = False
     edge_share: float | None = None
+
+    @classmethod
+    def of(cls, simulator: Simulator, trace: Floats, orders: Floats, **facts: Any) -> Result:
+        """Read the books: `trace` is the account at each close, and zero after a ruin."""
+        market, first, after = simulator.market, int(trace[0, ROW]), trace[1:]
+        traded, held = after[:, ROW] > 0, simulator.weights(after).copy()
+        before, fee_share = simulator.holdings(trace[:-1]), after[:, FEE_SHARE].copy()
+        overnight, impact, borrow = np.ones(len(after)), np.zeros(len(after)), np.zeros(len(after))
+        if simulator.frictions is not None:
+            table = simulator.frictions.table[first:-1]
+            overnight = np.maximum(1 + (before * (table[:, OVERNIGHT] - 1)).sum(axis=1), 0.0)
+            before = before * table[:, OVERNIGHT] / np.where(overnight > 0, overnight, 1.0)[:, None]
+            borrow = np.minimum(costs.borrow(table[:, BORROW], held).sum(axis=1), fee_share)
+        trades = (held - before) * (traded & (overnight > 0))[:, None]
+        if simulator.terms.capital is not None and simulator.terms.impact:
+            spread = costs.fee(simulator.limits[FEE], trades).sum(axis=1)
+            impact = np.maximum(fee_share - spread - borrow, 0.0)
+        return cls(
+            market=market[first:],
+            terms=simulator.terms,
+            held=held,
+            turnover=after[:, TURNOVER].copy(),
+            charged=np.abs(trades[:, : market.n_assets]).sum(axis=1) / 2,
+            fee_share=fee_share,
+            impact_share=impact,
+            borrow_share=borrow,
+            overnight=np.where(traded, overnight, 1.0),
+            growth=np.where(traded, after[:, GROWTH], 1.0),
+            orders=orders,
+            opening_holdings=simulator.holdings(trace[0]).copy(),
+            final_holdings=simulator.holdings(trace[-1]).copy(),
+            **facts,
+        )
+
+    @property
+    def replayable(self) -> bool:
+        return not np.isnan(self.opening_holdings).any()
+
+    def replay(self, **terms: Any) -> Result:
+        """Return the result of the same orders under other terms, such as `delay=1`.
+
+        The agent is not asked again, so it does not react to the new terms or to other holdings.
+        """
+        for name in terms:
+            checks.known("term", name, TERM_NAMES)
+        return self._replayed(self.terms.changed(**terms)).with_edge_share()
+
+    def _replayed(self, terms: dict[str, Any]) -> Result:
+        if not self.replayable:
+            raise InputError(f"{self.name} was stored without its orders: run the study again")
+        simulator = Simulator(self.market, {"window": 0, **terms})
+        if (added := simulator.n_assets - len(self.terms.assets)) < 0:
+            raise InputError("these orders hold cash, so they cannot be replayed without it")
+        if not simulator.terms.short and self.opening_holdings.min() < 0:
+            raise InputError("these orders open with a short, so they need short above 0")
+        orders = np.pad(self.orders, ((0, 0), (0, added)))
+        opening = simulator.open_accounts(np.zeros(1, np.int64), len(self.market))
+        simulator.holdings(opening)[:] = np.pad(self.opening_holdings, (0, added))
+        trace = np.pad(opening, ((0, len(orders)), (0, 0)))
+        trade_all(trace, orders, *simulator.arrays[:4])
+        facts = {name: getattr(self, name) for name in ("name", *FLAGS)}
+        return Result.of(simulator, trace, orders, **facts)
+
+    def with_edge_share(self) -> Result:
+        """Add the gain over equal weights as a share of the best policy's, where that is known.
+
+        Both yardsticks trade the same rows at the close, within the same bounds and without costs.
+        The share is NaN where there is no edge to take.
+        """
+        optimum, terms = self.market.optimum, self.terms
+        if optimum is None or terms.cash is not None:
+            return replace(self, edge_share=None)
+        free = {"floor": terms.floor, "cap": terms.cap, "short": terms.short, "cost": 0, "borrow": 0}
+        best, equal = (
+            replace(self, orders=orders)._replayed(free).log_wealth[-1]
+            for orders in (optimum, np.zeros_like(optimum))
+        )
+        taken, possible = float(self.log_wealth[-1] - equal), float(best - equal)
+        return replace(self, edge_share=taken / possible if possible > 1e-9 else math.nan)
 
     @property
     def final_wealth(self) -> float:
@@ -84,22 +186,30 @@ class Result:
     @property
     def fees(self) -> Floats:
         """Each fee, in units of the starting wealth."""
+        return self._in_money(self.fee_share)
+
+    def _in_money(self, shares: Floats) -> Floats:
         before = np.concatenate([[1.0], self.wealth.to_numpy()[:-1]])
-        fees: Floats = self.fee_share * np.where(self.fee_share > 0, before, 0.0)
-        return fees
+        money: Floats = shares * self.overnight * np.where(shares > 0, before, 0.0)
+        return money
 
     @property
     def log_fees(self) -> float:
         """The log of all the fees, in units of the starting wealth."""
         before = np.concatenate([[0.0], self.log_wealth[:-1]])
-        return float(np.logaddexp.reduce(log_growths(self.fee_share) + before))
+        return float(np.logaddexp.reduce(log_growths(self.fee_share * self.overnight) + before))
+
+    @property
+    def growth_before_costs(self) -> Floats:
+        """Each period's growth, had the same trades been free of spread, impact and borrowing."""
+        gross: Floats = self.growth / np.maximum(costs.share_kept(self.fee_share), 1e-300)
+        return gross
 
     def growth_at(self, cost: float) -> Floats:
-        """Return each period's growth, had the same trades been made at another cost."""
-        fee_share = costs.fee(costs.one_side(cost), 2 * self.charged)
-        gross = self.growth / np.maximum(costs.share_kept(self.fee_share), 1e-300)
-        growth: Floats = gross * costs.share_kept(fee_share)
-        return growth
+        """Return each period's growth, had the same trades been made at another `cost`."""
+        spread = costs.fee(costs.one_side(cost), 2 * self.charged)
+        kept = costs.share_kept(spread + self.impact_share + self.borrow_share)
+        return np.asarray(self.growth_before_costs * kept)
 
     @property
     def riskless(self) -> Floats:
@@ -122,7 +232,13 @@ class Result:
         columns["return_date"] = closes[1:]
         for asset, weights in zip(self.terms.assets, self.held.T, strict=True):
             columns[f"weight:{asset}"] = weights
-        columns |= {"turnover": self.turnover, "fee": self.fees, "wealth": self.wealth.to_numpy()}
+        if self.terms.fill == "open":
+            columns["overnight"] = self.overnight
+        spread = np.maximum(self.fee_share - self.impact_share - self.borrow_share, 0.0)
+        shares = {"spread": spread, "impact": self.impact_share, "borrow": self.borrow_share}
+        columns |= {"turnover": self.turnover, "fee": self.fees}
+        columns |= {part: self._in_money(share) for part, share in shares.items()}
+        columns["wealth"] = self.wealth.to_numpy()
         return pd.DataFrame(columns)
 
     @cached_property

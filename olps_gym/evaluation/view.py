@@ -7,21 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from olps_gym.accounting.bounded_projection import project_within
+from olps_gym.accounting.frictions import trading_room, with_working_space
 from olps_gym.accounting.projection import project
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Codes, Flags, Floats, Singles, read_only
 from olps_gym.envs.actions import as_action, not_finite
 from olps_gym.envs.observations import Layout
 from olps_gym.errors import InputError
+from olps_gym.markets.market import Liquidity
 from olps_gym.markets.status import TRADABLE
 
 
 @dataclass(frozen=True, eq=False)
 class Past:
-    """Read-only arrays that the harness fills a row at a time: later rows are not in them."""
+    """Read-only arrays that the harness fills a row at a time: later rows are not in them.
+
+    Attributes:
+        bars: (closes, fields, assets); where there are volumes, the two of liquidity come last.
+        wealth: The wealth at each close; 1 before trading began.
+    """
 
     relatives: Floats
     status: Codes
+    bars: Floats
+    field_names: tuple[str, ...]
+    wealth: Floats
     terms: Terms
     limits: Floats
     feature_names: tuple[str, ...]
@@ -55,6 +66,24 @@ class View:
     def status(self) -> Codes:
         """Each asset's `olps_gym.markets.status` at every close so far: (period + 1, assets)."""
         return self._past.status[: self.period + 1]
+
+    @property
+    def fields(self) -> dict[str, Floats]:
+        """The finished rows of `market.fields`, each shaped like `relatives`; NaN for cash."""
+        finished = self._past.bars[1 : self.period + 1]
+        return {name: finished[:, k] for k, name in enumerate(self._past.field_names)}
+
+    @property
+    def liquidity(self) -> Liquidity:
+        """Each asset's mean money traded, and its volatility, over the last 20 closes."""
+        if "volume" not in self._past.field_names:
+            raise InputError("liquidity needs the field 'volume', which this market lacks")
+        return Liquidity(*self._past.bars[self.period, -2:])
+
+    @property
+    def wealth(self) -> float:
+        """The wealth now, from 1; times `terms.capital`, it is money."""
+        return float(self._past.wealth[self.period])
 
     @property
     def tradable(self) -> Flags:
@@ -96,13 +125,29 @@ class View:
     def cost(self) -> float | tuple[float, ...]:
         return self._past.terms.cost
 
-    def project(self, action: Any) -> Floats:
-        """Return the feasible weights nearest to any scores: what that action would trade to."""
-        wanted = as_action(action, self.weights.shape, self._past.terms.assets)
+    def project(self, action: Any, *, long_only: bool = False) -> Floats:
+        """Return the feasible weights nearest to any scores: what that action would trade to.
+
+        Under a delay, or at the next open, the limits that apply at the fill are not known yet.
+
+        Args:
+            action: A number for each asset.
+            long_only: Heed only the floor, the cap and what can be traded, as the baselines do.
+        """
+        terms, status = self._past.terms, self._past.status[self.period]
+        wanted = as_action(action, self.weights.shape, terms.assets)
         if not np.isfinite(wanted).all():
-            raise InputError(not_finite(wanted, self.terms.assets))
+            raise InputError(not_finite(wanted, terms.assets))
         weights = np.empty_like(wanted)
-        project(wanted, self.weights, self._past.status[self.period], self.limits, weights)
+        at_once = terms.capital is not None and terms.fill == "close" and not terms.delay
+        if long_only or not (terms.short or at_once):
+            project(wanted, self.weights, status, self.limits, weights)
+            return weights
+        room = np.full(len(wanted), np.inf)
+        if at_once:
+            room, status = trading_room(terms, self.liquidity.money, status)
+        bounds, held = with_working_space(terms.bounds), self.weights.copy()
+        project_within(wanted, held, status.copy(), bounds, terms.short, room, self.wealth, weights)
         return weights
 
     def earlier(self, period: int, holdings: Floats) -> View:

@@ -57,8 +57,8 @@ def summary(board: Leaderboard, failures: Sequence[str]) -> dict[str, Any]:
     """Return the contents of results.json."""
     tested, files = board.sample.market, ledgers(board)
     agents = [
-        tables.record(each) | {"notes": each.runs.notes, "ledgers": list(files[each.name])}
-        for each in board.standings
+        record | {"notes": each.runs.notes, "ledgers": list(files[each.name])}
+        for record, each in zip(tables.records(board), board.standings, strict=True)
     ]
     document = {
         "market": board.title,

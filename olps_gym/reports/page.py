@@ -43,6 +43,8 @@ def _section(board: Leaderboard) -> dict[str, Any]:
         "verdict": verdict(board),
         "header": list(columns),
         "rows": zip(charts.colours(board), zip(*columns.values(), strict=True), strict=True),
+        "survives": tables.survival_cells(board),
+        "survival_note": tables.SURVIVAL_NOTE,
         "footnotes": tables.footnotes(board),
         "notes": [
             *(note for note in sample.market.notes if note not in sample.market.warnings),

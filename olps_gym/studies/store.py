@@ -18,7 +18,7 @@ from olps_gym.markets.market import Market
 
 FORMAT = 2
 
-_ARRAYS = (*PER_PERIOD, "final_holdings")
+_ARRAYS = (*PER_PERIOD, "opening_holdings", "final_holdings")
 _FACTS = (*FLAGS, "edge_share")
 
 
@@ -38,7 +38,10 @@ def encode_cell(cell: CellResult) -> bytes:
 
 def read_cell(path: Path, name: str, tested: Market) -> CellResult:
     facts, arrays = _read(path)
-    if facts["format"] == 1:  # it told of a fallback only in the notes
+    if facts["format"] == 1:  # it had no frictions or orders, and noted a fallback only in words
+        held, nothing = arrays["held"], np.zeros(len(tested))
+        arrays |= {"impact_share": nothing, "borrow_share": nothing, "overnight": nothing + 1}
+        arrays |= {"orders": held * np.nan, "opening_holdings": held[0] * np.nan}
         facts["fell_back"] = any("kept equal weights" in note for note in facts["notes"])
     terms = Terms(**facts["terms"] | {"assets": tuple(facts["terms"]["assets"])})
     result = Result(name, tested, terms, **arrays, **{key: facts[key] for key in _FACTS})

@@ -78,6 +78,10 @@ def print_ranking(ranking: "Ranking") -> None:
     print_table(tables.cells(ranking, _ONLY_IN_REPORT), ["Agent"], _DROPPED_FIRST)
     for footnote in tables.footnotes(ranking):
         say(footnote, "dim")
+    if survives := tables.survival_cells(ranking):
+        say()
+        print_table(survives, ["Agent"], [name for name in survives if "$" in name][::2])
+        say(tables.SURVIVAL_NOTE, "dim")
     say(ranking.verdict, "bold")
 
 

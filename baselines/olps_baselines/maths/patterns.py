@@ -107,10 +107,10 @@ class PatternPool(Learner):
         windows, pool = self._windows, self._pool
         pool.compound(view.relatives[-1])
         if not view.tradable.any():
-            return view.project(view.weights)
+            return view.project(view.weights, long_only=True)
         windows.catch_up(view)
         pool.portfolios = windows.portfolios(self.matches(windows))
-        return view.project(pool.average(self.top))
+        return view.project(pool.average(self.top), long_only=True)
 
 
 @compiled

@@ -41,7 +41,7 @@ class Anticor(Learner):
     def update(self, view: View) -> Floats:
         self._experts.compound(view.relatives[-1])
         self._rebalance_experts(view)
-        return view.project(self._experts.average())
+        return view.project(self._experts.average(), long_only=True)
 
     def _rebalance_experts(self, view: View) -> None:
         tradable, portfolios = view.tradable, self._experts.portfolios
@@ -68,7 +68,7 @@ class Anticor2(Anticor):
         self._growths = np.vstack([self._growths[1 - 2 * self.max_window :], growth])
         self._rebalance_experts(view)
         self._upper.portfolios = transfer(self._upper.portfolios, self._growths)
-        return view.project(mix(self._experts.portfolios, self._upper.average()))
+        return view.project(mix(self._experts.portfolios, self._upper.average()), long_only=True)
 
 
 def _drift(pool: Pool, relatives: Floats) -> Floats:

@@ -63,7 +63,7 @@ class Bandit(Learner):
         scores = self._scores()
         shares = np.exp((scores - scores.max(initial=-np.inf)) / self.temperature)
         wanted = self._allowed.weights(shares / shares.sum())
-        return view.project(self.step * wanted + (1 - self.step) * self.target)
+        return view.project(self.step * wanted + (1 - self.step) * self.target, long_only=True)
 
     def _learn(self, view: View) -> None:
         """Regress the finished period's excess returns on the features known before it."""

@@ -38,7 +38,7 @@ class EqualWeight(Baseline):
             self._target = per_asset("weights", self.weights, assets, 0, 1)
 
     def act(self, view: View) -> Floats:
-        return view.project(self._target)
+        return view.project(self._target, long_only=True)
 
 
 class BuyAndHold(Baseline):

@@ -70,7 +70,7 @@ class CORN(Baseline):
         if not view.tradable.any():
             return view.weights
         self._windows.catch_up(view)
-        return view.project(corn(self._windows, self.window, self.rho))
+        return view.project(corn(self._windows, self.window, self.rho), long_only=True)
 
 
 class CORNU(PatternPool):

@@ -59,7 +59,7 @@ class CWMR(Learner):
             sigma = self.tightened(sigma, x, V, multiplier)
             self._sigma.fill(1 / len(x) ** 2)  # the mean, for an asset that joins later
             self._sigma[tradable] = sigma / (len(x) * sigma.sum())
-        return view.project(action)
+        return view.project(action, long_only=True)
 
 
 class CWMRVar(CWMR):

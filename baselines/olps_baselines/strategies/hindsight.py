@@ -28,7 +28,7 @@ class BestAsset(Baseline):
 
     def act(self, view: View) -> Floats:
         # With entries this far apart, the projection fills the tradable assets in order.
-        return view.project(-2.0 * self._ranks)
+        return view.project(-2.0 * self._ranks, long_only=True)
 
 
 class BCRP(Baseline):
@@ -48,7 +48,7 @@ class BCRP(Baseline):
     def act(self, view: View) -> Floats:
         if not self._allowed.covers(view.status[-1] != ABSENT):
             self._choose(view)
-        return view.project(self._target)
+        return view.project(self._target, long_only=True)
 
     def _choose(self, view: View) -> None:
         allowed = self._allowed = FeasibleSet(view, view.status[-1] != ABSENT)

@@ -53,7 +53,7 @@ class LowRisk(Baseline):
         risk = _risk(view, allowed, self.window)
         action = np.full(len(risky), -1.0)
         action[risky] = 1 / max(risky.sum(), 1) if risk is None else self.allocate(*risk, allowed)
-        return view.project(action)
+        return view.project(action, long_only=True)
 
 
 class InverseVolatility(LowRisk):

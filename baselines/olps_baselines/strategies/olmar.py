@@ -58,7 +58,7 @@ class OLMAR(Learner):
 
     def update(self, view: View) -> Floats:
         if view.period == 1:  # the authors' program waits for a second row
-            return view.project(self.target)
+            return view.project(self.target, long_only=True)
         status = view.status
         x_tilde = moving_average(view.relatives, status, self.window)
         b = olmar(self.target, x_tilde, self.epsilon, status)

@@ -51,7 +51,7 @@ class Rule(OccasionalTrader):
             self._target[favourite] = self.share
         elif holds:
             return None
-        return view.project(self._target)
+        return view.project(self._target, long_only=True)
 
     def _fire(self, view: View, weights: Floats) -> int | None:
         if view.period == 0:

@@ -58,7 +58,7 @@ class SSPO(Learner):
         weights = _solve(self.target[tradable], penalty, self.sparsity, self.gamma, self.eta)
         action = np.zeros_like(self.target)
         action[tradable] = self.zeta * weights
-        return view.project(action)
+        return view.project(action, long_only=True)
 
 
 @compiled

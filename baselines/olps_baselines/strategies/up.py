@@ -38,7 +38,7 @@ class UP(Learner):
         self._pool.compound(view.relatives[-1])
         if not self._allowed.covers(view.tradable):
             self._spread_over_tradable(view)
-        return view.project(self._pool.average())
+        return view.project(self._pool.average(), long_only=True)
 
     def _spread_over_tradable(self, view: View) -> None:
         self._allowed = FeasibleSet(view, view.tradable)
