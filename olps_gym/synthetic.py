@@ -5,12 +5,22 @@ import numpy as np
 from olps_gym.errors import InputError
 from olps_gym.evaluation.backtest import Scripted, backtest
 from olps_gym.markets.market import Market
-from olps_gym.markets.synthetic import NAMES, alternating, bootstrap, kelly, noise, planted, regimes
+from olps_gym.markets.synthetic import (
+    NAMES,
+    alternating,
+    bootstrap,
+    bounce,
+    kelly,
+    noise,
+    planted,
+    regimes,
+)
 
 __all__ = [
     "NAMES",
     "alternating",
     "bootstrap",
+    "bounce",
     "kelly",
     "noise",
     "optimal_growth",

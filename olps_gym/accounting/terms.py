@@ -51,7 +51,9 @@ class Terms:
     delay: int = _term(0, int, "Periods from a decision to its trade (0).")
     fill: str = _term("close", str, "Trade at the close just seen, or at the next open (close).")
     capital: float | None = _term(None, float, "The money at the start; turns market impact on.")
-    impact: float = _term(1.0, float, "Cost of trading a whole period's volume, in volatilities (1).")
+    impact: float = _term(
+        1.0, float, "Cost of trading a whole period's volume, in volatilities (1)."
+    )
     participation: float | None = _term(None, float, "Greatest share of the volume in one trade.")
     short: float = _term(0.0, float, "Most that may be sold short or borrowed, of the wealth (0).")
     borrow: float = _term(0.01, float, "Yearly fee on negative weights (0.01).")
@@ -166,7 +168,9 @@ def _checked_floor(given: float | None, assets: int, short: float) -> float:
         return 0.0 if short else min(0.05, 0.5 / assets)  # at most half of the money is tied up
     floor = checks.number("floor", given, 0)
     if floor and short:
-        raise InputError(f"floor {floor:g} forbids what short {short:g} allows: leave the floor out")
+        raise InputError(
+            f"floor {floor:g} forbids what short {short:g} allows: leave the floor out"
+        )
     if assets * floor >= 1:
         raise InputError(
             f"floor {floor:g} leaves nothing to decide: with {assets} assets it must be "

@@ -108,7 +108,9 @@ class Leaderboard:
             return {}
         series = self.benchmark.series(before_costs)
         leads = [
-            np.zeros_like(series) if runs is self.benchmark else _lead(runs.series(before_costs), series)
+            np.zeros_like(series)
+            if runs is self.benchmark
+            else _lead(runs.series(before_costs), series)
             for runs in agents
         ]
         edges = statistics.edges(leads, statistics.LEVEL / self.rankings)

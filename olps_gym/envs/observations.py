@@ -121,9 +121,7 @@ class ObservationTables:
 
 
 @inlined
-def observe(
-    account: Floats, status: Codes, past: Singles, extras: Singles, out: Singles
-) -> None:
+def observe(account: Floats, status: Codes, past: Singles, extras: Singles, out: Singles) -> None:
     """Write the account's observation into `out`."""
     close, assets = int(account[ROW]), len(past)
     periods, extra = past.shape[1] - len(status) + 1, extras.shape[2]

@@ -59,7 +59,9 @@ class Simulator:
         )
 
     def action_space(self) -> Simplex:
-        return Simplex(self.n_assets, self.limits[FLOOR], self.terms.bounds[1], short=self.terms.short)
+        return Simplex(
+            self.n_assets, self.limits[FLOOR], self.terms.bounds[1], short=self.terms.short
+        )
 
     def open_accounts(self, starts: Ints, ends: Ints | int, holdings: Any = None) -> Floats:
         """Return accounts with wealth 1, equally in every listed asset or in `holdings`."""

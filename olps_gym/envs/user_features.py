@@ -39,7 +39,10 @@ def _of_assets(market: Market, given: Any, trusted: bool) -> list[Feature]:
     if isinstance(given, str | list | tuple):
         names = [given] if isinstance(given, str) else given
         market.require("asset_features", *names)
-        given = {name: pd.DataFrame(market.bars[name], market.closes, market.assets) for name in names}
+        given = {
+            name: pd.DataFrame(market.at_closes(name), market.closes, market.assets)
+            for name in names
+        }
     tables = given if isinstance(given, Mapping) else {} if given is None else {"feature": given}
     features = []
     for name, table in tables.items():

@@ -24,9 +24,11 @@ def bar_channels(market: Market, assets: int) -> dict[str, Floats]:
     Columns beyond the market's own, for cash, are 0.
     """
     market.require("observation='bars'", "open", "high", "low")
-    bars = {name: values[1:] for name, values in market.bars.items()}
+    bars = {name: market.at_closes(name)[1:] for name in market.field_names}
     with np.errstate(divide="ignore", invalid="ignore"):
-        channels = {name: scaled_logs(bars[name] / bars["close"]) for name in ("open", "high", "low")}
+        channels = {
+            name: scaled_logs(bars[name] / bars["close"]) for name in ("open", "high", "low")
+        }
         if "volume" in bars:
             money = bars["close"] * bars["volume"]
             channels["volume"] = scaled_logs(money / market.liquidity.money[1:], 1.0)

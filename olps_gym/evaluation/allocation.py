@@ -73,7 +73,9 @@ def allocate(
             asset = checks.known("asset", name, terms.assets)
             checks.number(f"the holding of {asset}", amount, least)
         if (total := float(sum(amounts.values()))) <= 0:
-            raise InputError("the holdings are worth nothing: give what you hold, or leave them out")
+            raise InputError(
+                "the holdings are worth nothing: give what you hold, or leave them out"
+            )
         holdings = np.array([amounts.get(asset, 0.0) for asset in terms.assets]) / total
     table = next_weights(agent, market, holdings=holdings, **given)
     trades = (table["target"] - table["holding"]).to_numpy()

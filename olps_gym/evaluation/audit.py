@@ -15,7 +15,7 @@ from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.view import View
 from olps_gym.markets import timeline
 from olps_gym.markets.loading import Source, load_market
-from olps_gym.markets.market import BAR_FIELDS, Market
+from olps_gym.markets.market import Market
 
 
 class _Record(NamedTuple):
@@ -87,7 +87,7 @@ def audit(
             pairs = zip(honest.features, altered.features, strict=False)
             follows_prices |= {name for (name, a), (_, b) in pairs if not np.array_equal(a, b)}
     record(first)  # now the features are doubted as in any backtest
-    follows_prices -= market.bars.keys() - BAR_FIELDS  # a file's indicators are tables too
+    follows_prices -= set(market.indicator_names)  # a file's indicators are tables too
     unchecked = [name for name, _ in honest.features if name not in follows_prices]
     if unchecked:
         warnings.warn(
@@ -133,7 +133,9 @@ def _record(
     backtester = Backtester(agent, market, first, None, options)
     backtester.run(last + 1, keep)
     tables = backtester.simulator.tables
-    features = zip(tables.names[tables.layout.window * tables.layout.channels :], tables.extras.T, strict=False)
+    features = zip(
+        tables.names[tables.layout.window * tables.layout.channels :], tables.extras.T, strict=False
+    )
     name = backtester.profile.name
     return _Record(name, np.array(observations), np.array(decisions), list(features))
 

@@ -59,7 +59,7 @@ class Backtester:
             read_only(relatives),
             read_only(status),
             read_only(bars),
-            tuple(market.bars),
+            market.field_names,
             read_only(wealth),
             simulator.terms,
             read_only(simulator.limits.copy()),
@@ -151,8 +151,8 @@ class Backtester:
 
 def _bars(market: Market, assets: int) -> Floats:
     """Stack the market's fields and its liquidity as `Past.bars`."""
-    fields = market.bars
-    columns, of_cash = list(fields.values()), [np.nan] * len(fields)
+    fields = market.field_names
+    columns, of_cash = [*map(market.at_closes, fields)], [np.nan] * len(fields)
     if "volume" in fields:
         columns, of_cash = [*columns, *market.liquidity], [*of_cash, np.inf, 0.0]
     bars = np.empty((len(market) + 1, len(columns), assets))

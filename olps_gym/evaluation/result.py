@@ -147,7 +147,13 @@ class Result:
         optimum, terms = self.market.optimum, self.terms
         if optimum is None or terms.cash is not None:
             return replace(self, edge_share=None)
-        free = {"floor": terms.floor, "cap": terms.cap, "short": terms.short, "cost": 0, "borrow": 0}
+        free = {
+            "floor": terms.floor,
+            "cap": terms.cap,
+            "short": terms.short,
+            "cost": 0,
+            "borrow": 0,
+        }
         best, equal = (
             replace(self, orders=orders)._replayed(free).log_wealth[-1]
             for orders in (optimum, np.zeros_like(optimum))

@@ -15,7 +15,7 @@ from olps_gym.arrays import Codes, Flags, Floats, Singles, read_only
 from olps_gym.envs.actions import as_action, not_finite
 from olps_gym.envs.observations import Layout
 from olps_gym.errors import InputError
-from olps_gym.markets.market import Liquidity
+from olps_gym.markets.bars import Liquidity
 from olps_gym.markets.status import TRADABLE
 
 

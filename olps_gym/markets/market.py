@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from olps_gym import checks
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
-from olps_gym.markets import names, panel, timeline
+from olps_gym.markets import bars, names, panel, timeline
 from olps_gym.markets.named_arrays import (
     Array,
     ArrayRules,
@@ -28,9 +28,15 @@ from olps_gym.markets.named_arrays import (
 )
 from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import ReadingOptions
-from olps_gym.markets.status import TRADABLE
+from olps_gym.markets.status import ABSENT, TRADABLE
 
 TRADING_DAYS = 252.0
+_DERIVED = declare("<f8", per_close=True, alter=bars.scrambled, derived=True)
+
+
+def _bar(resample: str, alter: Any, checksummed: bool = True) -> dict[str, ArrayRules]:
+    rules = {"resample": bars.each_period(resample), "alter": alter, "checksummed": checksummed}
+    return declare("<f8", per_close=True, **rules)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +59,9 @@ class Market:
         warnings: The sentences that were raised as `PriceWarning`.
         intraday_periods_per_year: For a slice of intraday bars, the frequency of the whole. A
             few hours alone do not show how long a trading day is.
+        close, open, high, low, volume, indicators: The arrays behind `fields`, a row per close.
+        money: The money traded in the period up to each close.
+        mean_money, volatility: The arrays behind `liquidity`, kept so that a slice keeps them.
     """
 
     values: Floats = field(metadata=declare("<f8", resample=panel.compounded, alter=invented))
@@ -65,10 +74,28 @@ class Market:
     optimum: Floats | None = field(default=None, metadata=declare("<f8", checksummed=False))
     warnings: tuple[str, ...] = ()
     intraday_periods_per_year: float | None = None
+    close: Floats = field(default=None, metadata=_bar("last", bars.along_with_the_closes, False))  # type: ignore[arg-type]
+    open: Floats | None = field(
+        default=None, metadata=_bar("first", bars.apart_from_the_closes(-0.5))
+    )
+    high: Floats | None = field(default=None, metadata=_bar("max", bars.apart_from_the_closes(1)))
+    low: Floats | None = field(default=None, metadata=_bar("min", bars.apart_from_the_closes(-1)))
+    money: Floats | None = field(default=None, metadata=_bar("sum", bars.scrambled))
+    indicators: Floats | None = field(default=None, metadata=_bar("last", bars.scrambled))
+    indicator_names: tuple[str, ...] = ()
+    volume: Floats | None = field(default=None, metadata=_DERIVED)
+    mean_money: Floats | None = field(default=None, metadata=_DERIVED)
+    volatility: Floats | None = field(default=None, metadata=_DERIVED)
 
     def __post_init__(self) -> None:
         if len(self.values) == 0:
             raise InputError(f"{self.name} has too few rows: one period needs two prices")
+        if self.close is None:
+            object.__setattr__(self, "close", bars.levels(self.values, self.status))
+        if self.money is not None and self.mean_money is None:
+            found = bars.liquidity(self.money, self.values, self.status, self.periods_per_year)
+            volume = self.money / np.where(self.close > 0, self.close, np.nan)
+            vars(self).update(volume=volume, mean_money=found.money, volatility=found.volatility)
         for name, array, rules in self._arrays():
             object.__setattr__(self, name, read_only(writable(array, rules.dtype)))
 
@@ -136,6 +163,7 @@ class Market:
             notes=tuple(notes),
             undated_periods_per_year=periods_per_year,
             warnings=tuple(warnings),
+            indicator_names=tuple(map(str, arrays.get("indicator_names", ()))),
             intraday_periods_per_year=None if frequency is None else float(frequency),
             **{key: np.array(arrays[key]) for key in declared(cls) if key in arrays},
         )
@@ -145,6 +173,8 @@ class Market:
         arrays = {name: array for name, array, _ in self._arrays()}
         if self.intraday_periods_per_year is not None:
             arrays["intraday_periods_per_year"] = np.array(self.intraday_periods_per_year)
+        if self.indicator_names:
+            arrays["indicator_names"] = np.array(self.indicator_names)
         return arrays | timeline.to_arrays(self.closes)
 
     def copy(self) -> Market:
@@ -156,6 +186,50 @@ class Market:
     def relatives(self) -> pd.DataFrame:
         """The relatives, a row per period, labelled by the date it ends."""
         return pd.DataFrame(self.values, self.dates, list(self.assets), copy=False)
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        present = (name for name in bars.BAR_FIELDS if getattr(self, name) is not None)
+        return (*present, *self.indicator_names)
+
+    def at_closes(self, name: str) -> Floats:
+        """Return a field as an array with a row for every close, the first one included."""
+        self.require("this", name)
+        if name in self.indicator_names:
+            return np.asarray(self.indicators)[..., self.indicator_names.index(name)]
+        return np.asarray(getattr(self, name))
+
+    @property
+    def fields(self) -> dict[str, pd.DataFrame]:
+        """Adjusted prices, volumes and indicators, each indexed like `relatives`; NaN if unknown."""
+        return {
+            name: pd.DataFrame(self.at_closes(name)[1:], self.dates, list(self.assets), copy=False)
+            for name in self.field_names
+        }
+
+    @property
+    def overnight(self) -> Floats:
+        """Each period's open over the last price before it; NaN where there is no such open."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            moves = self.values * self.at_closes("open")[1:] / self.close[1:]
+        return np.where(
+            (self.status[:-1] != ABSENT) & (moves > 0) & (moves < np.inf), moves, np.nan
+        )
+
+    @property
+    def liquidity(self) -> bars.Liquidity:
+        """Each asset's liquidity at every close, from that close and earlier ones."""
+        self.require("liquidity", "volume")
+        return bars.Liquidity(np.asarray(self.mean_money), np.asarray(self.volatility))
+
+    def require(self, what: str, *fields: str) -> None:
+        """Refuse something that needs fields which this market lacks."""
+        if missing := [repr(name) for name in fields if name not in self.field_names]:
+            raise InputError(
+                f"{what} needs the field {' and '.join(missing)}, but {self.name} has only "
+                f"{', '.join(self.field_names)}. Load bars, such as 'tech5'; other columns of a "
+                "file are kept with load_market(..., fields=[...])"
+            )
 
     @property
     def tradable(self) -> pd.DataFrame:
@@ -300,7 +374,7 @@ class Market:
         """Keep some assets, without the closes at which none of them has a price."""
         chosen = names.choose(wanted, self.assets)
         arrays: dict[str, Any] = {
-            name: array[:, chosen] if rules.resample else None
+            name: array[:, chosen] if rules.resample or rules.derived else None
             for name, array, rules in self._arrays()
         }
         market = replace(self, assets=tuple(self.assets[i] for i in chosen), **arrays)

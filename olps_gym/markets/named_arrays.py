@@ -24,6 +24,7 @@ class ArrayRules:
         alter: From the rows after a close, and the true and the invented relatives after it, to
             the rows of the invented future. Without it, the rows stay.
         checksummed: Whether it is part of the market's identity.
+        derived: Whether it is worked out anew after resampling, yet survives a choice of assets.
     """
 
     dtype: str
@@ -31,6 +32,7 @@ class ArrayRules:
     resample: Callable[[Array, Codes, Ints], Array] | None = None
     alter: Callable[[Array, Floats, Floats], Array] | None = None
     checksummed: bool = True
+    derived: bool = False
 
 
 def declare(dtype: str, **rules: Any) -> dict[str, ArrayRules]:

@@ -1,6 +1,6 @@
 """Invented daily markets whose best possible policy is known, and bootstrapped real ones.
 
-Each sets `Market.optimum`, so that a backtest reports the share of the possible edge it took.
+All but `bounce` set `Market.optimum`, so that a backtest reports the share of the possible edge it took.
 With log-normal noise of volatility σ and expected returns μ, growth is b·μ − ½σ²‖b‖² to second
 order, and the best weights under any floor or cap are the projection of μ/σ².
 """
@@ -8,6 +8,7 @@ order, and the best weights under any floor or cap are the projection of μ/σ²
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
+from olps_gym.markets import bars
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
@@ -98,6 +100,37 @@ def regimes(
     return _market("regimes", relatives, drift * beliefs / volatility**2)
 
 
+def bounce(
+    periods: int = 5000,
+    assets: int = 5,
+    *,
+    spread: float = 0.02,
+    volatility: float = 0.01,
+    seed: int = 0,
+) -> Market:
+    """Bars of a random walk, whose closes fall at random on the bid or the ask (Roll 1984).
+
+    Buying what closed low seems to pay. At the next open, which is at the middle, it does not.
+    Each asset trades about ten million a period.
+    """
+    random, half = _random(seed), checks.number("spread", spread, 0, 0.2) / 2
+    moves = _shocks(random, periods + 1, assets, volatility)
+    middle = 100 * np.exp(np.cumsum(moves - volatility**2 / 2, axis=0))
+    opening = np.vstack([middle[:1], middle[:-1]])
+    close = middle * (1 + half * random.choice([-1, 1], middle.shape))
+    reach = np.exp(np.abs(random.normal(0, volatility / 2, (2, *middle.shape))))
+    quoted = {
+        "open": opening,
+        "high": np.maximum(opening, close) * reach[0],
+        "low": np.minimum(opening, close) / reach[1],
+        "close": close,
+        "volume": random.lognormal(np.log(1e7), 0.3, middle.shape) / close,
+    }
+    market = Market.from_relatives(close[1:] / close[:-1], name="bounce")
+    arrays: dict[str, Any] = bars.adjusted(quoted, market.values, market.status)[0]
+    return replace(market, **arrays)
+
+
 def bootstrap(
     market: Market, periods: int | None = None, *, block: float = 20, seed: int = 0
 ) -> Market:
@@ -126,6 +159,7 @@ _DEFAULTS: dict[str, Callable[[], Market]] = {
     "reversal": planted,
     "momentum": partial(planted, strength=0.2),
     "regimes": regimes,
+    "bounce": bounce,
 }
 NAMES = tuple(_DEFAULTS)
 

@@ -100,7 +100,11 @@ COLUMNS: dict[str, Callable[[Standing], str]] = {
 def cells(board: Leaderboard, without: Sequence[str] = ()) -> dict[str, list[str]]:
     """Return the ranking, column by column, leaving out columns with nothing in them."""
     terms = board.sample.terms
-    without = without if np.any(terms.cost) or terms.capital or terms.short else [*without, "Before costs"]
+    without = (
+        without
+        if np.any(terms.cost) or terms.capital or terms.short
+        else [*without, "Before costs"]
+    )
     columns = {
         name: [write(standing) for standing in board.standings]
         for name, write in COLUMNS.items()

@@ -18,7 +18,17 @@ from olps_gym.compiling import source_digest
 from olps_gym.registry import Copier
 
 _OWN_PACKAGES = ("olps_gym", "olps_baselines", "olps_agents")
-_AFTER_THE_CELLS = frozenset({"reports", "leaderboard.py", "runs.py", "statistics.py", "batch_means.py", "survival.py", "verdict.py"})
+_AFTER_THE_CELLS = frozenset(
+    {
+        "reports",
+        "leaderboard.py",
+        "runs.py",
+        "statistics.py",
+        "batch_means.py",
+        "survival.py",
+        "verdict.py",
+    }
+)
 _DEEPEST = 12
 LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-baselines3")
 
