@@ -201,7 +201,7 @@ class Market:
 
     @property
     def fields(self) -> dict[str, pd.DataFrame]:
-        """Adjusted prices, volumes and indicators, each indexed like `relatives`; NaN if unknown."""
+        """Adjusted prices, volumes and indicators, indexed like `relatives`; NaN if unknown."""
         return {
             name: pd.DataFrame(self.at_closes(name)[1:], self.dates, list(self.assets), copy=False)
             for name in self.field_names

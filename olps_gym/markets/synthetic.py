@@ -1,6 +1,6 @@
 """Invented daily markets whose best possible policy is known, and bootstrapped real ones.
 
-All but `bounce` set `Market.optimum`, so that a backtest reports the share of the possible edge it took.
+All but `bounce` set `Market.optimum`, so that a backtest reports its share of the possible edge.
 With log-normal noise of volatility σ and expected returns μ, growth is b·μ − ½σ²‖b‖² to second
 order, and the best weights under any floor or cap are the projection of μ/σ².
 """
