@@ -7,7 +7,7 @@ from olps_agents.gradient import GradientTrainer, Rows
 from olps_agents.networks import RolloutNetwork
 from olps_agents.settings import Settings
 from olps_gym import View
-from olps_gym.envs.observations import return_table
+from olps_gym.envs import windows
 
 EVERY = 50  # periods between lessons
 _STEPS = 20
@@ -24,7 +24,9 @@ def learn_from_past(
     if len(relatives) < EVERY:
         return
     lead_in = min(first, window)
-    returns = return_table(view.relatives[first - lead_in :], window)[:, lead_in:]
+    returns = windows.table([windows.scaled_logs(view.relatives[first - lead_in :])], window)[
+        :, lead_in:, 0
+    ]
     rows = Rows(relatives, status, returns, np.zeros((*status.shape, 0), np.float32), view.limits)
     trainer = GradientTrainer(network, rows, settings, settings.learning_rate / _SLOWDOWN)
     with torch.enable_grad():

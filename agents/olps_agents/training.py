@@ -139,7 +139,11 @@ def _prepare(
     simulator = Simulator(market, options)
     tables = simulator.tables
     rows = Rows(
-        simulator.relatives, simulator.status, tables.returns, tables.extras, simulator.limits
+        simulator.relatives,
+        simulator.status,
+        tables.windows[..., 0],
+        tables.extras,
+        simulator.limits,
     )
     trainer = GradientTrainer(network.to(device), rows, settings, settings.learning_rate)
 
