@@ -36,12 +36,14 @@ def correlations(X: MarketWindows, w: int) -> Floats:
 def _pearson(xy: Floats, moments: Floats, w: int, n: int) -> Floats:
     """Return cov/(std·std) from sums over windows of n numbers, of which the last is the latest."""
     x, xx = rolling_sum(moments[0, : len(xy)], w), rolling_sum(moments[1, : len(xy)], w)
-    cov = xy[w:] - x[:-1] * (x[-1] / n)
     var = xx - x * x / n
     var = var * (var > _ROUNDING * xx + n * 1e-28)  # a flat window's rounding is no variance
-    stds = np.sqrt(var[:-1] * var[-1])
-    corr = np.where(stds > 0.0, cov / stds + _ROUNDING, -np.inf)
-    return np.concatenate((np.full(w, -np.inf), corr))
+    cov, stds = xy[w:] - x[:-1] * (x[-1] / n), np.sqrt(var[:-1] * var[-1])
+    corr = np.full(len(xy), -np.inf)
+    full = corr[w:]  # the periods with a whole window before them
+    for i in range(len(full)):
+        full[i] = cov[i] / stds[i] + _ROUNDING if stds[i] > 0.0 else -np.inf
+    return corr
 
 
 class CORN(Baseline):

@@ -30,11 +30,13 @@ def moving_average(relatives: Floats, status: Codes, w: int) -> Floats:
 
 
 @compiled
-def olmar(b: Floats, x_tilde: Floats, epsilon: float, status: Codes) -> Floats:
-    """Return the next portfolio, before its projection, from the last one and the forecast x̃."""
+def olmar(
+    b: Floats, x_tilde: Floats, epsilon: float, holdings: Floats, status: Codes, limits: Floats
+) -> Floats:
+    """Return the portfolio that follows b, given the forecast x̃."""
     d = deviations(x_tilde, status)  # x̃ − x̄·1
     lambda_ = max(0.0, (epsilon - dot(b, x_tilde)) / dot(d, d)) if dot(d, d) > 0.0 else 0.0
-    return b + lambda_ * d
+    return feasible(b + lambda_ * d, holdings, status, limits)
 
 
 class OLMAR(Learner):
@@ -61,8 +63,7 @@ class OLMAR(Learner):
             return view.project(self.target, long_only=True)
         status = view.status
         x_tilde = moving_average(view.relatives, status, self.window)
-        b = olmar(self.target, x_tilde, self.epsilon, status)
-        return feasible(b, view.weights, status, view.limits)
+        return olmar(self.target, x_tilde, self.epsilon, view.weights, status, view.limits)
 
 
 class OLMAR2(Learner):
@@ -91,5 +92,4 @@ class OLMAR2(Learner):
         status = view.status
         x = recent(view.relatives, status, 1)[0]
         self._x_tilde = self.alpha + (1 - self.alpha) * self._x_tilde / x
-        b = olmar(self.target, self._x_tilde, self.epsilon, status)
-        return feasible(b, view.weights, status, view.limits)
+        return olmar(self.target, self._x_tilde, self.epsilon, view.weights, status, view.limits)

@@ -18,8 +18,11 @@ from olps_gym.tuning import Range
 
 
 @compiled
-def pamr(b: Floats, x: Floats, epsilon: float, C: float, variant: int, status: Codes) -> Floats:
-    """Return the next portfolio, before its projection, from the last one and its relatives x."""
+def pamr(
+    b: Floats, epsilon: float, C: float, variant: int, relatives: Floats, status: Codes
+) -> Floats:
+    """Return the portfolio that follows b, before its projection."""
+    x = recent(relatives, status, 1)[0]
     loss = max(0.0, dot(b, x) - epsilon)
     d = deviations(x, status)  # x − x̄·1
     if dot(d, d) == 0.0:
@@ -51,8 +54,7 @@ class PAMR(Learner):
 
     def update(self, view: View) -> Floats:
         status = view.status
-        x = recent(view.relatives, status, 1)[0]
-        b = pamr(self.target, x, self.epsilon, self.C, self.variant, status)
+        b = pamr(self.target, self.epsilon, self.C, self.variant, view.relatives, status)
         return feasible(b, view.weights, status, view.limits)
 
 
