@@ -15,7 +15,16 @@ from olps_gym.markets.reading.options import ReadingOptions
 
 Source = Market | pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_READING_OPTIONS = ("price_column", "kind", "dayfirst", "decimal", "encoding", "sheet", "max_gap")
+_READING_OPTIONS = (
+    "price_column",
+    "kind",
+    "adjust",
+    "dayfirst",
+    "decimal",
+    "encoding",
+    "sheet",
+    "max_gap",
+)
 
 
 def load_market(
@@ -23,6 +32,7 @@ def load_market(
     *,
     price_column: str | None = None,
     kind: str | None = None,
+    adjust: bool | None = None,
     dayfirst: bool | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -39,6 +49,8 @@ def load_market(
             or else the close. In a file without a header, its number from 1, such as "5".
         kind: What the numbers are: "prices", "returns" (0.01 is 1%), "percent" or "relatives".
             By default prices, unless they plainly are not.
+        adjust: Whether to apply the dividends, splits and factors beside a close. Needed only if
+            the prices do not show whether they hold them already.
         dayfirst: Whether 01/02/2023 is in February. Needed only if every date fits both ways.
         decimal: The decimal mark, "." or ",". Needed only if no number shows it.
         encoding: The encoding of a text file, such as "gbk". By default Unicode, or else
@@ -55,7 +67,7 @@ def load_market(
         PriceWarning: The source was read, but part of it was left out or looks wrong.
     """
     options = ReadingOptions(
-        price_column, kind, dayfirst, decimal, encoding, sheet, assets, max_gap
+        price_column, kind, adjust, dayfirst, decimal, encoding, sheet, assets, max_gap
     )
     if isinstance(source, str) and source in catalogue():
         source = load_bundled(source)
@@ -70,7 +82,7 @@ def load_market(
     from olps_gym.markets.reading import files, sources  # slow to import
 
     if isinstance(source, pd.DataFrame):
-        return sources.read_object(source, "market", options)
+        return sources.read_frame(source, options)
     if isinstance(source, str) and source.lower().startswith("yahoo:"):
         return sources.read_yahoo(source, options)
     if isinstance(source, str | os.PathLike):

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from olps_gym import checks
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
-from olps_gym.markets import bars, names, panel, timeline
+from olps_gym.markets import assembly, bars, names, panel, plausibility, quotes, splits, timeline
 from olps_gym.markets.named_arrays import (
     Array,
     ArrayRules,
@@ -27,7 +27,6 @@ from olps_gym.markets.named_arrays import (
     writable,
 )
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.status import ABSENT, TRADABLE
 
 TRADING_DAYS = 252.0
@@ -109,11 +108,12 @@ class Market:
     ) -> Market:
         """Make a market from closing prices: a row per date, a column per asset.
 
-        The prices are copied, and read and checked as `load_market` does. NaN means no price.
+        Every column is an asset, whatever its name. The prices are copied, and their values and
+        dates are checked as `load_market` does. NaN means no price.
         """
-        from olps_gym.markets.reading import sources  # it builds on this module
-
-        return sources.read_object(prices, name, ReadingOptions(max_gap=max_gap))
+        findings = Findings()
+        checked = plausibility.checked(quotes.of(prices, name), None, findings)
+        return cls.from_quotes(checked, name, None, max_gap, findings)
 
     @classmethod
     def from_relatives(
@@ -126,21 +126,40 @@ class Market:
     ) -> Market:
         """Make a market from price relatives (close over previous close), a row per period.
 
-        The relatives are copied, and read and checked as `load_market` does. A DataFrame keeps
+        The relatives are copied, and checked as `load_market` does. A DataFrame keeps
         its names and dates; `periods_per_year` is for a table without dates. NaN means that the
         period ended without a price, and 0 is a total loss that ends the asset.
         """
-        from olps_gym.markets.reading import sources  # it builds on this module
-
         if checks.number("periods_per_year", periods_per_year) <= 0:
             raise InputError(f"periods_per_year must be above 0, not {periods_per_year}")
-        market = sources.read_object(
-            relatives, name, ReadingOptions(kind="relatives", max_gap=max_gap)
-        )
+        findings = Findings()
+        checked = plausibility.checked(quotes.of(relatives, name), "relatives", findings)
+        market = cls.from_quotes(checked, name, "relatives", max_gap, findings)
         if not market.dated or len(market) == 1:
             return replace(market, undated_periods_per_year=float(periods_per_year))
         if periods_per_year != TRADING_DAYS:
             raise InputError("periods_per_year does not apply: the dates give the frequency")
+        return market
+
+    @classmethod
+    def from_quotes(
+        cls,
+        checked: pd.DataFrame,
+        name: str,
+        kind: str | None,
+        max_gap: int | None,
+        found: Findings,
+    ) -> Market:
+        """Make a market from the result of `plausibility.checked`, and raise its warnings."""
+        values, status, closes = assembly.assemble(checked, kind, max_gap, found)
+        assets, notes = tuple(checked.columns), tuple(found.notes)
+        # `describe` lists the splits itself, so they are no note.
+        if kind in (None, "prices") and (suspects := splits.sentence(values, closes[1:], assets)):
+            found.warnings.append(suspects)
+        found.issue(name)
+        market = cls(values, status, closes, assets, name, notes, warnings=tuple(found.warnings))
+        if len(closes) > 2 and closes[0] is pd.NaT:  # a slice of only the first period needs this
+            return replace(market, undated_periods_per_year=market[1:].periods_per_year)
         return market
 
     @classmethod

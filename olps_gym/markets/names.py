@@ -1,6 +1,8 @@
 """Assets' names: choosing among them, and listing them briefly."""
 
 import difflib
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -12,6 +14,13 @@ def few(items: Sequence[str], shown: int = 4) -> str:
     if len(items) <= shown:
         return ", ".join(items)
     return f"{', '.join(items[:shown])} and {len(items) - shown:,} more"
+
+
+def tidy(name: str) -> str:
+    """Return a name without stray spaces, control characters or odd Unicode forms."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", name)
+    return " ".join(re.sub("[\x00-\x1f\u200b\ufeff]", " ", name).split())
 
 
 def repeated(names: Sequence[str]) -> list[str]:

@@ -32,7 +32,7 @@ def describe(market: Market) -> list[str]:
         _hole(market),
         *notes,
         *_raggedness(market),
-        splits.sentence(market),
+        splits.sentence(market.values, market.dates, market.assets),
     ]
     return [line for line in lines if line]
 

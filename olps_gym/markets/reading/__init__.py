@@ -1,5 +1,6 @@
-"""The reader of users' prices.
+"""The reader of users' prices: file, table, layout, checked panel.
 
-A file or a DataFrame becomes a `Table` of named columns, its layout turns that into `Quotes`
-(a number per date and asset), and `assembly` checks those and makes a market's arrays.
+`files` splits a file into a grid of cells, and `grid` finds its `Table`; a DataFrame is one.
+`layouts` turns a table into quotes, `joining` joins those of several tables, and `adjustments`
+applies their dividends and splits. `sources` runs these steps in order.
 """

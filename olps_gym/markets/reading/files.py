@@ -1,27 +1,30 @@
-"""From a path to a table: delimited text, Excel or Parquet."""
+"""From a path to its tables: delimited text, the sheets of a workbook, or Parquet."""
 
 import csv
 import gzip
+import re
 import zipfile
 import zlib
+from collections import Counter
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 
-from olps_gym import checks
 from olps_gym.errors import InputError
-from olps_gym.markets.names import few
-from olps_gym.markets.reading import delimited, frames, grid, vocabulary
-from olps_gym.markets.reading.cells import is_number
+from olps_gym.markets.dates import TEXT, is_date
+from olps_gym.markets.names import tidy
+from olps_gym.markets.reading import grid, table, workbooks
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import MAX_BYTES, ReadingOptions
-from olps_gym.markets.reading.table import Table
+from olps_gym.markets.reading.numerals import EVENT, is_number
+from olps_gym.markets.reading.options import MAX_BYTES, MAX_COLUMNS, ReadingOptions
 
-_EXCEL = (".xlsx", ".xlsm")
-_PARQUET = (".parquet", ".pq")
+_EXCEL, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".gz")
 _UNSUPPORTED = {
     ".zip": "unpack it first",
@@ -31,30 +34,25 @@ _UNSUPPORTED = {
         "save it as .csv, or load it with pandas and pass the DataFrame",
     ),
 }
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
 _DAMAGE = (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
 def stem(path: Path) -> str:
     """Return the file's name without its extension, or both of them for prices.csv.gz."""
-    return vocabulary.tidy(Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem)
+    return tidy(Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem)
 
 
 def in_folder(folder: Path) -> list[Path]:
     """Return the folder's price files, without hidden files and Excel's lock files."""
     suffixes = (*_TEXT, *_EXCEL, *_PARQUET, ".xls")  # .xls is refused, not passed over
-    paths = [
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in suffixes and not path.name.startswith((".", "~$"))
-    ]
-    if not paths:
+    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    if not (paths := [path for path in visible if path.suffix.lower() in suffixes]):
         raise InputError(f"{folder} holds no CSV, TSV, Excel or Parquet files")
     return sorted(paths, key=stem)
 
 
-def read_table(path: Path, options: ReadingOptions, findings: Findings) -> Table:
-    """Return the first table in a file."""
+def tables(path: Path, options: ReadingOptions, findings: Findings) -> list[table.Table]:
+    """Return the file's table. Only a workbook may have several."""
     suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED:
         raise InputError(f"cannot read {suffix} files: {_UNSUPPORTED[suffix]}")
@@ -62,16 +60,15 @@ def read_table(path: Path, options: ReadingOptions, findings: Findings) -> Table
         options.refuse("this is not an Excel workbook", "sheet")
     try:
         _check_bytes(path.stat().st_size)
-        if suffix in _PARQUET:
-            return frames.table_of(pd.read_parquet(path), stem(path), options, from_file=True)
         if suffix in _EXCEL:
-            cells = _sheet(path, options.sheet, findings)
-        else:
-            cells = delimited.split(_text(path, options.encoding), options.decimal)
+            return workbooks.tables(path, stem(path), options, findings)
+        if suffix in _PARQUET:
+            return [table.of_frame(pd.read_parquet(path), stem(path), options, from_file=True)]
+        cells = _split(_text(path, options.encoding, findings), options.decimal)
     except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the file: {reason}") from error
-    return grid.first_table(cells, stem(path), options, findings)
+    return [grid.first_table(cells, stem(path), options, findings)]
 
 
 def _check_bytes(size: int) -> None:
@@ -79,44 +76,94 @@ def _check_bytes(size: int) -> None:
         raise InputError(f"the file holds more than the limit of {MAX_BYTES / 1e9:g} GB")
 
 
-def _text(path: Path, encoding: str | None) -> str:
-    if path.suffix.lower() == ".gz":
-        with gzip.open(path) as file:
-            content = file.read(MAX_BYTES + 1)
-        _check_bytes(len(content))
-    else:
-        content = path.read_bytes()
-    if encoding is not None:
-        return content.decode(encoding)
-    # Prices are no prose to judge by, so the sample is left too small to matter: a byte-order mark
-    # decides, or else the first encoding in which the whole file is valid.
-    text = charset_normalizer.from_bytes(
-        content, steps=1, chunk_size=1, threshold=1, cp_isolation=_ENCODINGS
-    ).best()
-    if text is None:
-        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8")
-    return str(text)
+def _text(path: Path, encoding: str | None, findings: Findings) -> str:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1) if isinstance(file, gzip.GzipFile) else file.read()
+    _check_bytes(len(content))
+    if encoding is None:
+        # Prices are no prose to judge by, so the sample is left too small to matter: a byte-order
+        # mark decides, or else the first encoding in which the whole file is valid.
+        found = charset_normalizer.from_bytes(
+            content, steps=1, chunk_size=1, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
+        ).best()
+        encoding = found.encoding if found else "utf-8"
+    try:
+        text = content.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"cannot read the file as {encoding} ({error}): set encoding (--encoding) to the "
+            "file's own, such as gbk or cp1251"
+        ) from error
+    if not encoding.lower().startswith("utf"):
+        findings.note(f"The text was read as {encoding}, not as Unicode; encoding chooses another.")
+    return text.removeprefix("\ufeff")
 
 
-def _sheet(path: Path, wanted: str | None, findings: Findings) -> grid.Grid:
-    import openpyxl  # slow to import, and most files are not workbooks
+def _split(text: str, decimal: str | None) -> grid.Grid:
+    """Split text into cells. Rows may differ in length, as titles and footers do."""
+    head = [line.group() for line in islice(re.finditer(r"[^\r\n]+", text), grid.HEAD)]
+    if not any(line.strip() for line in head):
+        raise InputError("the file is empty")
+    separator = _separator(head, decimal)
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +(?= |\r|$)", "", text)
+    elif any(f'{separator} "' in line for line in head):
+        text = text.replace(f'{separator} "', f'{separator}"')
+    if '"' in text and text.count('"') % 2:  # it would swallow the rest of the file
+        for number, line in enumerate(text.splitlines(), 1):
+            if line.count('"') % 2 and re.search(r'(^|[,;\t|])"[^"]*$', line):
+                raise InputError(f"a quotation mark on line {number} is never closed")
+    widths = Counter(len(_row(line.strip(" "), separator)) for line in head)
+    if max(widths) > MAX_COLUMNS:
+        raise InputError(f"{max(widths):,} columns are more than the limit of {MAX_COLUMNS:,}")
+    names = [str(position) for position in range(widths.most_common(1)[0][0])]
+    uneven: dict[int, list[str]] = {}
 
-    with path.open("rb") as file:
-        try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        except (KeyError, SyntaxError, zipfile.BadZipFile) as error:
-            raise InputError(f"this is not an Excel workbook, or is damaged: {error}") from error
-        names = [sheet.title for sheet in book.worksheets]
-        for name in names if wanted is None else [checks.known("sheet", wanted, names)]:
-            sheet = book[name]
-            sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
-            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
-            if sum(any(map(is_number, row)) for row in rows[: grid.HEAD]) > 1:
-                break
-        else:
-            raise InputError(f"found no rows of prices on sheet {wanted or few(names)}")
-    if wanted is None and len(names) > 1:
-        others = few([other for other in names if other != name])
-        findings.warn(f"Only the sheet {name} was read, not {others}: sheet chooses another.")
-    columns = grid.columns_of(rows)
-    return grid.Grid(columns, np.full(len(rows), len(columns)))
+    def set_aside(row: Any) -> str:
+        uneven[row.number - 1] = _row(row.text, separator)
+        return "skip"
+
+    even = pyarrow.csv.read_csv(
+        pa.BufferReader(text.encode()),
+        # Rows are numbered only when one thread reads them.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 26),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    cells = even.to_pandas(types_mapper=pd.ArrowDtype).set_axis(range(len(names)), axis=1)
+    lengths = np.full(len(cells) + len(uneven), len(names))
+    if uneven:
+        lengths[list(uneven)] = [len(row) for row in uneven.values()]
+        cells.index = np.delete(np.arange(len(lengths)), list(uneven))
+        others = grid.cells_of(list(uneven.values())).set_axis(list(uneven))
+        cells = pd.concat([cells, others]).astype(TEXT).sort_index()
+    lengths[[line for line, row in uneven.items() if any(re.match(EVENT, c) for c in row)]] = 0
+    return grid.Grid(cells, lengths, point_by_default=separator == ",")
+
+
+def _row(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _separator(head: list[str], decimal: str | None) -> str:
+    """Choose the separator that turns most of the text into dates and numbers.
+
+    Counting separators, as `csv.Sniffer` does, cannot tell 1,5;2,5 from 1;5,2;5.
+    """
+
+    def misfit(separator: str) -> tuple[int, int]:
+        pieces = [cell for line in head[-30:] for cell in _row(line[:200], separator)]
+        rest = [cell for cell in pieces if not (is_date(cell) or is_number(cell))]
+        return sum(map(len, rest)), len(rest) - len(pieces)
+
+    commas_are_decimal = decimal == "," and not any('"' in line for line in head)
+    return min(",;\t| "[commas_are_decimal:], key=misfit)

@@ -24,6 +24,10 @@ class Findings:
         if sentence not in self.warnings:
             self.warnings.append(sentence)
 
+    def include(self, other: "Findings") -> None:
+        for sentence in other.notes:
+            (self.warn if sentence in other.warnings else self.note)(sentence)
+
     def issue(self, name: str) -> None:
         """Raise the warnings, for the market of this name."""
         for sentence in self.warnings:

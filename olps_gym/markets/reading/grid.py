@@ -1,138 +1,120 @@
 """Find the table in a grid of cells, among titles, footers and further tables."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
 from olps_gym.arrays import Flags, Ints
 from olps_gym.errors import InputError
-from olps_gym.markets.reading import cells, headers, vocabulary
+from olps_gym.markets.dates import DATE, TEXT, is_date
+from olps_gym.markets.names import tidy
+from olps_gym.markets.reading import headers, vocabulary
 from olps_gym.markets.reading.findings import Findings
+from olps_gym.markets.reading.numerals import MISSING, NUMBER, is_number, matches
 from olps_gym.markets.reading.options import ReadingOptions
-from olps_gym.markets.reading.table import Column, Table, Text, matches, without_marks
+from olps_gym.markets.reading.table import Column, Table
 
 HEAD = 200  # the table must begin within this many rows
 _EDGE = 20  # the dates must be within this many columns of either side
-_FEW_RUNS = 8
 _SUMMARY = re.compile(r"(?i)\W*(total|sum|average|mean|median|min|max|std)")
+_NO_ROWS = "found no rows of prices: a table needs a row of numbers for each date"
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Every cell of a file or a sheet as text. `lengths` counts the cells written in each row."""
+    """A file or a sheet as text. `lengths` counts the cells written in each row, if known."""
 
-    columns: list[Text]
+    cells: pd.DataFrame
     lengths: Ints
     point_by_default: bool = True
 
-    def row(self, position: int) -> list[str]:
-        return [vocabulary.tidy(column[position].as_py() or "") for column in self.columns]
+    def rows(self, positions: Ints | slice) -> list[list[str]]:
+        block = self.cells.iloc[positions].to_numpy(object, na_value="")
+        return [[cell and tidy(cell) for cell in row] for row in block.tolist()]
 
 
-def columns_of(rows: Sequence[Sequence[str]], width: int = 0) -> list[Text]:
-    """Turn rows of any lengths into at least `width` columns."""
-    return [
-        pa.array([row[i] or None if i < len(row) else None for row in rows], pa.string())
-        for i in range(max([width, *map(len, rows)]))
-    ]
-
-
-def rows_of(columns: list[Text], rows: Ints) -> list[Text]:
-    """Take rows from each column, without copying them if they form a few runs."""
-    table = pa.Table.from_arrays(columns, [""] * len(columns))
-    breaks = np.flatnonzero(np.diff(rows) != 1) + 1
-    if len(breaks) > _FEW_RUNS:
-        return list(table.take(rows).columns)
-    runs = [table.slice(run[0], len(run)) for run in np.split(rows, breaks)]
-    return list(pa.concat_tables(runs).columns)
+def cells_of(rows: list[list[str]]) -> pd.DataFrame:
+    """Turn rows of any lengths into columns of text."""
+    columns = ([cell or None for cell in column] for column in zip_longest(*rows))
+    return pd.DataFrame(
+        {i: pd.Series(cells, dtype=TEXT) for i, cells in enumerate(columns)}, range(len(rows))
+    )
 
 
 def first_table(grid: Grid, name: str, options: ReadingOptions, findings: Findings) -> Table:
     """Return the first table of the grid."""
-    anchor, dated = _anchor(grid)
-    anchored = matches(grid.columns[anchor], cells.DATE if dated else cells.NUMBER)
-    start = _first_row(grid, anchor, anchored, dated)
-    above = _header_rows(grid, start)
+    anchor, dated = _anchor(grid.cells.iloc[:HEAD])
+    codes, distinct = pd.factorize(grid.cells.iloc[:, anchor].fillna(""))
+    anchored = matches(pd.Series(distinct), DATE if dated else NUMBER)[codes]
+    head = grid.rows(slice(int(anchored.argmax()) + 12))
+    start = _first_row(head, anchor, anchored, dated)
+    above: list[list[str]] = []
+    for row in reversed(head[:start]):  # the nearest block of rows above the data
+        if any(row):
+            above.insert(0, row)
+        elif any(sum(map(bool, each)) > 1 for each in above):
+            break
     rows = _body(grid, anchor, anchored, dated, start, above, findings)
-    _check_lengths(grid, rows, findings)
-    if not above and not dated and len(rows) > 1:
-        _refuse_numeric_header(grid.row(rows[0]), grid.row(rows[1]))
-    if above and not dated and grid.point_by_default:
-        _refuse_split_numbers(above[-1], grid.row(rows[0]))
-    contents = rows_of(grid.columns, rows)
-    if above and _omits_row_names(grid, above[-1], rows[0]):
+    if not dated:
+        _refuse_doubtful_header(above, head[start : start + 2], grid.point_by_default)
+    if above and _omits_row_names(above[-1], head[start], grid.lengths[start - 1 : start + 1]):
         above[-1] = ["", *above[-1][:-1]]
-    names, owners = headers.resolve(above, len(contents), anchor if dated else None, options)
-    columns = [
-        Column(names[i], owners[i], i + 1, content)
-        for i, content in enumerate(contents)
-        if names[i] or content.null_count < len(content)
-    ]
+    unbroken = rows[-1] - rows[0] + 1 == len(rows)
+    body = grid.cells.iloc[rows[0] : rows[-1] + 1] if unbroken else grid.cells.iloc[rows]
+    names, owners = headers.resolve(above, body.shape[1], anchor if dated else None, options)
+    columns = [Column(names[i], owners[i], i + 1, c) for i, (_, c) in enumerate(body.items())]
+    columns = [column for column in columns if column.name or column.cells.count()]
+    used = next(column.number for column in reversed(columns) if column.cells.count())
+    if len(short := rows[(grid.lengths[rows] < used) & (grid.lengths[rows] > 1)]):
+        findings.warn(
+            f"Line {short[0] + 1} has {grid.lengths[short[0]]} of {used} cells: the last columns "
+            "of short lines were read as missing."
+        )
     return Table(name, columns, rows + 1, point_by_default=grid.point_by_default)
 
 
-def _anchor(grid: Grid) -> tuple[int, bool]:
+def _anchor(head: pd.DataFrame) -> tuple[int, bool]:
     """Return the column that marks the rows of data, and whether it spells out dates."""
-    width = len(grid.columns)
-    edges = [i for i in range(width) if i < _EDGE or i >= width - _EDGE]
-    heads = pa.chunked_array([_head(grid.columns[i]) for i in edges], pa.string())
-    dates = matches(heads, cells.DATE).reshape(len(edges), -1)
-    numbers = matches(heads, cells.NUMBER).reshape(len(edges), -1) & ~dates
-    dated_rows = dates.sum(axis=1).max(initial=0)
+    edges = [i for i in range(head.shape[1]) if i < _EDGE or i >= head.shape[1] - _EDGE]
+    cells = pd.concat([head.iloc[:, i] for i in edges], ignore_index=True)
+    dates = matches(cells, DATE).reshape(len(edges), -1)
+    numbers = matches(cells, NUMBER).reshape(len(edges), -1) & ~dates
+    dated_rows, numeric_rows = dates.sum(axis=1).max(initial=0), numbers.any(axis=0).sum()
     # One date above a table of numbers is a title, and one row of dates is a header.
-    dated = dated_rows > 1 or bool(dated_rows and numbers.any(axis=0).sum() <= 1)
-    dated = dated and dated_rows * 4 >= numbers.any(axis=0).sum()
+    beside_numbers = (dates.any(axis=0) & numbers.any(axis=0) & (dates.sum(axis=0) == 1))[-1:].any()
+    dated = dated_rows > 1 or (dated_rows and (numeric_rows <= 1 or beside_numbers))
+    dated = bool(dated and dated_rows * 4 >= numeric_rows)
     counts = (dates if dated else numbers).sum(axis=1)
     if not counts.any():
-        raise InputError("found no rows of prices: a table needs a row of numbers for each date")
-    return edges[int(np.argmax(counts * 2 > counts.max()))], bool(dated)
+        raise InputError(_NO_ROWS)
+    return edges[int(np.argmax(counts * 2 > counts.max()))], dated
 
 
-def _head(column: Text) -> Text:
-    return pa.array(column.slice(0, HEAD).to_pylist(), pa.string())
+def _first_row(head: list[list[str]], anchor: int, anchored: Flags, dated: bool) -> int:
+    def is_data(position: int) -> bool:
+        row = head[position]
+        numbers = sum(map(is_number, row))
+        if position == 0 and row == [str(i) for i in range(len(row))]:  # pandas' default header
+            return False
+        labelled = numbers == 1 and not dated and len(_filled(row)) > 1  # such as Rows,30
+        return numbers > 0 and (not labelled or any(anchored[position + 1 : position + 2]))
 
-
-def _first_row(grid: Grid, anchor: int, anchored: Flags, dated: bool) -> int:
-    for start in np.flatnonzero(anchored[:HEAD]).tolist():
-        row = grid.row(start)
-        numbers = sum(map(cells.is_number, row))
-        counts_columns = row == [str(i) for i in range(len(row))]  # pandas' default header
-        lone_number = numbers == 1 and not dated and sum(not cells.is_missing(c) for c in row) > 1
-        next_is_data = start + 1 < len(anchored) and anchored[start + 1]
-        if numbers and not (counts_columns and start == 0) and (next_is_data or not lone_number):
-            break
-    else:
-        start = int(anchored.argmax())
+    candidates = np.flatnonzero(anchored[: len(head)]).tolist()
+    start: int = next(filter(is_data, candidates), candidates[0])
     # Earlier rows whose date or first price is missing or mistyped must not pass for a header.
     for earlier in range(start - 1, -1, -1):
-        row = grid.row(earlier)
-        if not any(row):
-            continue
-        has_numbers = any(map(cells.is_number, row))
-        if dated:
-            is_data = anchored[earlier] and earlier > 0
-        else:
-            is_data = has_numbers and earlier > 0 and cells.is_missing(row[anchor])
-        mistyped = has_numbers and cells.has_digit(row[anchor]) and not anchored[earlier]
-        if not (is_data or mistyped or any(map(cells.is_fraction, row))):
+        row = head[earlier]
+        numbers = list(filter(is_number, row))
+        gap = anchored[earlier] if dated else numbers and row[anchor].lower() in MISSING
+        mistyped = numbers and re.search(r"\d", row[anchor]) and not anchored[earlier]
+        if (gap and earlier > 0) or mistyped or not all(map(str.isdigit, numbers)):
+            start = earlier
+        elif any(row):
             break
-        start = earlier
-    return int(start)
-
-
-def _header_rows(grid: Grid, start: int) -> list[list[str]]:
-    """Return the nearest block of rows above the data."""
-    block: list[list[str]] = []
-    for position in range(start - 1, -1, -1):
-        row = grid.row(position)
-        if any(row):
-            block.insert(0, row)
-        elif any(sum(map(bool, row)) > 1 for row in block):
-            break
-    return block
+    return start
 
 
 def _body(
@@ -145,92 +127,65 @@ def _body(
     findings: Findings,
 ) -> Ints:
     """Return the rows of the first table. A doubtful row stays in, to be refused by its line."""
-    odd = np.flatnonzero(~anchored[start:]) + start
+    positions = np.flatnonzero(~anchored[start:]) + start
+    odd = dict(zip(positions.tolist(), grid.rows(positions), strict=True)) if len(positions) else {}
     keep = np.arange(len(anchored)) >= start
-    filled, numbers = np.zeros((2, len(anchored)), np.int64)
-    for part in rows_of(grid.columns, odd) if len(odd) else []:
-        if part.null_count < len(odd):
-            part = without_marks(part)
-            filled[odd] += matches(part, ".")
-            numbers[odd] += matches(part, cells.NUMBER)
-    blank = keep & ~anchored & (filled == 0)
-    keep &= ~blank
-    is_data = keep & (anchored | (numbers > 0))
-    last_data = int(np.flatnonzero(is_data).max(initial=start))
-    last_anchored = int(np.flatnonzero(anchored).max())
-    skipped: list[int] = []
-    worded = (filled > numbers)[odd]
-    for position in odd[worded].tolist():
-        row = grid.row(position)
+    has_numbers = anchored.copy()
+    has_numbers[positions] = [any(map(is_number, row)) for row in odd.values()]
+    last_data, last_anchored = np.flatnonzero(has_numbers)[-1], np.flatnonzero(anchored)[-1]
+    skipped = []
+    for position, row in odd.items():
+        words = [cell for cell in _filled(row) if not is_number(cell)]
         comment = row[0].startswith("#") and row not in above
-        after_blank = blank[position - 1] and len(row) > 1
-        if row in above and is_data[position - 1]:
-            keep[position] = False  # the header again, where files were pasted end to end
-        elif numbers[position]:
-            labelled = row[anchor] and not cells.has_digit(row[anchor]) and dated
+        after_blank = not _filled(odd.get(position - 1, ["a row"])) and len(row) > 1
+        if not _filled(row) or (row in above and has_numbers[position - 1]):
+            keep[position] = False  # empty, or the header again where files were pasted together
+        elif has_numbers[position]:
+            labelled = dated and row[anchor] in words and not re.search(r"\d", row[anchor])
             if position > last_anchored and (labelled or any(map(_SUMMARY.match, row))):
                 skipped.append(position)
-        elif position < last_data and not comment and (filled[position] > 1 or after_blank):
+        elif position < last_data and not comment and (len(words) > 1 or after_blank):
             keep[position:] = False
             findings.warn(f"Only the first table was read: another begins on line {position + 1}.")
             break
         elif len(row) > 1 or comment or position > last_data:
             skipped.append(position)
     keep[skipped] = False
-    rows = np.flatnonzero(keep)
-    if len(rows) == 0:
-        raise InputError("found no rows of prices: a table needs a row of numbers for each date")
-    if notable := [position for position in skipped if numbers[position] or position < rows[-1]]:
-        text = " ".join(filter(None, grid.row(notable[0])))[:30]
+    if not len(rows := np.flatnonzero(keep)):
+        raise InputError(_NO_ROWS)
+    if notable := [i for i in skipped if has_numbers[i] or i < rows[-1]]:
+        text = " ".join(filter(None, odd[notable[0]]))[:30]
         others = f" and {len(notable) - 1} more" if len(notable) > 1 else ""
-        doubtful = any(numbers[i] and not any(map(_SUMMARY.match, grid.row(i))) for i in notable)
+        doubtful = any(has_numbers[i] and not any(map(_SUMMARY.match, odd[i])) for i in notable)
         tell = findings.warn if doubtful else findings.note
         tell(f"Skipped line {notable[0] + 1} ({text!r}){others}: it has no date.")
     return rows
 
 
-def _check_lengths(grid: Grid, rows: Ints, findings: Findings) -> None:
-    """Warn of rows that stop early, as the last one of a broken download does."""
-    used = max(i for i, column in enumerate(grid.columns) if _has_cells(column, rows)) + 1
-    for position in rows[(grid.lengths[rows] < used) & (grid.lengths[rows] > 1)].tolist():
-        if not any(re.match(cells.EVENT, cell) for cell in grid.row(position)):
-            findings.warn(
-                f"Line {position + 1} has {grid.lengths[position]} of {used} cells: the last "
-                "columns of short lines were read as missing."
-            )
-            return
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell.lower() not in MISSING]
 
 
-def _has_cells(column: Text, rows: Ints) -> bool:
-    part = column.slice(rows[0], rows[-1] - rows[0] + 1)
-    return bool(part.null_count < len(part))
-
-
-def _omits_row_names(grid: Grid, header: list[str], first: int) -> bool:
+def _omits_row_names(header: list[str], first: list[str], lengths: Ints) -> bool:
     """R writes no header cell above its row names, so its header is one cell short."""
-    row = grid.row(first)
-    short = grid.lengths[first - 1] == grid.lengths[first] - 1 and all(header[:-1])
-    labels = cells.is_date(row[0]) and vocabulary.key(header[0]) not in vocabulary.DATES
-    counts = row[0] == "1" and cells.is_date(row[min(1, len(row) - 1)])
-    return bool(short and row[-1] and (labels or counts))
+    labels = is_date(first[0]) and vocabulary.key(header[0]) not in vocabulary.DATES
+    counts = first[0] == "1" and any(map(is_date, first[1:2]))
+    short = lengths[0] == lengths[1] - 1 and all(header[:-1]) and first[-1]
+    return bool(short and (labels or counts))
 
 
-def _refuse_split_numbers(header: list[str], first: list[str]) -> None:
-    """A lone column of 85,38 and the like also reads as a title above two columns."""
-    if len(header) == 2 and not header[1] and all(cell.isdigit() for cell in first):
+def _refuse_doubtful_header(above: list[list[str]], rows: list[list[str]], commas: bool) -> None:
+    """Without dates, 85,38 may be one number or two, and 7203 a ticker or a price."""
+    first, second = rows[0], rows[-1]
+    if above and commas and above[-1][1:] == [""] and all(map(str.isdigit, first)):
         raise InputError(
             f"{','.join(first)} could be one number or two: set decimal=',' (--decimal), or name "
             "both columns"
         )
-
-
-def _refuse_numeric_header(first: list[str], second: list[str]) -> None:
-    """Without dates, tickers such as 7203 look like a first row of prices."""
-    distinct_codes = all(re.fullmatch(r"\d{4,6}", cell) for cell in first)
-    if distinct_codes and len(set(first)) == len(first) and any(map(cells.is_fraction, second)):
-        lengths = [len(re.split(r"[.,]", cell)[0]) for cell in second]
-        if lengths != [len(cell) for cell in first]:
-            raise InputError(
-                f"the first row ({', '.join(first[:3])}) could be names or prices: add a column "
-                "of dates, or a header with letters in it"
-            )
+    codes = len(set(first)) == len(first) and all(re.fullmatch(r"\d{4,6}", c) for c in first)
+    sizes = [len(re.split(r"[.,]", cell)[0]) for cell in second]
+    if not above and codes and sizes != [*map(len, first)] and not "".join(second).isdigit():
+        raise InputError(
+            f"the first row ({', '.join(first[:3])}) could be names or prices: add a column of "
+            "dates, or a header with letters in it"
+        )

@@ -1,107 +1,113 @@
 """Numbers as people write them: decimal commas, thousands marks, currency and percent signs."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import InputError
-from olps_gym.markets.reading import cells
-from olps_gym.markets.reading.table import Column, Text, as_floats, matches
+from olps_gym.markets.dates import is_date
+from olps_gym.markets.reading.vocabulary import CURRENCIES
 
-
-def _pattern(decimal: str, thousands: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' ]\d{{2,3}})*[{thousands}' ]\d{{3}}"
-    digits = rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)"
-    return rf"(?i)^[-+]?(?:{digits}(?:e[-+]?\d+)?|inf|infinity)$"
-
-
+MISSING = frozenset(
+    {"", "-", "--", "---", "–", "—", ".", "..", "?", "na", "n/a", "n.a.", "nan", "nat", "nd"}
+    | {"null", "none", "nil", "missing", "<na>", "\\n", "#n/a", "#na", "#nv", "#n/a n/a"}
+)
+CURRENCY = rf"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥￥₹₩₽₺₪₿]|{CURRENCIES}|zł|Kč|kr\.?|Rs\.?)"
+_SPACE = " \u00a0\u2009\u202f"
+NUMBER = (
+    rf"^\s*(?:[-+−({_SPACE}]|{CURRENCY})*[.,]?\d(?:[\d.,'’{_SPACE}]*\d)?\.?(?:[eE][-+]?\d+)?"
+    rf"(?:[-)%{_SPACE}]|{CURRENCY})*\s*$"
+)
+# Yahoo's page puts its events on rows of their own among the prices.
+EVENT = r"(?i)^[\d.,:/ ]+(?:dividend|stock splits?|capital gains?)$"
+NO_VALUE = rf"{EVENT}|^#N/A|^{CURRENCY}\s*-$"
 _THOUSANDS = {".": ",", ",": "."}
-_VALID = {decimal: _pattern(decimal, thousands) for decimal, thousands in _THOUSANDS.items()}
+_VALID = {
+    mark: rf"(?i)^[-+]?(?:(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})"
+    rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf|infinity)$"
+    for mark, other in _THOUSANDS.items()
+}
 _REWRITES = (
+    (f"[{_SPACE}]", " "),
     ("[−–]", "-"),
     ("’", "'"),
-    (rf"^([-+(]?) ?{cells.CURRENCY} ?", r"\1"),
-    (rf" ?(?:{cells.CURRENCY}|%)(\)?)$", r"\1"),
-    (r"^\((.*)\)$", r"-\1"),
-    (r"^(.*\d)-$", r"-\1"),
+    (rf"^([-+(]?) ?{CURRENCY} ?", r"\1"),
+    (rf" ?(?:{CURRENCY}|%)(\)?)$", r"\1"),
+    (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
 )
-_NO_VALUE = rf"{cells.EVENT}|^#N/A|^{cells.CURRENCY}\s*-$"
-_SWAP_MARKS = bytes.maketrans(b",.", b".,")
-_SAMPLE = 200
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """A column's values, NaN where a cell is missing or `unreadable`."""
-
-    values: Floats
-    unreadable: Flags | None = None
-    percent_signs: Flags | None = None
+def is_number(cell: str) -> bool:
+    return re.match(NUMBER, cell) is not None and not is_date(cell)
 
 
-def read(column: Column, decimal: str) -> Numbers:
-    """Convert a column, given its decimal mark."""
-    if column.typed or decimal == ".":
-        if column.plain is not None:
-            return Numbers(column.plain)
-    elif (values := _with_bare_commas(column)) is not None:
-        return Numbers(values)
-    bare = _bare(column.text)
-    valid = matches(bare, _VALID[decimal])
-    digits = pc.if_else(valid, bare, None)
+def matches(text: pd.Series[Any], pattern: str) -> Flags:
+    return text.str.contains(pattern).to_numpy(bool, na_value=False)
+
+
+def without_marks(text: pd.Series[Any]) -> pd.Series[Any]:
+    """Strip the spaces, and empty every mark of a missing value."""
+    stripped: pd.Series[Any] = text.str.strip()
+    return stripped.mask(stripped.str.lower().isin(MISSING))
+
+
+def plain(text: pd.Series[Any]) -> Floats | None:
+    """Convert text as Python writes numbers, or return None. Unlike pandas, Arrow is exact."""
+    try:
+        return np.asarray(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def read(text: pd.Series[Any], decimal: str) -> Floats:
+    """Convert text with this decimal mark. An unreadable cell is NaN."""
+    if decimal == "," and not text.str.contains(".", regex=False).any():
+        values = plain(text.str.replace(",", ".", regex=False))
+        if values is not None:
+            return values
+    bare = _bare(text)
+    digits = bare.where(matches(bare, _VALID[decimal]))
     for mark, replacement in ((_THOUSANDS[decimal], ""), ("'", ""), (" ", ""), (",", ".")):
-        digits = pc.replace_substring(digits, mark, replacement)
-    values = as_floats(digits)
+        digits = digits.str.replace(mark, replacement, regex=False)
+    values = plain(digits)
     assert values is not None
-    unreadable = matches(column.text, ".") & ~valid & ~matches(column.text, _NO_VALUE)
-    return Numbers(values, unreadable, matches(column.text, "%"))
+    return values
 
 
-def decimal_mark(columns: Sequence[Column], point_by_default: bool, scale_free: bool) -> str:
+def decimal_mark(texts: Sequence[pd.Series[Any]], point_by_default: bool, scale_free: bool) -> str:
     """Infer the decimal mark from the cells that can be read in only one way.
 
     Args:
-        columns: The columns of prices.
+        texts: The columns of prices.
         point_by_default: Whether to take the point if no cell decides.
         scale_free: Whether a whole column may be out by a factor of 1000, as prices may.
     """
-    written = [column for column in columns if not column.typed]
-    if point_by_default and all(column.plain is not None for column in written):
-        return "."
-    for length in (_SAMPLE, None):
-        for column in written:
-            bare = _bare(column.text.drop_null().slice(0, length))
+    for length in (200, None):
+        for text in texts:
+            bare = _bare(text.dropna().iloc[:length])
             point, comma = matches(bare, _VALID["."]), matches(bare, _VALID[","])
             if (point != comma).any():
                 return "." if point.sum() >= comma.sum() else ","
-    for column in written:
-        marked = matches(column.text, r"\d[.,]\d")
-        all_marked = marked.sum() == len(column.text) - column.text.null_count
-        if marked.any() and not point_by_default and not (scale_free and all_marked):
+    for text in () if point_by_default else texts:
+        marked = matches(text, r"\d[.,]\d")
+        if marked.any() and not (scale_free and marked.sum() == text.count()):
             raise InputError(
-                f"{column.cell(int(marked.argmax()))!r} in {column.title} could have a decimal "
-                "mark or a thousands mark: set decimal to '.' or ',' (--decimal)"
+                f"{text.iloc[marked.argmax()]!r} could have a decimal mark or a thousands mark: "
+                "set decimal to '.' or ',' (--decimal)"
             )
     return "."
 
 
-def _with_bare_commas(column: Column) -> Floats | None:
-    """Convert the common case, 1234,5, without the cost of patterns."""
-    text = pa.concat_arrays(getattr(column.content, "chunks", [column.content]))
-    nulls, offsets, characters = text.buffers()
-    swapped = pa.py_buffer(characters.to_pybytes().translate(_SWAP_MARKS))
-    return as_floats(pa.Array.from_buffers(pa.string(), len(text), [nulls, offsets, swapped]))
-
-
-def _bare(text: Text) -> Text:
+def _bare(text: pd.Series[Any]) -> pd.Series[Any]:
     """Strip everything but the sign, the digits and the marks between them."""
-    if not np.any(matches(text, r"[^\d.,]")):
-        return text
-    text = pc.utf8_normalize(text, "NFKC")
-    for pattern, replacement in _REWRITES:
-        text = pc.replace_substring_regex(text, pattern, replacement)
+    if matches(text, r"[^\d.,]").any():
+        for pattern, replacement in _REWRITES:
+            text = text.str.replace(pattern, replacement, regex=True)
     return text

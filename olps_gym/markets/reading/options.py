@@ -9,9 +9,7 @@ from olps_gym.errors import InputError
 
 KINDS = ("prices", "returns", "percent", "relatives")
 MAX_BYTES = 2 * 10**9
-MAX_ASSETS = 10_000
 MAX_COLUMNS = 100_000  # bars take several columns an asset
-MAX_CELLS = 250_000_000  # dates times assets
 
 
 def _option(text: str) -> Any:
@@ -24,6 +22,7 @@ class ReadingOptions:
 
     price_column: str | None = _option("The column that holds the price.")
     kind: str | None = _option("prices, returns, percent or relatives.")
+    adjust: bool | None = _option("Whether to apply the dividends and splits that a file lists.")
     dayfirst: bool | None = _option("How to read a date like 01/02/2023.")
     decimal: str | None = _option("The decimal mark, where no number shows it.")
     encoding: str | None = _option("The encoding of a text file, such as gbk.")
@@ -36,8 +35,9 @@ class ReadingOptions:
             checks.whole("max_gap", self.max_gap)
         if self.kind is not None:
             checks.known("kind", self.kind, KINDS)
-        if not isinstance(self.dayfirst, bool | None):
-            raise InputError(f"dayfirst must be True or False, not {self.dayfirst!r}")
+        for name in ("adjust", "dayfirst"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise InputError(f"{name} must be True or False, not {value!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
         for name in ("price_column", "encoding", "sheet"):
@@ -62,16 +62,3 @@ def _names(assets: Sequence[str]) -> tuple[str, ...]:
     if isinstance(assets, str | set) or not hasattr(assets, "__len__") or len(assets) == 0:
         raise InputError(f"assets must be a list of names, such as ['XLK', 'XLV'], not {assets!r}")
     return tuple(str(name).strip() for name in assets)
-
-
-def check_size(dates: int, assets: int) -> None:
-    """Refuse a panel beyond the limits before anything that large is built."""
-    if assets > MAX_ASSETS:
-        raise InputError(
-            f"{assets:,} assets are more than the limit of {MAX_ASSETS:,}: choose some with assets"
-        )
-    if dates * assets > MAX_CELLS:
-        raise InputError(
-            f"{dates:,} dates by {assets:,} assets are more than the limit of {MAX_CELLS:,} "
-            "prices: choose some with assets"
-        )

@@ -1,51 +1,41 @@
-"""Read each kind of source into a market."""
+"""Read a market from each kind of source: file, table, layout, checked panel."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from olps_gym.errors import InputError
+from olps_gym.markets import plausibility
 from olps_gym.markets.market import Market
-from olps_gym.markets.names import choose, few
-from olps_gym.markets.reading import assembly, files, frames, layouts, plausibility, quotes, yahoo
+from olps_gym.markets.names import choose, few, repeated, tidy
+from olps_gym.markets.reading import adjustments, files, joining, layouts, table, yahoo
+from olps_gym.markets.reading.fields import PRICE
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.options import ReadingOptions, check_size
-from olps_gym.markets.reading.quotes import Quotes
-from olps_gym.markets.reading.table import Table
+from olps_gym.markets.reading.options import ReadingOptions
 
 
-def read_object(data: ArrayLike | pd.DataFrame, name: str, options: ReadingOptions) -> Market:
-    """Read a DataFrame, a Series of one asset, or an array whose assets become A1, A2 and so on."""
-    options.refuse("this is not an Excel workbook", "sheet")
+def read_frame(frame: pd.DataFrame, options: ReadingOptions) -> Market:
+    options.refuse("a DataFrame is no file", "sheet", "encoding")
     findings = Findings()
-    if isinstance(data, pd.Series):
-        data = data.to_frame("A1" if data.name is None else data.name)
-    if isinstance(data, pd.DataFrame):
-        index = data.index
-        zoned = isinstance(index, pd.DatetimeIndex) and index.tz is not None
-        if isinstance(index, pd.DatetimeIndex) and zoned and len(set(index.date)) < index.nunique():
-            table = frames.table_of(data.tz_convert(None), name, options)
-            found = _quotes(table, options, findings)
-            rows = pd.DatetimeIndex(found.rows, tz="UTC").tz_convert(index.tz)
-            found = replace(found, rows=rows)
-        else:
-            found = _quotes(frames.table_of(data, name, options), options, findings)
-    else:
-        found = plausibility.checked(_array_quotes(data, name), options.kind, findings)
-    return assembly.market_of(found, name, options, findings)
+    panel = _panel(table.of_frame(frame, "market", options, False), options, findings, False)
+    assert panel is not None
+    return _market(panel.fields, "market", options, findings)
 
 
 def read_file(path: Path, options: ReadingOptions) -> Market:
     findings = Findings()
     with _blaming(path):
-        found = _quotes(files.read_table(path, options, findings), options, findings)
-    return assembly.market_of(found, files.stem(path), options, findings)
+        tables = files.tables(path, options, findings)
+        if len(tables) > 1:
+            fields = _joined(_parts(tables, "", options, findings), options)
+        else:
+            panel = _panel(tables[0], options, findings, partial=False)
+            assert panel is not None
+            fields = panel.fields
+        return _market(fields, files.stem(path), options, findings)
 
 
 def read_files(paths: Sequence[Path], name: str, options: ReadingOptions) -> Market:
@@ -54,73 +44,92 @@ def read_files(paths: Sequence[Path], name: str, options: ReadingOptions) -> Mar
         wanted = {asset.casefold() for asset in options.assets}
         if wanted <= {files.stem(path).casefold() for path in paths}:
             paths = [path for path in paths if files.stem(path).casefold() in wanted]
-    check_size(1, len(paths))
-    each = replace(options, assets=None)
-    parts: dict[str, Quotes] = {}
-    findings = {}
-    for path in paths:
-        if str(path) in parts:
-            raise InputError(f"{path} is listed more than once")
-        own = findings[path.name] = Findings()
+    if twice := repeated([str(path.with_name(files.stem(path))) for path in paths]):
+        raise InputError(f"more than one file holds {Path(twice[0]).name}: rename or remove one")
+    parts, findings = [], {str(path): Findings() for path in paths}
+    for path, own in zip(paths, findings.values(), strict=True):
         with _blaming(path):
-            part = _quotes(files.read_table(path, each, own), each, own)
-        if len(part.assets) == 1:
-            part = replace(part, assets=(files.stem(path),))
-        parts[str(path)] = part
-    found = quotes.joined(parts) if len(parts) > 1 else part
-    if options.assets is not None:
-        found = found.only(choose(options.assets, found.assets))
-    return assembly.market_of(found, name, options, _pooled(findings))
+            parts += _parts(files.tables(path, options, own), path.name, options, own)
+    return _market(_joined(parts, options), name, options, _pooled(findings))
 
 
 def read_yahoo(source: str, options: ReadingOptions) -> Market:
-    options.refuse(
-        "Yahoo gives adjusted closes", "price_column", "kind", "dayfirst", "decimal", "sheet"
-    )
+    reason = "Yahoo gives adjusted closes"
+    options.refuse(reason, "price_column", "adjust", "dayfirst", "decimal", "encoding", "sheet")
+    if not options.holds_prices:
+        options.refuse(reason, "kind")
     findings = Findings()
-    closes = yahoo.snapshot(source.partition(":")[2], findings)
-    found = Quotes(closes.to_numpy(dtype=np.float64), closes.index, tuple(closes.columns))
+    closes = yahoo.snapshot(source.partition(":")[2], options.kind, findings).astype(float)
     if options.assets is not None:
-        found = found.only(choose(options.assets, found.assets))
-    with _blaming(source):
-        found = plausibility.checked(found, "prices", findings)
-    return assembly.market_of(found, source, options, findings)
+        closes = closes.iloc[:, choose(options.assets, list(closes.columns))]
+    with _blaming(f"{source} ({findings.notes[0]})"):
+        closes = plausibility.checked(closes, "prices", findings)
+        return Market.from_quotes(closes, source, options.kind, options.max_gap, findings)
 
 
-def _array_quotes(array: ArrayLike, name: str) -> Quotes:
-    shape = "a table of numbers, with a row per period and a column per asset"
-    try:
-        if np.asarray(array).dtype.kind in "bcmM":
-            raise TypeError(f"its type is {np.asarray(array).dtype}")
-        values = np.ma.array(array, dtype=np.float64).filled(np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be {shape}: {error}") from error
-    if values.ndim != 2 or values.shape[1] == 0:
-        raise InputError(f"{name} must be {shape}, but its shape is {values.shape}")
-    check_size(*values.shape)
-    assets = tuple(f"A{i + 1}" for i in range(values.shape[1]))
-    return Quotes(values, pd.RangeIndex(len(values)), assets)
+def _panel(
+    found: table.Table, options: ReadingOptions, findings: Findings, partial: bool
+) -> layouts.Panel | None:
+    if panel := layouts.read(found, options, findings, partial):
+        panel.fields[PRICE] = plausibility.checked(panel.fields[PRICE], options.kind, findings)
+    return panel
 
 
-def _quotes(table: Table, options: ReadingOptions, findings: Findings) -> Quotes:
-    return plausibility.checked(layouts.read(table, options, findings), options.kind, findings)
+def _parts(
+    tables: list[table.Table], file: str, options: ReadingOptions, findings: Findings
+) -> list[joining.Part]:
+    parts = []
+    for each in tables:
+        sheet = f"sheet {each.name}" if len(tables) > 1 else ""
+        if options.assets is None or _mentions(each, options.assets):
+            with _blaming(sheet):
+                if panel := _panel(each, options, findings, partial=True):
+                    parts.append(joining.Part(f"{file} {sheet}".strip(), each.name, panel))
+    return parts
+
+
+def _mentions(found: table.Table, assets: Sequence[str]) -> bool:
+    """Whether a table may hold any of these assets. The faults of one that cannot do not count."""
+    names = {found.name}
+    for column in found.columns:
+        names |= {column.name, column.owner}
+        if column.plain is None or column.whole:
+            names.update(tidy(str(cell)).removesuffix(".0") for cell in column.cells.unique())
+    return not {name.casefold() for name in names}.isdisjoint(map(str.casefold, assets))
+
+
+def _joined(parts: list[joining.Part], options: ReadingOptions) -> dict[str, pd.DataFrame]:
+    if not parts:
+        raise InputError(f"unknown asset: no table holds {few(options.assets or ())}")
+    fields = joining.joined(parts, options.assets or ())
+    if options.assets is not None:
+        fields[PRICE] = fields[PRICE].iloc[:, choose(options.assets, list(fields[PRICE].columns))]
+    return fields
+
+
+def _market(
+    fields: dict[str, pd.DataFrame], name: str, options: ReadingOptions, findings: Findings
+) -> Market:
+    prices = adjustments.adjusted(fields, options.adjust, findings)
+    joining.refuse_unshared_dates(prices)
+    return Market.from_quotes(prices, name, options.kind, options.max_gap, findings)
 
 
 @contextmanager
 def _blaming(source: Path | str) -> Iterator[None]:
-    """Put the file's name in front of any message."""
+    """Put the source's name in front of any message."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error.__cause__
+        raise InputError(f"{source}: {error}" if source else str(error)) from error.__cause__
 
 
 def _pooled(findings: dict[str, Findings]) -> Findings:
     """Say each thing once, naming the files unless it holds for all."""
     files_of = defaultdict(list)
-    for name, own in findings.items():
+    for path, own in findings.items():
         for sentence in own.notes:
-            files_of[sentence, sentence in own.warnings].append(name)
+            files_of[sentence, sentence in own.warnings].append(Path(path).name)
     pooled = Findings()
     for (sentence, is_warning), names in files_of.items():
         text = sentence if len(names) == len(findings) else f"{few(names)}: {sentence}"

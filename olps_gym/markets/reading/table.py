@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
-from olps_gym.arrays import Flags, Floats, Ints
-from olps_gym.markets.reading import cells, vocabulary
+from olps_gym.arrays import Floats, Ints
+from olps_gym.errors import InputError
+from olps_gym.markets import dates
+from olps_gym.markets.names import tidy
+from olps_gym.markets.reading import headers, numerals, vocabulary
+from olps_gym.markets.reading.options import ReadingOptions
 
-Text: TypeAlias = Any  # an Arrow array of strings, null where a cell is empty
-
-_MISSING = pa.array(sorted(cells.MISSING))
 _SAMPLE = 20
 
 
@@ -27,13 +27,13 @@ class Column:
         name: Its header; empty if it has none.
         owner: Under a two-level header, the asset that it belongs to.
         number: Its place in the file, from 1; 0 for a level of a DataFrame's index.
-        content: Numbers where the source had typed them, and otherwise text.
+        cells: Numbers or dates where the source had typed them, and otherwise text.
     """
 
     name: str
     owner: str
     number: int
-    content: Any  # Floats or Text
+    cells: pd.Series[Any]
 
     @property
     def key(self) -> str:
@@ -44,31 +44,33 @@ class Column:
         """What messages call it."""
         return self.name or (f"column {self.number}" if self.number else "the index")
 
-    @property
+    @cached_property
     def typed(self) -> bool:
-        return isinstance(self.content, np.ndarray)
+        return bool(self.cells.dtype != dates.TEXT)
 
     @cached_property
-    def text(self) -> Text:
-        """The text without surrounding spaces, and null for every mark of a missing value."""
-        return without_marks(self.content)
-
-    @cached_property
-    def plain(self) -> Floats | None:
-        """The numbers, if all are written as Python writes them."""
-        if isinstance(self.content, np.ndarray):
-            return self.content
-        first = self.content.slice(0, _SAMPLE)
-        if as_floats(first) is not None and (values := as_floats(self.content)) is not None:
-            return values
-        # Arrow is slow to fail, so the first cells are tried on their own.
-        return None if as_floats(without_marks(first)) is None else as_floats(self.text)
+    def text(self) -> pd.Series[Any]:
+        return self.cells if self.typed else numerals.without_marks(self.cells)
 
     @cached_property
     def sample(self) -> list[str]:
         """The first filled cells of a column of text."""
-        filled = without_marks(self.content.slice(0, _SAMPLE)).drop_null()
-        return list((filled or self.text.drop_null().slice(0, _SAMPLE)).to_pylist())
+        first = [] if self.typed else self.cells.iloc[:_SAMPLE].dropna().tolist()
+        filled = [cell.strip() for cell in first if cell.strip().lower() not in numerals.MISSING]
+        return filled if filled or self.typed else self.text.dropna().iloc[:_SAMPLE].tolist()
+
+    @cached_property
+    def plain(self) -> Floats | None:
+        """The numbers, if all are typed or written as Python writes them."""
+        if self.typed:
+            numeric = self.cells.dtype.kind in "iuf"
+            return self.cells.to_numpy(np.float64, na_value=np.nan) if numeric else None
+        try:  # Arrow is slow to fail, so the first cells are tried on their own
+            [float(cell) for cell in self.sample]
+        except ValueError:
+            return None
+        values = numerals.plain(self.cells)
+        return numerals.plain(self.text) if values is None else values
 
     @cached_property
     def empty(self) -> bool:
@@ -76,12 +78,12 @@ class Column:
 
     @cached_property
     def numeric(self) -> bool:
-        """Whether the column holds any number, however it is written."""
-        if self.plain is not None or any(map(cells.is_number, self.sample)):
+        """Whether the column holds any number, however it is written, or a formula."""
+        if self.plain is not None or any(map(numerals.is_number, self.sample)):
             return True
-        if any(map(cells.is_date, self.sample)):
+        if self.typed or any(map(dates.is_date, self.sample)):
             return False
-        return bool(matches(self.text.unique(), cells.NUMBER).any())
+        return bool(numerals.matches(self.cells.drop_duplicates(), f"{numerals.NUMBER}|^=").any())
 
     @cached_property
     def whole(self) -> bool:
@@ -90,15 +92,20 @@ class Column:
             return False
         return not (np.floor(self.plain) < self.plain).any() and not np.isinf(self.plain).any()
 
-    @property
-    def filled(self) -> Flags:
-        return ~np.isnan(self.content) if self.typed else matches(self.text, ".")
+    def numbers(self, decimal: str | None = None) -> Floats:
+        """Return the values, with NaN for any cell that is no number."""
+        decimal = decimal or ("," if any("," in cell for cell in self.sample) else ".")
+        if self.typed or decimal == ".":
+            if self.plain is not None:
+                return self.plain
+            if self.typed:
+                return np.full(len(self.cells), np.nan)
+        return numerals.read(self.text, decimal)
 
     def cell(self, row: int) -> str:
         """Return one cell as a message should quote it."""
-        if self.typed:
-            return f"{self.content[row]:.15g}"
-        return str(self.content[row].as_py() or "").strip()
+        value = self.cells.iloc[row]
+        return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
 
 
 @dataclass
@@ -110,6 +117,7 @@ class Table:
         lines: The line of the file, or the row of the DataFrame, that each row came from.
         from_file: False for a DataFrame.
         point_by_default: Whether 1.234 has a decimal point when no other cell shows it.
+        epoch: The day that serial numbers count from.
     """
 
     name: str
@@ -117,8 +125,9 @@ class Table:
     lines: Ints
     from_file: bool = True
     point_by_default: bool = True
+    epoch: pd.Timestamp = dates.EXCEL_EPOCH
 
-    @property
+    @cached_property
     def has_header(self) -> bool:
         return any(column.name for column in self.columns)
 
@@ -126,26 +135,33 @@ class Table:
         return f"{'line' if self.from_file else 'row'} {self.lines[row]}"
 
 
-def without_marks(text: Text) -> Text:
-    trimmed = pc.utf8_trim_whitespace(text)
-    return pc.if_else(pc.is_in(pc.ascii_lower(trimmed), _MISSING), None, trimmed)
+def of_frame(frame: pd.DataFrame, name: str, options: ReadingOptions, from_file: bool) -> Table:
+    """Return a DataFrame's table. The levels of its index become leading columns."""
+    if frame.empty:
+        raise InputError(f"too few rows or columns: the table's shape is {frame.shape}")
+    index, labels = frame.index, frame.columns
+    counts_rows = isinstance(index, pd.RangeIndex) and index.step > 0 and index.name is None
+    levels = [] if counts_rows else [index.get_level_values(i) for i in range(index.nlevels)]
+    # The empty first cell stands where a file has its dates.
+    rows = [["", *map(_label, labels.get_level_values(i))] for i in range(labels.nlevels)]
+    names, owners = headers.resolve(rows, len(labels) + 1, 0, options, titled=False)
+    columns = [Column(_label(level.name), "", 0, _cells(pd.Series(level))) for level in levels]
+    for number, (_, cells) in enumerate(frame.items(), 1):
+        columns.append(Column(names[number], owners[number], number, _cells(cells)))
+    return Table(name, columns, np.arange(len(frame)) + from_file, from_file)
 
 
-def as_floats(text: Text) -> Floats | None:
-    """Convert text to numbers exactly, with NaN for null; None if any cell is not a number."""
-    try:
-        return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
-        return None
+def _label(label: Any) -> str:
+    return "" if pd.isna(label) is True else tidy(str(label))
 
 
-def matches(text: Text, pattern: str) -> Flags:
-    found = pc.match_substring_regex(text, pattern).fill_null(False)
-    return np.asarray(found.to_numpy(zero_copy_only=False))
-
-
-def distinct(text: Text) -> tuple[Ints, Text]:
-    """Return each cell's code (-1 for null) and the distinct cells, in order of appearance."""
-    values = text.unique().drop_null()
-    codes = pc.index_in(text, values).fill_null(-1).to_numpy(zero_copy_only=False)
-    return np.asarray(codes, dtype=np.int64), values
+def _cells(values: pd.Series[Any]) -> pd.Series[Any]:
+    """Keep numbers and dates as they are. Anything else is text."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    values = values.infer_objects() if values.dtype == object else values
+    if values.dtype.kind in "iufM" or dates.from_typed(values.dropna().iloc[:_SAMPLE]):
+        return values
+    if values.dtype == object or values.dtype.kind not in "OU":
+        values = values.astype(object).map(str, na_action="ignore")
+    return values.astype(dates.TEXT)

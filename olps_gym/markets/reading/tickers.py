@@ -1,87 +1,66 @@
 """The column of a long table that says which asset each row is about."""
 
+from __future__ import annotations
+
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from olps_gym.arrays import Ints
-from olps_gym.markets.reading import vocabulary
-from olps_gym.markets.reading.fields import are_fields
+from olps_gym.markets.names import tidy
 from olps_gym.markets.reading.findings import Findings
-from olps_gym.markets.reading.table import Column, distinct
-from olps_gym.markets.reading.timing import Timing
+from olps_gym.markets.reading.table import Column
+from olps_gym.markets.reading.vocabulary import CERTAIN_TICKERS, FIELDS, PRICES, TICKERS, key
 
 
-def find(columns: list[Column], timing: Timing) -> Column | None:
+def find(columns: list[Column], rows: pd.Index[Any]) -> Column | None:
     """Return the column of tickers, or None if the table is not long."""
-    named = [column for column in columns if column.key in vocabulary.TICKERS]
-    named.sort(key=lambda column: vocabulary.TICKERS.index(column.key))
-    when = timing.when[~pd.isna(timing.when)]
-    dates_repeat = len(pd.unique(when)) < 0.75 * len(when)
-    dates = pd.factorize(timing.when)[0]
-    for column in named:
-        others = [other for other in columns if other is not column and other.numeric]
-        certain = column.key in vocabulary.CERTAIN_TICKERS
-        if not column.numeric:
-            if certain or dates_repeat or len(others) == 1 or are_fields(others):
-                return column
-        elif certain and _holds_codes(column, others):
+    times = pd.factorize(rows)[0]
+    dates_repeat = times.max() + 1 < 0.75 * (times >= 0).sum()
+
+    def tells_rows_apart(column: Column) -> bool:
+        """Whether the values recur from date to date, but differ within one."""
+        if not dates_repeat or (column.plain is not None and not column.whole):
+            return False
+        codes = pd.factorize(column.cells)[0]
+        recur = codes.max() + 1 < 0.75 * len(codes) or (times.max() == 0 and not column.numeric)
+        return bool(recur and len(pd.unique(codes * len(rows) + times)) > 0.9 * len(codes))
+
+    named = [column for column in columns if column.key in TICKERS]
+    for column in sorted(named, key=lambda column: TICKERS.index(column.key)):
+        others = [other.key for other in columns if other is not column and other.numeric]
+        has_close = not set(PRICES).isdisjoint(others)
+        of_one_asset = len(others) == 1 or has_close or set(others) <= FIELDS
+        certain = column.key in CERTAIN_TICKERS
+        if not column.numeric and (certain or dates_repeat or of_one_asset):
             return column
-        elif dates_repeat and _tells_rows_apart(column, dates):
-            return column  # numeric codes, not the prices of an asset named Stock or ID
-    unnamed = (column for column in columns if dates_repeat and not column.numeric)
-    return next((column for column in unnamed if _tells_rows_apart(column, dates)), None)
+        # Codes such as 7203, or NA, and not the prices of an asset named TIC, Stock or ID
+        codes = column.plain is None or column.whole or (column.empty and column.cell(0) == "NA")
+        constant = has_close and column.cells.nunique() == 1
+        if (codes and of_one_asset and (certain or constant)) or tells_rows_apart(column):
+            return column
+    return next(
+        (c for c in columns if dates_repeat and not c.numeric and tells_rows_apart(c)), None
+    )
 
 
-def _holds_codes(column: Column, others: list[Column]) -> bool:
-    """Whether a column named for tickers holds them. TIC is itself a ticker."""
-    if column.empty:
-        return column.cell(0) == "NA"
-    return (column.plain is None or column.whole) and (len(others) == 1 or are_fields(others))
-
-
-def _tells_rows_apart(column: Column, dates: NDArray[np.intp]) -> bool:
-    """Whether the values recur from date to date, but differ within one."""
-    if column.plain is not None and not column.whole:
-        return False
-    codes = _coded(column)[0]
-    pairs = len(pd.unique(codes * (dates.max() + 2) + dates))
-    return bool(codes.max() + 1 < 0.75 * len(codes) and pairs > 0.9 * len(codes))
-
-
-def read(column: Column, timing: Timing, findings: Findings) -> tuple[Ints, list[str]]:
+def read(column: Column, rows: pd.Index[Any], findings: Findings) -> tuple[Ints, list[str]]:
     """Return each row's asset (-1 where it has none) and the assets' names, sorted."""
-    codes, written = _coded(column)
-    names = [vocabulary.tidy(name) for name in written]
+    codes, written = pd.factorize(column.cells)  # not `text`, where the ticker NA is missing
+    names = [f"{name:.0f}" if column.typed else tidy(name) for name in written]
     alike = defaultdict(list)
     for code, name in enumerate(names):
-        alike[vocabulary.key(name) or name].append(code)
-    for group in alike.values():
-        if len({names[code] for code in group}) > 1:
-            _merge_spellings(group, names, codes, timing, findings)
+        alike[key(name) or name].append(code)
+    # Spellings such as BRK.B and brk-b are one asset, unless they are quoted side by side.
+    for group in (group for group in alike.values() if len({names[i] for i in group}) > 1):
+        dates = [rows[codes == code].unique() for code in group]
+        if rows[np.isin(codes, group)].nunique() == sum(map(len, dates)):
+            usual = names[group[int(np.argmax([len(own) for own in dates]))]]
+            others = sorted({names[code] for code in group} - {usual})
+            findings.warn(f"{', '.join(others)} was read as {usual}.")
+            names = [usual if code in group else name for code, name in enumerate(names)]
     assets = sorted(set(names) - {""})
     positions = {name: position for position, name in enumerate(assets)}
     return np.array([*(positions.get(name, -1) for name in names), -1])[codes], assets
-
-
-def _coded(column: Column) -> tuple[Ints, list[str]]:
-    if column.typed:
-        codes, numbers = pd.factorize(column.content)
-        return codes.astype(np.int64), [f"{number:.0f}" for number in numbers]
-    codes, names = distinct(column.content)  # not `text`, where the ticker NA is missing
-    return codes, list(names.to_pylist())
-
-
-def _merge_spellings(
-    group: list[int], names: list[str], codes: Ints, timing: Timing, findings: Findings
-) -> None:
-    """Spellings such as BRK.B and brk-b are one asset, unless they are quoted side by side."""
-    dates = [np.unique(timing.when[codes == code]) for code in group]
-    if len(np.unique(np.concatenate(dates))) == sum(map(len, dates)):
-        usual = names[group[int(np.argmax([len(own) for own in dates]))]]
-        others = sorted({names[code] for code in group} - {usual})
-        findings.warn(f"{', '.join(others)} was read as {usual}.")
-        for code in group:
-            names[code] = usual

@@ -1,7 +1,6 @@
 """What the headers of price exports mean. Every set holds `key`s."""
 
 import re
-import unicodedata
 from functools import lru_cache
 
 CURRENCIES = "USD|EUR|GBP|GBX|JPY|CHF|CAD|AUD|NZD|CNY|HKD|INR|KRW|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
@@ -13,24 +12,49 @@ def _words(text: str) -> tuple[str, ...]:
 
 # Where several may be present, the earlier wins.
 ADJUSTED = _words(
-    "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice "
-    "adjustedclosingprice adjusted adjprice adjustedprice adjprc totreturnindexgrossdvds"
+    "adjclose closeadj adjcloseprice adjclosingprice adjcp adj adjprice priceadj adjprc adjlast "
+    "adjnav navadj adjc closehfq hfqclose closeqfq qfqclose sdqadjclose totreturnindexgrossdvds "
+    "totalreturnindex splitadjclose"
 )
 CLOSES = _words(
-    "close closeprice closingprice closelast closing pxlast lastprice price prices "
-    "prc dlyprc mthprc"
+    "close closeprice closingprice closelast closing pxlast lastprice price prices clspric "
+    "unadjclose closeunadj rawclose prc dlyprc mthprc"
 )
+PRICES = (*ADJUSTED, *CLOSES)
 # These are tickers too, so they count only among other fields.
 DOUBTFUL_CLOSES = _words("last nav settle value px")
 RETURNS = _words("ret dlyret mthret totalreturn return returns relative relatives")
 VOLUMES = _words("volume volumen wolumen volumes totalvolume tickvol tickvolume umsatz turnover")
 RANGES = _words("open high low openprice highprice lowprice pxopen pxhigh pxlow")
-_OTHER_FIELDS = _words(
-    "vol pxvolume adjopen adjhigh adjlow adjvolume dividend dividends dividendamount divcash "
-    "stocksplits splitfactor splitcoefficient capitalgains change changepercent pctchange "
-    "bid ask vwap spread openint openinterest marketcap trades prevclose previousclose"
+
+# What shows that a close is not adjusted.
+PREVIOUS_CLOSES = _words(
+    "preclose prevclose previousclose priorclose precloseprice prevcloseprice previouscloseprice "
+    "prevclosingprice previousclosingprice yesterdayclose yclose lclose prvsclsgpric closeprev "
+    "adjpreclose adjprevclose refprice referenceprice baseprice pxyestclose "
+    "前收盘 前收盘价 昨收 昨收价"
 )
-FIELDS = frozenset(ADJUSTED + CLOSES + DOUBTFUL_CLOSES + RETURNS + VOLUMES + RANGES + _OTHER_FIELDS)
+CHANGES = _words(
+    "pctchg pctchange changepct changepercent percentchange chgpct change chg 涨跌幅 "
+    "totalreturn ret dlyret mthret"
+)
+FACTORS = _words(
+    "split splits stocksplit stocksplits splitratio splitfactor splitcoefficient splitcoef "
+    "adjfactor factoradj factor cumadjfactor cumulativeadjfactor accumadjfactor adjratio "
+    "adjcoefficient priceadjfactor pricefactor cumfactor hfqfactor qfqfactor backadjfactor "
+    "foreadjfactor cfacpr dlycumfacpr ajexdi ajexm trfd trfm 复权因子"
+)
+DIVIDENDS = _words(
+    "dividend dividends div divs dividendamount divamount divamt divcash cashdiv cashdividend "
+    "cashdividends exdividend dividendpershare dps divd distribution distributions capitalgains"
+)
+EVENTS = frozenset(PREVIOUS_CLOSES + CHANGES + FACTORS + DIVIDENDS)
+
+_OTHER_FIELDS = _words(
+    "vol pxvolume adjopen adjhigh adjlow adjvolume bid ask vwap spread openint openinterest "
+    "marketcap trades"
+)
+FIELDS = EVENTS.union(PRICES, DOUBTFUL_CLOSES, RETURNS, VOLUMES, RANGES, _OTHER_FIELDS)
 # Permanent identifiers come first, because tickers change and are reused.
 CERTAIN_TICKERS = _words("permno ticker tic symbol tickers symbols tscode secid isin cusip gvkey")
 # These may also name an asset or a remark in a wide table.
@@ -52,13 +76,6 @@ _TOOLTIP = re.compile(r"(?<=close)\W*(adjusted )?close price adjusted.*", re.I)
 
 @lru_cache(maxsize=4096)
 def key(header: str) -> str:
-    """Reduce a header to its letters and digits: '5. Adj Close*' gives 'adjclose'."""
-    bare = _TOOLTIP.sub("", _DECORATION.sub("", header))
-    return re.sub(r"[\W_]+", "", bare).casefold()
-
-
-def tidy(name: str) -> str:
-    """Return a name without stray spaces, control characters or odd Unicode forms."""
-    if not name.isascii():
-        name = unicodedata.normalize("NFKC", name)
-    return " ".join(re.sub("[\x00-\x1f\u200b\ufeff]", " ", name).split())
+    """Reduce a header to its letters and digits: '5. Adjusted Close*' gives 'adjclose'."""
+    bare = re.sub(r"[\W_]+", "", _TOOLTIP.sub("", _DECORATION.sub("", header))).casefold()
+    return re.sub("adjust(ed|ment)?", "adj", bare)

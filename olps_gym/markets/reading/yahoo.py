@@ -8,11 +8,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock
 
 from olps_gym.errors import InputError
+from olps_gym.markets import plausibility
 from olps_gym.markets.names import few, repeated
+from olps_gym.markets.quotes import refuse
 from olps_gym.markets.reading.findings import Findings
 
 
@@ -22,7 +25,7 @@ def cache_folder() -> Path:
     return Path(root) / "yahoo"
 
 
-def snapshot(listed: str, findings: Findings) -> pd.DataFrame:
+def snapshot(listed: str, kind: str | None, findings: Findings) -> pd.DataFrame:
     """Return the closes of comma-separated tickers, a column each.
 
     Yahoo rewrites past adjusted prices at every dividend, so only a stored copy lets a rerun agree.
@@ -40,7 +43,7 @@ def snapshot(listed: str, findings: Findings) -> pd.DataFrame:
             path = min(folder.glob(f"{digest}_*.parquet"), default=None)
             if path is None:
                 path = folder / f"{digest}_{pd.Timestamp.now():%Y-%m-%d}.parquet"
-                _download(tickers).to_parquet(path.with_suffix(".part"))
+                _download(tickers, kind).to_parquet(path.with_suffix(".part"))
                 path.with_suffix(".part").replace(path)
     except OSError as error:
         raise InputError(
@@ -55,7 +58,7 @@ def snapshot(listed: str, findings: Findings) -> pd.DataFrame:
     return closes
 
 
-def _download(tickers: list[str]) -> pd.DataFrame:
+def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:
     try:
         import yfinance
     except ImportError as error:
@@ -70,7 +73,15 @@ def _download(tickers: list[str]) -> pd.DataFrame:
         except Exception as error:  # yfinance lets its HTTP client's errors through
             raise InputError(f"Yahoo gave no prices for {ticker}: {error}") from error
         closes[ticker] = _finished_closes(history, ticker)
-    return pd.concat(closes, axis=1, sort=True).rename_axis(None)
+    reply = pd.concat(closes, axis=1, sort=True).rename_axis(None)
+    # Checked before it is stored, or a bad reply would fail for ever.
+    values = reply.to_numpy(np.float64)
+    refuse(reply, (values <= 0) | np.isinf(values), "Yahoo's reply is faulty, so try again later")
+    if len(reply) < 2:
+        raise InputError(f"Yahoo gave too few prices for {few(tickers)}: one period needs two")
+    if kind is None:
+        plausibility.refuse_other_units(reply, (reply / reply.ffill().shift()).to_numpy()[1:])
+    return reply
 
 
 def _finished_closes(history: pd.DataFrame, ticker: str) -> pd.Series[Any]:

@@ -287,7 +287,7 @@ def test_blocks_with_their_own_dates_are_refused(read):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings_that_spreadsheets_save(encoding, read):
     text = export("Date\tSociété\tNA", DAY + "\t{c} €\t£{b}").replace("\n", "\r\n")
-    assert_same(read(text, encoding=encoding), names=["Société", "NA"])
+    assert_same(read(text, saved_as=encoding), names=["Société", "NA"])
 
 
 @pytest.mark.parametrize("name", ["€STOXX", "日経", "Сбер", "É"])

@@ -11,7 +11,11 @@ from olps_gym import load_market
 from olps_gym.errors import InputError
 
 FILES = Path(__file__).parent / "price_files"
-CASES = list(csv.DictReader((FILES / "cases.csv").read_text(encoding="utf-8").splitlines()))
+CASES = [
+    case | {"file": f"{folder}{case['file']}"}
+    for folder in ("", "faults/")
+    for case in csv.DictReader((FILES / f"{folder}cases.csv").read_text("utf-8").splitlines())
+]
 
 
 def cases(refused):
@@ -40,7 +44,8 @@ def test_file_gives_its_expected_relatives(case, recwarn):
 def test_file_is_refused_with_the_cause(case):
     with pytest.raises(InputError) as refusal:
         load_market(FILES / case["file"], **options(case))
-    name, _, message = str(refusal.value).partition(".csv: ")
-    assert name.endswith(Path(case["file"]).stem)
+    path = FILES / case["file"]
+    assert path.is_dir() or str(refusal.value).startswith(f"{path}: ")
+    message = str(refusal.value).removeprefix(str(path))
     for words in case["refusal_names"].split(";"):
         assert words in message

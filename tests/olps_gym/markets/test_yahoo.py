@@ -1,6 +1,8 @@
 """The Yahoo source, against a stand-in that answers as yfinance's `Ticker.history` does."""
 
+import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,10 +86,21 @@ def test_a_failure_names_the_ticker_and_stores_nothing(reply, message, replies, 
     assert not list(tmp_path.glob("yahoo/*.parquet"))
 
 
-def test_negative_adjusted_prices_are_refused(replies):
-    replies["AAA"] = history([-1.0, 2.0])
-    with pytest.raises(InputError, match="AAA on 2023-03-01"):
+@pytest.mark.parametrize("bad", [-1.0, np.inf, 0.0, 1100.0])
+def test_a_faulty_reply_is_refused_before_it_is_stored(bad, replies):
+    good, replies["AAA"] = replies["AAA"], history([10.0, 10.1, bad, 10.2])
+    with pytest.raises(InputError, match="AAA on 2023-03-03"):
         load_market("yahoo:AAA")
+    replies["AAA"] = good
+    assert load_market("yahoo:AAA").values[0, 0] == 1.1
+
+
+def test_a_snapshot_of_the_first_release_is_read(replies, tmp_path):
+    shutil.copytree(Path(__file__).parent / "yahoo_format_1", tmp_path / "yahoo")
+    replies.clear()
+    market = load_market("yahoo:AAA,7.T")
+    assert list(market.closes) == list(pd.date_range("2023-03-01", periods=3))
+    np.testing.assert_allclose(market.values, [[1.1, 1.05], [1.2, 1]], rtol=1e-15)
 
 
 def test_a_damaged_snapshot_is_named(tmp_path):

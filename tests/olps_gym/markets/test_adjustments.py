@@ -1,0 +1,148 @@
+"""A close that its own table shows to be unadjusted is adjusted, and no other."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from olps_gym import load_market
+from olps_gym.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+DATES = pd.bdate_range("2023-03-06", periods=40, name="date")
+
+
+def history(seed=0, splits=((12, 2.0), (30, 0.25)), payouts=((20, 0.01),)):
+    """Return what a holder earned, and each column that a vendor might write for it."""
+    earned = np.exp(np.random.default_rng(seed).normal(0, 0.01, 40))
+    split, payout = np.ones(40), np.zeros(40)
+    split[[row for row, _ in splits]] = [ratio for _, ratio in splits]
+    payout[[row for row, _ in payouts]] = [share for _, share in payouts]
+    factor = np.cumprod(split * (1 + payout))
+    close = 50 * earned.cumprod() / factor
+    return earned[1:], pd.DataFrame(
+        {
+            "close": close,
+            "adjusted": close * factor,
+            "split": split,
+            "split or 0": np.where(split == 1, 0, split),
+            "inverse split": 1 / split,
+            "split as text": [{1: None, 2: "2:1", 0.25: "1/4"}.get(ratio) for ratio in split],
+            "dividend": close * payout,
+            "factor": factor,
+            "backward factor": factor / factor[-1],
+            "divisor": factor[-1] / factor,
+            "previous": close / earned,
+            "percent": 100 * (earned - 1),
+            "return": earned - 1,
+        },
+        DATES,
+    )
+
+
+VENDORS = [
+    {"Close": "close", "Prev Close": "previous"},
+    {"close": "close", "preclose": "previous", "pctChg": "percent"},
+    {"close": "close", "pct_chg": "percent"},
+    {"price": "close", "total_return": "return"},
+    {"close": "close", "divCash": "dividend", "splitFactor": "split"},
+    {"Close": "close", "Ex-Dividend": "dividend", "Split Ratio": "split or 0"},
+    {"Close": "close", "Dividends": "dividend", "Stock Splits": "split or 0"},
+    {"Close": "close", "Dividend": "dividend", "AdjustmentFactor": "inverse split"},
+    {"close": "close", "dividend": "dividend", "split": "split as text"},
+    {"close": "close", "adj_factor": "factor"},
+    {"close": "close", "factor": "backward factor", "dividend": "dividend"},
+    {"price": "close", "CFACPR": "divisor"},
+    {"close": "close", "pre_close": "previous", "adj_factor": "factor", "split": "split"},
+    {"close": "close", "close_hfq": "adjusted"},
+    {"close": "close", "Adj. Close": "adjusted", "dividend": "dividend", "split": "split"},
+    {"Close": "adjusted", "Dividends": "dividend", "Stock Splits": "split or 0"},
+    {"close": "adjusted", "factor": "factor"},
+]
+
+
+def written(columns, vendor):
+    return pd.DataFrame({header: columns[source] for header, source in vendor.items()})
+
+
+@pytest.mark.parametrize("vendor", VENDORS, ids=[",".join(each) for each in VENDORS])
+@settings(max_examples=4)
+@given(seed=st.integers(0, 2**32), layout=st.sampled_from(["bars", "long", "two-level"]))
+def test_a_holder_earns_the_same_whoever_wrote_the_table(vendor, seed, layout):
+    earned, columns = history(seed)
+    table = written(columns, vendor)
+    if layout != "bars":
+        both = {"A": table, "B": written(history(1)[1], vendor)}
+        table = pd.concat(both, names=["ticker"]) if layout == "long" else pd.concat(both, axis=1)
+    np.testing.assert_allclose(load_market(table).values[:, 0], earned, rtol=1e-12)
+
+
+def test_a_file_a_day_is_adjusted_across_its_files(tmp_path):
+    earned, columns = history()
+    table = written(columns, VENDORS[0]).assign(symbol="ALFA")
+    for row in range(10, 15):
+        table[row : row + 1].to_csv(tmp_path / f"{row}.csv")
+    market = load_market(tmp_path)
+    assert market.assets == ("ALFA",)
+    assert "Adjusted" in market.notes[-1]
+    np.testing.assert_allclose(market.values[:, 0], earned[10:14], rtol=1e-12)
+
+
+def test_a_previous_close_from_a_row_that_is_not_there_loses_no_move():
+    columns = history(splits=(), payouts=())[1]
+    weekly = written(columns, VENDORS[1])[::5]
+    np.testing.assert_array_equal(load_market(weekly).values, load_market(weekly[["close"]]).values)
+
+
+@pytest.mark.parametrize("doubt", ["small dividend", "missing row"])
+def test_what_the_prices_do_not_settle_needs_adjust(doubt):
+    earned, columns = history(splits=(), payouts=((20, 0.004),) * (doubt == "small dividend"))
+    table = written(columns, {"close": "close", "dividend": "dividend"})
+    if doubt == "missing row":
+        fall = 5 + int(earned[4:30].argmin())
+        table, earned = written(columns, VENDORS[0]).drop(DATES[fall]), np.delete(earned, fall - 1)
+    with pytest.raises(InputError, match=r"adjust=True.*adjust=False"):
+        load_market(table)
+    np.testing.assert_allclose(load_market(table, adjust=True).values[:, 0], earned, rtol=1e-12)
+    as_written = table.iloc[:, 0].to_numpy()
+    assert (load_market(table, adjust=False).values[:, 0] == as_written[1:] / as_written[:-1]).all()
+
+
+def test_dividends_that_show_in_the_prices_need_no_split_to_be_applied():
+    earned, columns = history(splits=(), payouts=((5, 0.04), (15, 0.04), (25, 0.04)))
+    market = load_market(written(columns, {"close": "close", "div": "dividend"}))
+    np.testing.assert_allclose(market.values[:, 0], earned, rtol=1e-12)
+
+
+def test_yfinances_dividends_are_not_counted_twice():
+    earned, columns = history(splits=())
+    np.testing.assert_allclose(load_market(written(columns, VENDORS[-2])).values[:, 0], earned)
+
+
+def test_a_dividend_on_a_row_of_its_own_goes_to_the_next_close(read):
+    market = read("date,close,dividend\n2023-03-06,50,\n2023-03-07,,10\n2023-03-08,40,\n")
+    np.testing.assert_allclose(market.values, [[1]], rtol=1e-15)
+
+
+def test_an_unreadable_event_is_refused(read):
+    text = "date,close,split\n2023-03-06,50,\n2023-03-07,51,two\n"
+    with pytest.raises(InputError, match=r"split of prices on 2023-03-07.*adjust=False"):
+        read(text)
+    assert read(text, adjust=False).values.tolist() == [[1.02]]
+
+
+def test_columns_that_only_seem_to_show_events_change_nothing():
+    earned, columns = history(splits=(), payouts=((8, 0.05),))
+    columns.loc[DATES[30] :, "adjusted"] *= 0.7
+    close = columns["adjusted"] / 1.05
+    others = {
+        "prev_close": pd.concat([columns["close"][:8], close[8:]]).shift(),
+        "change": np.log(close).diff(),
+        "return": close.pct_change().clip(-0.05),
+    }
+    earned[29] *= 0.7
+    for name, other in others.items():
+        market = load_market(pd.DataFrame({"close": close, name: other}))
+        np.testing.assert_allclose(market.values[:, 0], earned, rtol=1e-12)
