@@ -12,8 +12,8 @@ from olps_gym.arrays import Codes, Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import panel, plausibility
 from olps_gym.markets.names import few
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.quotes import by_month, places
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.status import ABSENT, TRADABLE
 
 

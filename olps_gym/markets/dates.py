@@ -147,7 +147,7 @@ def from_numbers(
     # Each number shows its own unit, because Binance changed its unit in 2025.
     units = 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], np.abs(np.nan_to_num(values)))
     seconds = values / (units if np.nanmin(values / units) >= 3e8 else units.max())
-    size = np.nanmax(np.abs(seconds)) if labelled else np.nanmin(seconds)
+    size = np.nanmedian(np.abs(seconds)) if labelled else np.nanmin(seconds)
     if (
         (labelled or in_order)
         and size >= 1e8 * (3 - 2 * labelled)

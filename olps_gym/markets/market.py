@@ -26,7 +26,7 @@ from olps_gym.markets.named_arrays import (
     invented,
     writable,
 )
-from olps_gym.markets.reading.findings import Findings
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.status import ABSENT, TRADABLE
 
 TRADING_DAYS = 252.0
@@ -363,8 +363,6 @@ class Market:
         finally:
             for rows, original in saved:
                 rows[:] = original
-
-    _altered = altered
 
     def _arrays(self) -> Iterator[tuple[str, Array, ArrayRules]]:
         for name, rules in declared(self).items():

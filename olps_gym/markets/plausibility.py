@@ -5,8 +5,8 @@ import pandas as pd
 
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.quotes import refuse
-from olps_gym.markets.reading.findings import Findings
 
 # Kenneth French's and CRSP's marks for a missing return
 _MISSING_CODES = {"percent": (-99.99, -999.0), "returns": (-99.99, -999.0, -66, -77, -88, -99)}

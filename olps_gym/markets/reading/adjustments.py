@@ -10,9 +10,9 @@ import pandas as pd
 from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import quotes
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import vocabulary as words
 from olps_gym.markets.reading.fields import PRICE
-from olps_gym.markets.reading.findings import Findings
 
 _CONVINCING = 3.0  # a log-likelihood ratio: twenty to one
 _PLAIN_TO_SEE = 8.0  # an event of this many typical moves needs no others to be judged

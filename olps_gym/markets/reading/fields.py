@@ -11,8 +11,8 @@ from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import quotes
 from olps_gym.markets.names import few
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import vocabulary as words
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
 

@@ -19,8 +19,8 @@ import pyarrow.csv
 from olps_gym.errors import InputError
 from olps_gym.markets.dates import TEXT, is_date
 from olps_gym.markets.names import tidy
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import grid, table, workbooks
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.numerals import EVENT, is_number
 from olps_gym.markets.reading.options import MAX_BYTES, MAX_COLUMNS, ReadingOptions
 

@@ -11,8 +11,8 @@ from olps_gym.arrays import Flags, Ints
 from olps_gym.errors import InputError
 from olps_gym.markets.dates import DATE, TEXT, is_date
 from olps_gym.markets.names import tidy
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import headers, vocabulary
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.numerals import MISSING, NUMBER, is_number, matches
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table

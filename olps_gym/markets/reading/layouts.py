@@ -15,9 +15,9 @@ from olps_gym.errors import InputError
 from olps_gym.markets import quotes
 from olps_gym.markets.dates import Stamps
 from olps_gym.markets.names import choose, few
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import fields, numerals, tickers, timing, vocabulary, workbooks
 from olps_gym.markets.reading.fields import PRICE
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import InputError
-from olps_gym.markets.dates import is_date
+from olps_gym.markets.dates import TEXT, is_date
 from olps_gym.markets.reading.vocabulary import CURRENCIES
 
 MISSING = frozenset(
@@ -22,8 +23,8 @@ MISSING = frozenset(
 CURRENCY = rf"(?:(?:US|CA|AU|NZ|HK|[ACRS])?\$|[€£¥￥₹₩₽₺₪₿]|{CURRENCIES}|zł|Kč|kr\.?|Rs\.?)"
 _SPACE = " \u00a0\u2009\u202f"
 NUMBER = (
-    rf"^\s*(?:[-+−({_SPACE}]|{CURRENCY})*[.,]?\d(?:[\d.,'’{_SPACE}]*\d)?\.?(?:[eE][-+]?\d+)?"
-    rf"(?:[-)%{_SPACE}]|{CURRENCY})*\s*$"
+    rf"^\s*(?:[-+−({_SPACE}]|{CURRENCY})*[.,]?[\d０-９](?:[\d０-９.,．'’{_SPACE}]*[\d０-９])?"
+    rf"\.?(?:[eE][-+]?\d+)?(?:[-)%{_SPACE}]|{CURRENCY})*\s*$"
 )
 # Yahoo's page puts its events on rows of their own among the prices.
 EVENT = r"(?i)^[\d.,:/ ]+(?:dividend|stock splits?|capital gains?)$"
@@ -35,7 +36,6 @@ _VALID = {
     for mark, other in _THOUSANDS.items()
 }
 _REWRITES = (
-    (f"[{_SPACE}]", " "),
     ("[−–]", "-"),
     ("’", "'"),
     (rf"^([-+(]?) ?{CURRENCY} ?", r"\1"),
@@ -108,6 +108,7 @@ def decimal_mark(texts: Sequence[pd.Series[Any]], point_by_default: bool, scale_
 def _bare(text: pd.Series[Any]) -> pd.Series[Any]:
     """Strip everything but the sign, the digits and the marks between them."""
     if matches(text, r"[^\d.,]").any():
+        text = pd.Series(pc.utf8_normalize(pa.array(text), "NFKC"), text.index, TEXT)
         for pattern, replacement in _REWRITES:
             text = text.str.replace(pattern, replacement, regex=True)
     return text

@@ -11,9 +11,9 @@ from olps_gym.errors import InputError
 from olps_gym.markets import plausibility
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import choose, few, repeated, tidy
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import adjustments, files, joining, layouts, table, yahoo
 from olps_gym.markets.reading.fields import PRICE
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import ReadingOptions
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from olps_gym.arrays import Ints
 from olps_gym.markets.names import tidy
-from olps_gym.markets.reading.findings import Findings
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading.table import Column
 from olps_gym.markets.reading.vocabulary import CERTAIN_TICKERS, FIELDS, PRICES, TICKERS, key
 

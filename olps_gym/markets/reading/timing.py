@@ -13,8 +13,8 @@ from olps_gym.arrays import Ints
 from olps_gym.errors import InputError
 from olps_gym.markets import dates
 from olps_gym.markets.dates import Stamps
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import numerals
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
 from olps_gym.markets.reading.vocabulary import CALENDAR, DATES, FIELDS, STEPS, TICKERS

@@ -1,7 +1,7 @@
 """From an Excel workbook to the tables on its sheets."""
 
 import zipfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.errors import InputError
 from olps_gym.markets.names import few, tidy
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import grid, vocabulary
-from olps_gym.markets.reading.findings import Findings
 from olps_gym.markets.reading.numerals import is_number
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Table
@@ -38,11 +38,12 @@ def tables(path: Path, name: str, options: ReadingOptions, findings: Findings) -
         if sum(row[0].startswith("=") for row in text if row) > 1 and not found:
             raise InputError(f"the first column of sheet {title} holds {UNCOMPUTED}")
         if sum(any(is_number(c) or c[:1] == "=" for c in row) for row in text[: grid.HEAD]) < 2:
+            findings.note(f"The sheet {title} holds no table of prices.")
             continue
         cells, own = grid.cells_of(text), Findings()
         sheet = grid.Grid(cells, np.zeros(len(cells), np.int64))
         left_out.append(title)
-        with suppress(*[InputError] * bool(found)):
+        with suppress(InputError) if found else nullcontext():
             table = replace(grid.first_table(sheet, tidy(title), options, own), epoch=epoch)
             if not found or _continues(next(iter(found.values())), table, options):
                 found[left_out.pop()] = table

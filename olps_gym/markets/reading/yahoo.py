@@ -15,8 +15,8 @@ from filelock import FileLock
 from olps_gym.errors import InputError
 from olps_gym.markets import plausibility
 from olps_gym.markets.names import few, repeated
+from olps_gym.markets.notes import Findings
 from olps_gym.markets.quotes import refuse
-from olps_gym.markets.reading.findings import Findings
 
 
 def cache_folder() -> Path:

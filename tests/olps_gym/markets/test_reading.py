@@ -26,6 +26,7 @@ NUMBER_STYLES = [
     lambda price: f"{price:,.2f}".translate(str.maketrans(",.", "\u202f,")),
     lambda price: f"CHF {price:,.2f}".replace(",", "'"),
     lambda price: f"{price:.10E}",
+    lambda price: f"{price}".translate(str.maketrans("0123456789.", "０１２３４５６７８９．")),
 ]
 DATE_STYLES = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y%m%d", "%b %d, %Y", "%d-%b-%y"]
 
@@ -177,6 +178,7 @@ def test_faults_are_refused_with_their_place(old, new, message, read):
         ("date,tic,p,q\n2023-03-01,A,1,5\n2023-03-01,B,2,6\n", "price_column.*p, q"),
         ("Date,A\n991230,10\n991231,11\n000103,12\n", "cannot read Date as dates"),
         ("Date,A\nMar-01,10\nMar-02,11\n", "'Mar-01' on line 2"),
+        ("tic,date,close\nA,20230301,1\nA,20230302,2\nTotal,404606030,3\n", "date as dates"),
         ("Price\n85,38\n86,10\n", "one number or two.*decimal"),
         ("date,tic,prccd,ajexdi\n2023-03-01,A,10,1\n2023-03-02,A,11,1\n", "price_column"),
         ("7203,6758\n10.5,20.5\n11.5,21.5\n", "names or prices"),
