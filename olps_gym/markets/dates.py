@@ -88,7 +88,13 @@ def from_typed(values: pd.Series[Any]) -> Stamps | None:
 
 def from_text(text: pd.Series[Any], dayfirst: bool | None = None) -> Stamps:
     """Read dates, each with or without a time of day and a zone."""
-    codes, distinct = pd.factorize(text.astype(TEXT).fillna(""))
+    text = text.astype(TEXT)
+    with suppress(pa.ArrowInvalid):  # most files write 2023-03-01 and nothing else
+        pa.array(text.iloc[:20]).cast(pa.date32())  # Arrow is slow to fail on a whole column
+        iso = pa.array(text).cast(pa.date32()).to_numpy(zero_copy_only=False)
+        if not (iso < np.datetime64("1678")).any():
+            return Stamps(pd.DatetimeIndex(iso.astype("M8[us]")))
+    codes, distinct = pd.factorize(text.fillna(""))
     parts = pd.Series(distinct).str.replace("[\u00a0\u202f]", " ", regex=True).str.extract(_STAMP)
     day_codes, days = pd.factorize(parts["day"].fillna(""))
     local = (_days(pd.Index(days.tolist()), dayfirst)[day_codes] + clock_times(parts["clock"]))[

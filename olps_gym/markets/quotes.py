@@ -24,7 +24,9 @@ def of(data: ArrayLike | pd.DataFrame, name: str) -> pd.DataFrame:
     frame = data if isinstance(data, pd.DataFrame) else _numbered(data, name)
     if frame.columns.nlevels > 1 or frame.index.nlevels > 1:
         raise InputError(f"{name} has labels on several levels: pass it to load_market")
-    rows = _dates(frame.index.to_series(), str(frame.index.name).lower() == "date")
+    rows = None
+    if not isinstance(frame.index, pd.RangeIndex):
+        rows = _dates(frame.index.to_series(), str(frame.index.name).lower() == "date")
     if rows is None:
         for position, (label, column) in enumerate(frame.items()):
             labelled = str(label).lower() == "date"

@@ -25,6 +25,10 @@ def adjusted(
     prices = fields[PRICE]
     if adjust is False or len(fields) == 1:
         return prices
+    if "dlret" in fields:  # CRSP keeps an asset's last return apart, and codes none as below -1
+        last = fields["dlret"].reindex_like(prices)
+        findings.note("The delisting returns in DLRET were applied.")
+        return prices.mul((1 + last).where(last >= -1), fill_value=1)
     listed = {key: frame.reindex_like(prices).to_numpy() for key, frame in fields.items()}
     with np.errstate(all="ignore"):
         closes = _Closes(prices, adjust)

@@ -38,7 +38,7 @@ def are_fields(
     plainly_bars = has_price and len(known) > 1 and (partial or listed != wanted)
     if listed and not (plainly_bars or (has_price and name.casefold() in wanted)):
         return False
-    like_tickers = all(re.fullmatch(r"[A-Z]{1,5}", column.name) for column in known)
+    like_tickers = all(column.like_ticker for column in known)
     if has_price:
         sure = all_known or "close" in keys or not like_tickers
         if sure and (all_known or len(known) > 1):
@@ -73,8 +73,10 @@ def of_asset(
     if not chosen.empty:
         findings.note(f"Column used: {chosen.title}.")
     others = [column for column in columns if column is not chosen and not column.empty]
-    if chosen.key == "ret" and any(column.key == "dlret" for column in others):
-        findings.warn("The delisting returns in DLRET were not applied: compound them into RET.")
+    if chosen.key == "ret" and (delisting := [c for c in others if c.key == "dlret"]):
+        if options.kind != "returns":
+            raise InputError("CRSP's RET and DLRET are fractions: set kind='returns' (--kind)")
+        return {PRICE: chosen, "dlret": delisting[0]}
     if not options.holds_prices or any(c.key in words.ADJUSTED for c in (chosen, *others)):
         return {PRICE: chosen}
     for column in others if options.price_column is None and options.adjust is not False else ():
@@ -107,6 +109,7 @@ def without_row_labels(columns: list[Column], table: Table, dated: bool) -> list
             )
         in_index = not column.number and column.typed and column.key not in words.TICKERS
         counter = (column.key in words.ROW_NUMBERS or column.name == "#") and _counts(column)
+        counter = counter and (column.numbers().min() < 2 or not column.like_ticker)
         if not (nameless or in_index or counter):
             kept.append(column)
         elif not dated:
@@ -121,6 +124,14 @@ def assets_among(columns: list[Column], table: Table, findings: Findings) -> lis
         titles = [column.title for column in columns if reasons[column] == reason]
         findings.warn(f"Left out {few(titles)} ({reason}).")
     return [column for column in columns if not reasons[column]]
+
+
+def warn_of_tickers(columns: list[Column], findings: Findings) -> None:
+    """Name the columns among one asset's bars that may as well be other assets."""
+    known = {*words.FIELDS, *words.TICKERS}
+    others = [c for c in columns if c.like_ticker and c.key not in known and c.numeric]
+    if names := [column.name for column in others if not column.empty]:
+        findings.warn(f"Left out {few(names)} (no known field): assets lists separate assets.")
 
 
 def refuse_unnamed_fields(columns: list[Column], values: Floats) -> None:
@@ -218,7 +229,7 @@ def _why_no_asset(column: Column, table: Table) -> str:
     if not column.number:
         return "part of the index"
     # DAY and VOL are tickers too, and nothing but its name is held against a column.
-    if column.key in (*words.CALENDAR, "vol") and column.whole and not column.name.isupper():
+    if column.key in (*words.CALENDAR, "vol") and column.whole and not column.like_ticker:
         return "a volume" if column.key == "vol" else "part of the date"
     if (
         table.from_file

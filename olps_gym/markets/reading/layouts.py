@@ -59,6 +59,8 @@ def read(table: Table, options: ReadingOptions, findings: Findings, partial: boo
         owned = _by_owner(columns, findings)
     elif bars := fields.are_fields(columns, table.name, options, partial):
         owned = [(table.name, columns)]
+        if options.price_column is None:
+            fields.warn_of_tickers(columns, findings)
     else:
         columns = columns if options.assets else fields.assets_among(columns, table, findings)
         owned = [(column.name or f"A{i}", [column]) for i, column in enumerate(columns, 1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -44,6 +45,11 @@ class Column:
         """What messages call it."""
         return self.name or (f"column {self.number}" if self.number else "the index")
 
+    @property
+    def like_ticker(self) -> bool:
+        """Whether the header may name an asset, whatever else it means: LOW, TIME and X do."""
+        return re.fullmatch(r"[A-Z]{1,5}", self.name) is not None
+
     @cached_property
     def typed(self) -> bool:
         return bool(self.cells.dtype != dates.TEXT)
@@ -55,7 +61,7 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """The first filled cells of a column of text."""
-        first = [] if self.typed else self.cells.iloc[:_SAMPLE].dropna().tolist()
+        first = [] if self.typed else [c for c in self.cells.array[:_SAMPLE] if isinstance(c, str)]
         filled = [cell.strip() for cell in first if cell.strip().lower() not in numerals.MISSING]
         return filled if filled or self.typed else self.text.dropna().iloc[:_SAMPLE].tolist()
 

@@ -39,7 +39,10 @@ def find(columns: list[Column], rows: pd.Index[Any]) -> Column | None:
         # Codes such as 7203, or NA, and not the prices of an asset named TIC, Stock or ID
         codes = column.plain is None or column.whole or (column.empty and column.cell(0) == "NA")
         constant = has_close and column.cells.nunique() == 1
-        if (codes and of_one_asset and (certain or constant)) or tells_rows_apart(column):
+        recurs = dates_repeat or column.cells.nunique() < 0.75 * len(rows)
+        if (codes and of_one_asset and (constant or (certain and recurs))) or tells_rows_apart(
+            column
+        ):
             return column
     return next(
         (c for c in columns if dates_repeat and not c.numeric and tells_rows_apart(c)), None

@@ -51,6 +51,8 @@ class Timing:
 def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
     """Return the table's dates, or the order of its rows if it has none."""
     found = [column for column in table.columns if _holds_dates(column, table)]
+    if any(column.plain is None for column in found):  # then DT and TS are tickers
+        found = [column for column in found if column.plain is None or not column.like_ticker]
     if not found:
         return _undated(table, options, findings)
     parts = {c.key: c for c in table.columns if c.key in ("year", "month", "day") and c.whole}
@@ -89,6 +91,7 @@ def _holds_dates(column: Column, table: Table) -> bool:
     if column.key == "t" and column.plain is not None and column.plain[0] > 1e9:
         return dates.from_numbers(column.plain, labelled=False) is not None  # as price APIs name it
     leading = column is table.columns[0] and column.key not in (*FIELDS, *TICKERS, *STEPS)
+    leading = leading and not column.like_ticker
     if column.owner or not (column.key in DATES or leading or not column.key) or not column.numeric:
         return False
     return dates.from_numbers(column.numbers(), _is_labelled(column, table)) is not None
@@ -129,7 +132,7 @@ def _refuse_unread(column: Column, times: pd.Index[Any], table: Table, what: str
 
 
 def _times_of_day(column: Column) -> pd.TimedeltaIndex | None:
-    if column.key == "time" and column.whole:
+    if column.key == "time" and column.whole and not 0 < np.nanmax(column.numbers()) < 100:
         clocks = np.nan_to_num(column.numbers()).astype(np.int64)
         text = pd.Series(clocks * (100 if clocks.max() < 2400 else 1)).astype(str)
         return dates.clock_times(text.str.zfill(6))

@@ -146,3 +146,16 @@ def test_columns_that_only_seem_to_show_events_change_nothing():
     for name, other in others.items():
         market = load_market(pd.DataFrame({"close": close, name: other}))
         np.testing.assert_allclose(market.values[:, 0], earned, rtol=1e-12)
+
+
+def test_crsps_delisting_returns_are_earned(read):
+    text = """
+        PERMNO,date,RET,DLRET
+        1,20230301,0.1,
+        2,20230301,0.1,
+        3,20230301,0.1,
+        1,20230302,0.1,-0.5
+        2,20230302,,-0.3
+        3,20230302,0.2,-55
+    """
+    np.testing.assert_allclose(read(text, kind="returns").values[1], [0.55, 0.7, 1.2])

@@ -103,3 +103,23 @@ def test_another_encoding_is_noted_or_asked_for(read):
     assert market.assets == ("あ、", "B")
     with pytest.raises(InputError, match="unknown encoding"):
         read(table("Date,A,B"), encoding="klingon")
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("X", 10), ("TIME", 20), ("TIC", 20), ("TS", 2000), ("DT", 20_000)]
+)
+def test_whole_prices_are_no_row_numbers_times_or_codes(name, first, read):
+    market = read(table(f"Date,{name},KO", f"{first},20.5", f"{first + 1},21.5"))
+    assert market.assets == (name, "KO")
+
+
+def test_large_prices_and_row_numbers_are_no_serial_dates(read):
+    assert read("A,B\n" + "".join(f"{20_000 + 2 * i},10.5\n" for i in range(8))).n_assets == 2
+    assert not Market.from_prices(pd.DataFrame({"A": 10.0}, range(20_000, 20_009))).dated
+
+
+def test_tickers_beside_bars_are_named(read):
+    text = table("Date,Close,Volume,KO", "10,5,20", "11,5,24")
+    with pytest.warns(PriceWarning, match="Left out KO.*assets"):
+        assert read(text).values.tolist() == FIRST
+    assert read(text, assets=["Close", "KO"]).values.tolist() == BOTH

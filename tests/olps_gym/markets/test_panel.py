@@ -115,6 +115,7 @@ def test_nothing_is_held_before_listing_despite_the_floor():
     np.testing.assert_allclose(weights, [[0.5, 0.5, 0], [0.5, 0.5, 0], [0.1, 0.1, 0.8]])
 
 
+@pytest.mark.filterwarnings("ignore:.*price of zero")
 def test_a_fall_to_zero_is_booked_in_full_and_ends_the_asset():
     market = load_market(dated(A=[10, 10, 10, 10], B=[20, 0, 0, NAN]))
     result = backtest(AllInLast(), market, floor=0.1, cost=0)
