@@ -6,6 +6,7 @@ from typing import Any
 from olps_baselines.base import Baseline as Baseline
 from olps_baselines.base import Learner as Learner
 from olps_baselines.base import OccasionalTrader as OccasionalTrader
+from olps_baselines.forecasting.features import forecasts as forecasts
 from olps_baselines.maths.quadratic import SolverError as SolverError
 from olps_gym import checks
 from olps_gym.tuning import Range
@@ -17,6 +18,7 @@ from olps_baselines.strategies.rules import PanicSeller as PanicSeller
 from olps_baselines.strategies.rules import PerformanceChaser as PerformanceChaser
 from olps_baselines.strategies.rules import DipBuyer as DipBuyer
 from olps_baselines.strategies.bandit import Bandit as Bandit
+from olps_baselines.strategies.bayes_kelly import BayesKelly as BayesKelly
 from olps_baselines.strategies.pamr import PAMR as PAMR, PAMR1 as PAMR1, PAMR2 as PAMR2
 from olps_baselines.strategies.olmar import OLMAR as OLMAR, OLMAR2 as OLMAR2
 from olps_baselines.strategies.rmr import RMR as RMR

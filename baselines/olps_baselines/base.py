@@ -86,7 +86,13 @@ class Learner(Baseline):
 
 
 class OccasionalTrader(Baseline):
-    """A strategy that trades on a signal, and otherwise only to get back within the limits."""
+    """A strategy that trades on a signal, and otherwise only to get back within the limits.
+
+    Attributes:
+        long_only: Whether it stays long where the terms allow shorts.
+    """
+
+    long_only: ClassVar[bool] = True
 
     @abstractmethod
     def order(self, view: View) -> Floats | None:
@@ -98,13 +104,16 @@ class OccasionalTrader(Baseline):
     def act(self, view: View) -> Floats:
         target = self.order(view)
         if target is None:
-            target = view.project(view.weights, long_only=True)
+            target = view.project(view.weights, long_only=self.long_only)
             # Under a delay, an order made from the present holdings would undo one that waits.
-            waiting = 0 < view.period - self._ordered <= view.terms.delay
-            if waiting or np.abs(target - view.weights).max() <= ROUNDING:
+            if self._waiting(view) or np.abs(target - view.weights).max() <= ROUNDING:
                 return view.weights
         self._ordered = view.period
         return target
+
+    def _waiting(self, view: View) -> bool:
+        """Say whether its last order has yet to be filled."""
+        return bool(0 < view.period - self._ordered <= view.terms.delay)
 
 
 def equal_weights(view: View) -> Floats:

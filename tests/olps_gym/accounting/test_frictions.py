@@ -248,7 +248,7 @@ def test_the_action_space_honours_short(terms):
     assert drawn not in space
 
 
-@pytest.mark.parametrize("name", olps_baselines.names())
+@pytest.mark.parametrize("name", [name for name in olps_baselines.names() if name != "bayes-kelly"])
 def test_the_classic_baselines_stay_long(name):
     market = synthetic.bounce(40)
     assert backtest(olps_baselines.make(name), market, short=0.5).held.min() >= 0

@@ -1,0 +1,1 @@
+"""What `bayes-kelly` learns: the risks, the effects, and how far to trust them."""

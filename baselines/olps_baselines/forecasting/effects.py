@@ -1,0 +1,117 @@
+"""The effects that a market may have, each a signal for every asset with a variance near 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from olps_baselines.forecasting.risk import FACTORS, RiskModel, squashed
+from olps_gym.arrays import Flags, Floats
+from olps_gym.compiling import compiled
+
+LAGS = 30
+SPANS = (4, 16, 64, 256)
+_LASTING = 0.99
+_REVERSAL = -0.02  # the one effect expected beforehand: recent leads are partly undone
+
+
+class Effect(NamedTuple):
+    """A signal that may foretell an asset's lead.
+
+    Attributes:
+        name: What it is, in plain words.
+        scale: How far its coefficient is likely to be from `mean`, before any evidence.
+        persistence: What is expected to be left of the signal a period later.
+        mean: The coefficient before any evidence.
+    """
+
+    name: str
+    scale: float
+    persistence: float = 0.0
+    mean: float = 0.0
+
+
+def _trend(span: int) -> Effect:
+    # The scale falls with the span's root, so that a whole trend is as likely to last as any other.
+    mean = _REVERSAL if span == SPANS[0] else 0.0
+    return Effect(f"trend over {span} periods", 0.04 / span**0.5, 1 - 1 / span, mean)
+
+
+EFFECTS = (
+    Effect("lead in the last period", 0.04, mean=_REVERSAL),
+    Effect("lead 2 periods ago", 0.01),
+    *(Effect(f"lead {lag} periods ago", 0.002) for lag in range(3, LAGS + 1)),
+    *map(_trend, SPANS),
+    Effect("volatility", 0.005, _LASTING),
+    Effect("last lead of volatile assets", 0.01),
+    Effect("short trend of volatile assets", 0.01, 1 - 1 / SPANS[0]),
+    Effect("size of the last lead", 0.01),
+    Effect("last lead of similar assets", 0.02),
+    Effect("trend of similar assets", 0.01, 1 - 1 / SPANS[1]),
+)
+# Each asset also has coefficients of its own: on a constant, its last lead, its short trend before
+# that, and the factors' last moves.
+OWN_PERSISTENCE = np.array([1.0, 0.0, 0.0] + [0.0] * FACTORS)
+_TREND, _OTHERS = LAGS, LAGS + len(SPANS)
+
+
+class Signals:
+    """Keeps what the signals need of the past."""
+
+    def __init__(self, assets: int) -> None:
+        self._memory = np.zeros((assets, _OTHERS))
+
+    def write(self, risk: RiskModel, tradable: Flags, shared: Floats, own: Floats) -> None:
+        """Take in the period that `risk` has just seen, and write a row for each asset."""
+        moves = risk.surprise, risk.volatility, risk.loadings, risk.factors
+        _write(*moves, tradable, self._memory, shared, own)
+
+
+@compiled
+def _write(
+    surprise: Floats,
+    volatility: Floats,
+    loadings: Floats,
+    factors: Floats,
+    tradable: Flags,
+    memory: Floats,
+    shared: Floats,
+    own: Floats,
+) -> None:
+    assets, count, usual = len(memory), 0, 0.0
+    common = np.zeros((FACTORS, 3))  # for regressing the last leads and the trends on each factor
+    for i in range(assets):
+        own[i, 2] = memory[i, _TREND] * tradable[i]
+        for lag in range(LAGS - 1, 0, -1):
+            memory[i, lag] = memory[i, lag - 1]
+        memory[i, 0] = surprise[i]
+        for k, span in enumerate(SPANS):
+            kept = 1.0 - 1.0 / span
+            memory[i, _TREND + k] *= kept
+            memory[i, _TREND + k] += np.sqrt(1.0 - kept**2) * surprise[i]
+        if tradable[i]:
+            count, usual = count + 1, usual + np.log(volatility[i])
+            for k in range(FACTORS):
+                common[k, 0] += loadings[k, i] * memory[i, 0]
+                common[k, 1] += loadings[k, i] * memory[i, _TREND + 1]
+                common[k, 2] += loadings[k, i] ** 2
+
+    mean = np.zeros(shared.shape[1])
+    for i in range(assets):
+        last, level = surprise[i], squashed(2.0 * (np.log(volatility[i]) - usual / max(count, 1)))
+        similar, their_trend = 0.0, 0.0
+        for k in range(FACTORS):
+            similar += loadings[k, i] * common[k, 0] / (1.0 + common[k, 2])
+            their_trend += loadings[k, i] * common[k, 1] / (1.0 + common[k, 2])
+        others = level, level * last, level * memory[i, _TREND], abs(last), similar, their_trend
+        for k in range(_OTHERS):
+            shared[i, k] = memory[i, k]
+        for k, signal in enumerate(others):
+            shared[i, _OTHERS + k] = signal
+        own[i, 0], own[i, 1] = tradable[i], last * tradable[i]
+        for k in range(FACTORS):
+            own[i, 3 + k] = factors[k] * tradable[i]
+        for k in range(len(mean)):
+            mean[k] += shared[i, k] * tradable[i]
+    for i in range(assets):
+        for k in range(len(mean)):
+            shared[i, k] = (shared[i, k] - mean[k] / max(count, 1)) * tradable[i]

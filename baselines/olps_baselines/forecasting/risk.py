@@ -1,0 +1,130 @@
+"""How much each asset moves against the others, and which assets move together.
+
+Measured against equal weights u, a portfolio w grows by log(1 + w·r), where the *lead* r is each
+price relative over their mean, less 1. So the leads' covariance is all the risk that counts.
+"""
+
+import numpy as np
+
+from olps_baselines.maths.vectors import dot, inner
+from olps_gym.arrays import Flags, Floats
+from olps_gym.compiling import compiled
+
+FACTORS = 3  # the market, and two principal components of what it leaves
+_FAST, _SLOW = 0.5 ** (1 / 20), 0.5 ** (1 / 120)  # what a period keeps of a moving average
+_POOLED = 4.0  # each variance starts from this many periods of the average asset
+_LEAST_VARIANCE, _LEAST_UNIT = 1e-16, 0.1
+_LEAST_OWN = 0.25  # the factors never explain more than the rest of a variance
+
+
+class RiskModel:
+    """Moving volatilities and a few factors, in time and memory in proportion to the assets.
+
+    The last place of `surprise` and `volatility` is the market's own return.
+
+    Attributes:
+        volatility: The deviation of each asset's next lead.
+        surprise: The last period's log leads in volatilities, squashed to within ±3.
+        loadings: (factors, assets): each lead's correlation with each factor.
+        factors: The factors' last moves, with a variance near 1.
+    """
+
+    def __init__(self, assets: int) -> None:
+        self.volatility, self.surprise = np.ones(assets + 1), np.zeros(assets + 1)
+        self.loadings, self.factors = np.zeros((FACTORS, assets)), np.zeros(FACTORS)
+        self._squares, self._counts = np.zeros((2, 2, assets + 1))
+        self._axes, self._unit = np.zeros((FACTORS, assets)), 1.0
+
+    def observe(self, relatives: Floats, priced: Flags) -> None:
+        """Take in one period, in which the `priced` assets had a return."""
+        _volatilities(
+            relatives, priced, self._squares, self._counts, self.volatility, self.surprise
+        )
+        self._unit = _factors(
+            self.surprise, self._counts[1], self._axes, self.loadings, self.factors, self._unit
+        )
+
+
+@inner
+def squashed(z: float) -> float:
+    """Return about z up to 1, and never more than 3: one wild price must not teach much."""
+    return float(z / np.sqrt(1.0 + z * z / 9.0))
+
+
+@inner
+def own_share(loadings: Floats, asset: int) -> float:
+    """Return the share of an asset's variance that no factor explains."""
+    share = 1.0
+    for k in range(FACTORS):
+        share -= loadings[k, asset] ** 2
+    return max(share, _LEAST_OWN)
+
+
+@compiled
+def _volatilities(
+    x: Floats, priced: Flags, squares: Floats, counts: Floats, volatility: Floats, surprise: Floats
+) -> None:
+    assets, market, count = len(volatility) - 1, 0.0, 0
+    for i in range(assets):
+        surprise[i] = np.log(max(x[i], 1e-2)) if priced[i] else 0.0
+        market += surprise[i]
+        count += priced[i]
+    surprise[assets] = market = market / max(count, 1)
+    pooled, weight = 0.0, 0.0
+    for i in range(assets + 1):
+        seen = priced[i] and count > 1 if i < assets else count > 0
+        if seen:
+            surprise[i] -= market * (i < assets)
+            for k, kept in enumerate((_FAST, _SLOW)):
+                squares[k, i] = kept * squares[k, i] + surprise[i] ** 2
+                counts[k, i] = kept * counts[k, i] + 1.0
+        else:
+            surprise[i] = 0.0
+        if seen and i < assets:
+            pooled, weight = pooled + squares[0, i], weight + counts[0, i]
+    for i in range(assets + 1):
+        prior = _POOLED if weight > 0.0 and i < assets else 1e-9
+        usual = prior * pooled / max(weight, 1.0)
+        fast = (squares[0, i] + usual) / (counts[0, i] + prior)
+        slow = (squares[1, i] + usual) / (counts[1, i] + prior)
+        volatility[i] = np.sqrt(max((fast + slow) / 2, _LEAST_VARIANCE))
+        surprise[i] = squashed(surprise[i] / volatility[i])
+
+
+@compiled
+def _factors(
+    surprise: Floats, counts: Floats, axes: Floats, loadings: Floats, factors: Floats, unit: float
+) -> float:
+    """Take a step of incremental principal components (Weng, Zhang and Hwang 2003).
+
+    An axis is the moving average of the leads times its factor, and its length is an eigenvalue.
+    Return the new `unit`: the surprises' mean square, which squashing leaves below 1.
+    """
+    assets = axes.shape[1]
+    left, rate, moved = surprise[:assets].copy(), 1.0 / (counts[assets] + _POOLED), 0
+    for i in range(assets):
+        moved += left[i] != 0.0
+    if moved == 0:
+        factors[:] = 0.0
+        return unit
+    unit = max(float(unit + rate * (dot(left, left) / moved - unit)), _LEAST_UNIT)
+    for i in range(assets):
+        left[i] /= np.sqrt(unit)
+    for k in range(FACTORS):
+        axis = axes[k]
+        length = np.sqrt(dot(axis, axis))
+        if k == 0:
+            move = surprise[assets] / np.sqrt(unit)
+        else:
+            move = dot(axis, left) / length if length > 1e-9 else np.sqrt(dot(left, left))
+        for i in range(assets):
+            axis[i] += rate * (move * left[i] - axis[i])
+        length = max(np.sqrt(dot(axis, axis)), 1e-9)
+        # An eigenvalue of 1 is what unrelated assets have.
+        scale = 1.0 if k == 0 else np.sqrt(max(length - 1.0, 0.0)) / length
+        explained = move if k == 0 else dot(axis, left) / length**2
+        factors[k] = surprise[assets] if k == 0 else squashed(move / np.sqrt(max(length, 1.0)))
+        for i in range(assets):
+            loadings[k, i] = scale * axis[i]
+            left[i] -= explained * axis[i]
+    return unit

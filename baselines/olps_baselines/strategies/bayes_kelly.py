@@ -1,0 +1,192 @@
+"""Kelly's bet on Bayesian forecasts, made only where it pays for the trade. It is ours.
+
+With forecasts μ of the leads over the H periods that a holding is likely to last, their covariance
+Σ, equal weights u, holdings h and a certainty c from 0 to 1, the next weights maximise
+
+    μ·w − (H/2c)·(w − u)ᵀΣ(w − u) − fees(w − h) − impact(w − h) − H·borrowing(w).
+"""
+
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from olps_baselines.base import OccasionalTrader, positive
+from olps_baselines.forecasting.forecaster import HALF_LIFE, Forecaster
+from olps_baselines.forecasting.risk import FACTORS, own_share
+from olps_baselines.maths import best_trade as rows
+from olps_baselines.maths.best_trade import best_trade
+from olps_gym import InputError, View, checks
+from olps_gym.accounting import costs
+from olps_gym.accounting.frictions import LEAST, MOST, trading_room
+from olps_gym.accounting.projection import ROUNDING
+from olps_gym.accounting.terms import FEE
+from olps_gym.arrays import Codes, Floats, read_only
+from olps_gym.compiling import compiled
+from olps_gym.markets.market import TRADING_DAYS
+from olps_gym.markets.status import FROZEN, TRADABLE
+from olps_gym.tuning import Range
+
+_LONGEST_HOLDING = 250
+_LEAST_CERTAINTY = 1e-3
+
+
+class BayesKelly(OccasionalTrader):
+    """Learns which effects its market has, and bets on them as far as the evidence goes.
+
+    Args:
+        half_life: After how many periods evidence counts half.
+        fraction: The share of Kelly's bet that it makes when it is certain.
+    """
+
+    name = "bayes-kelly"
+    about = "Learns which effects the market has, and bets where that pays for the trade"
+    tuning: ClassVar[dict[str, Range]] = {
+        "half_life": Range(100, 10_000, log=True),
+        "fraction": Range(0.01, 1, log=True),
+    }
+    long_only = False
+
+    def __init__(self, half_life: float = HALF_LIFE, fraction: float = 1) -> None:
+        self.half_life = checks.number("half_life", half_life, 1)
+        self.fraction = positive("fraction", fraction, 1)
+
+    def reset(self, view: View) -> None:
+        super().reset(view)
+        terms, columns = view.terms, len(view.weights)
+        wait = terms.delay + (terms.fill == "open")
+        self._forecaster = Forecaster(columns - (terms.cash is not None), self.half_life, wait)
+        self._bounds, self._sent = terms.bounds, view.weights
+        self._no_impact, self._any_size = np.zeros(columns), np.full(columns, np.inf)
+
+    def order(self, view: View) -> Floats | None:
+        forecaster, terms = self._read(view), view.terms
+        risk, fees = forecaster.risk, view.limits[FEE]
+        impact, room, status = self._liquidity(view)
+        held = view.weights
+        if self._waiting(view):  # then the order on its way is what the next trade starts from
+            held = read_only(view.project(self._sent))
+
+        horizon = _holding_time(fees, impact, status, risk.volatility, forecaster.strength)
+        gains = forecaster.expected(keep=1 - 1 / horizon)
+        aversion = horizon / (self.fraction * max(forecaster.certainty, _LEAST_CERTAINTY))
+        borrow = horizon * terms.borrow / TRADING_DAYS if terms.short else 0.0
+        problem = _bets(gains, risk.volatility, risk.loadings, aversion, held, status)
+        _add_terms(problem, fees, impact, borrow, self._bounds, room, status)
+        weights = best_trade(problem, terms.short)
+        if _same(weights, held):
+            return None
+        self._sent = view.project(weights)
+        return self._sent.copy()
+
+    def beliefs(self) -> pd.DataFrame:
+        """Return what it learned in its last run.
+
+        Returns:
+            A row for each of a few hundred values of `view.period`, and for each effect the columns
+            "strength", "low" and "high": the posterior mean and its 95% interval. A strength of
+            −0.1 says that a signal of 1 foretells a lead of −0.1 volatilities.
+
+        Raises:
+            InputError: It has not run.
+        """
+        if not hasattr(self, "_forecaster"):
+            raise InputError(f"{self.name} has no beliefs yet: run it in a backtest first")
+        return self._forecaster.beliefs.table()
+
+    def _read(self, view: View) -> Forecaster:
+        """Bring the forecaster up to the view's close."""
+        if view.period < self._forecaster.period:
+            raise InputError(f"{self.name} has seen later rows than these: call reset() first")
+        bars = view.fields if view.terms.fill == "open" else None
+        while self._forecaster.period < view.period:
+            self._forecaster.read(view.relatives, view.status, bars)
+        return self._forecaster
+
+    def _liquidity(self, view: View) -> tuple[Floats, Floats, Codes]:
+        """Return the impact of trading all the wealth, the largest trades, and what can trade."""
+        terms, status = view.terms, view.status[-1]
+        if terms.capital is None:
+            return self._no_impact, self._any_size, status
+        money, volatility = view.liquidity
+        room, status = trading_room(terms, money, status)
+        volume = np.where(money > 0, money / terms.capital, np.inf)
+        impact = costs.impact(costs.impact_rate(terms.impact, volatility, volume), 1.0, view.wealth)
+        return np.where(status == TRADABLE, impact, 0.0), room / view.wealth, read_only(status)
+
+
+@compiled
+def _holding_time(
+    fees: Floats, impact: Floats, status: Codes, volatility: Floats, strength: float
+) -> float:
+    """Return 1 plus the periods that a usual forecast takes to pay for buying an equal share."""
+    count, price, forecast = 0, 0.0, 1e-300
+    for i in range(len(status)):
+        count += status[i] == TRADABLE
+    for i in range(len(status)):
+        if status[i] == TRADABLE:
+            price += fees[i] + impact[i] / np.sqrt(count)
+            forecast += np.sqrt(2 / np.pi) * strength * volatility[i]  # its mean size, if normal
+    return min(1.0 + price / forecast, _LONGEST_HOLDING)
+
+
+@compiled
+def _bets(
+    gains: Floats,
+    volatility: Floats,
+    loadings: Floats,
+    aversion: float,
+    held: Floats,
+    status: Codes,
+) -> Floats:
+    """Return the problem of `best_trade` with its gains and risks filled in."""
+    problem, free, count = np.zeros((rows.LOADINGS + FACTORS, len(held))), 1.0, 0
+    for i in range(len(held)):
+        free -= held[i] * (status[i] == FROZEN)
+        count += status[i] == TRADABLE
+    for i in range(len(held)):
+        problem[rows.HELD, i], problem[rows.VARIANCE, i] = held[i], 1.0
+        if status[i] != TRADABLE:
+            problem[rows.CENTRE, i] = held[i] * (status[i] == FROZEN)
+            continue
+        problem[rows.GAIN, i], problem[rows.CENTRE, i] = gains[i], free / count
+        deviation = np.sqrt(aversion) * volatility[i]
+        if i < loadings.shape[1]:
+            problem[rows.VARIANCE, i] = deviation**2 * own_share(loadings, i)
+            for k in range(FACTORS):
+                problem[rows.LOADINGS + k, i] = deviation * loadings[k, i]
+        else:  # cash leads by what the market loses; a little risk of its own keeps it well posed
+            problem[rows.VARIANCE, i], problem[rows.LOADINGS, i] = deviation**2 / 100, -deviation
+    return problem
+
+
+@compiled
+def _add_terms(
+    problem: Floats,
+    fees: Floats,
+    impact: Floats,
+    borrow: float,
+    bounds: Floats,
+    room: Floats,
+    status: Codes,
+) -> None:
+    """Fill in the costs and the bounds. As in the accounting, a trade's room comes first."""
+    for i in range(len(status)):
+        low = high = problem[rows.CENTRE, i]
+        if status[i] == TRADABLE:
+            least, most = problem[rows.HELD, i] - room[i], problem[rows.HELD, i] + room[i]
+            low, high = (
+                min(max(bounds[LEAST, i], least), most),
+                min(max(bounds[MOST, i], least), most),
+            )
+        problem[rows.LOW, i], problem[rows.HIGH, i] = low, high
+        problem[rows.FEE, i], problem[rows.IMPACT, i] = fees[i], impact[i]
+        problem[rows.BORROW, i] = borrow
+
+
+@compiled
+def _same(weights: Floats, held: Floats) -> bool:
+    same = True
+    for i in range(len(held)):
+        same &= abs(weights[i] - held[i]) <= ROUNDING
+    return same

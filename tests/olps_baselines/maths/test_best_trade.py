@@ -1,0 +1,73 @@
+"""The solver of `bayes-kelly`, against a general optimiser."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from olps_baselines.maths.best_trade import LOADINGS, best_trade
+
+
+def random_problem(seed, short, assets=6):
+    random = np.random.default_rng(seed)
+    held = random.dirichlet(np.ones(assets))
+    low, high = np.full(assets, -0.4 if short else 0.02), np.full(assets, 0.6)
+    low[0] = high[0] = held[0]  # frozen
+    return np.array(
+        [
+            random.normal(0, 1, assets),
+            random.uniform(0.5, 3, assets),
+            np.full(assets, 1 / assets),
+            held,
+            random.uniform(0, 0.4, assets) * (seed % 2),
+            random.uniform(0, 1, assets) * (seed % 3 == 0),
+            np.full(assets, 0.2),
+            low,
+            high,
+            *random.normal(0, 1 + seed % 5, (3, assets)),
+        ]
+    )
+
+
+def worth(problem, weights):
+    gain, variance, centre, held, fee, impact, borrow = problem[:7]
+    bets, trades = weights - centre, np.abs(weights - held)
+    risk = variance @ bets**2 + ((problem[LOADINGS:] @ bets) ** 2).sum()
+    costs = fee @ trades + impact @ trades**1.5 + borrow @ np.maximum(-weights, 0)
+    return gain @ weights - risk / 2 - costs
+
+
+def by_a_general_optimiser(problem, short):
+    """Purchases, sales and shorts are variables of their own, which makes the problem smooth."""
+    gain, variance, centre, held, fee, impact, borrow, low, high = problem[:LOADINGS]
+
+    def weights(z):
+        return held + z.reshape(3, -1)[0] - z.reshape(3, -1)[1]
+
+    def loss(z):
+        bought, sold, owed = z.reshape(3, -1)
+        bets, trades = weights(z) - centre, np.abs(bought + sold)
+        risk = variance @ bets**2 + ((problem[LOADINGS:] @ bets) ** 2).sum()
+        return risk / 2 + fee @ trades + impact @ trades**1.5 + borrow @ owed - gain @ weights(z)
+
+    def slack(z):
+        owed = z.reshape(3, -1)[2]
+        return np.r_[weights(z) - low, high - weights(z), owed + weights(z), short - owed.sum()]
+
+    start = np.zeros(3 * len(held))
+    constraints = [
+        {"type": "eq", "fun": lambda z: weights(z).sum() - 1},
+        {"type": "ineq", "fun": slack},
+    ]
+    bounds = [(0, None)] * len(start)
+    return weights(minimize(loss, start, bounds=bounds, constraints=constraints, tol=1e-12).x)
+
+
+@pytest.mark.parametrize("short", [0.0, 0.05, 2.0])
+@pytest.mark.parametrize("seed", range(8))
+def test_it_finds_the_optimum(seed, short):
+    problem = random_problem(seed, short)
+    found, expected = best_trade(problem, short), by_a_general_optimiser(problem, short)
+    assert found.sum() == pytest.approx(1, abs=1e-12)
+    assert np.maximum(-found, 0).sum() <= short + 1e-12
+    assert found == pytest.approx(expected, abs=1e-4)
+    assert worth(problem, found) >= worth(problem, expected) - 1e-8
