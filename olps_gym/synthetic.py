@@ -4,6 +4,7 @@ import numpy as np
 
 from olps_gym.errors import InputError
 from olps_gym.evaluation.backtest import Scripted, backtest
+from olps_gym.markets.lead_lag import lead_lag
 from olps_gym.markets.market import Market
 from olps_gym.markets.synthetic import (
     NAMES,
@@ -22,6 +23,7 @@ __all__ = [
     "bootstrap",
     "bounce",
     "kelly",
+    "lead_lag",
     "noise",
     "optimal_growth",
     "planted",

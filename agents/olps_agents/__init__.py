@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         SharedSACPolicy,
         SharedTD3Policy,
     )
+    from olps_agents.torch_env import TorchEnv
     from olps_agents.training import train
     from olps_agents.vec_env import PortfolioVecEnv
 
@@ -26,6 +27,7 @@ __all__ = [
     "SharedPolicy",
     "SharedSACPolicy",
     "SharedTD3Policy",
+    "TorchEnv",
     "load",
     "train",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "load": "agent",
     "PortfolioVecEnv": "vec_env",
     "SB3Agent": "sb3_agent",
+    "TorchEnv": "torch_env",
     "train": "training",
 } | {name: "sb3_policies" for name in __all__ if name.endswith("Policy")}
 

@@ -1,112 +1,140 @@
 """A trained network as an agent for `backtest`."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from olps_agents import online, storage
-from olps_agents.description import Description
-from olps_agents.networks import (
-    DirectNetwork,
-    DirichletActor,
-    EiieNetwork,
-    GaussianActor,
-    Network,
-    RolloutNetwork,
-    SquashedActor,
-)
-from olps_agents.observations import check_observation
-from olps_agents.randomness import OwnDraws
+from olps_agents.building import build_network
+from olps_agents.description import Description, OwnModule
+from olps_agents.networks import MlpActor, Network
+from olps_agents.observations import check_assets, check_observation, check_order
+from olps_agents.own_network import Factory, OwnNetwork, name_of
 from olps_agents.runtime import one_thread
-from olps_agents.settings import algorithm
-from olps_gym import InputError, View
+from olps_agents.settings import LOG_GROWTH
+from olps_agents.weighting import Limits
+from olps_gym import InputError, View, checks
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
+from olps_gym.envs.options import only
 from olps_gym.evaluation.training import Training
+
+_FEATURE_OPTIONS = ("asset_features", "market_features", "trust_features")
 
 
 class LearnedAgent:
-    """What `train` and `load` return. It trades any number of assets, on the CPU.
+    """What `train` and `load` return. It trades on the CPU.
 
     Attributes:
         description: How and on what it was trained, and which checkpoint was kept.
-        network: Its torch module, which a backtest never changes.
+        network: Its torch module, which a backtest never changes. A module of your own is
+            `network.module`.
         trained_on: The rows and terms of its training, by which results are marked.
     """
 
-    def __init__(self, description: Description, network: Network) -> None:
+    def __init__(
+        self, description: Description, network: Network, options: Mapping[str, Any] | None = None
+    ) -> None:
+        plain = description.network is None and description.objective == LOG_GROWTH
         if description.settings.online and (
-            description.algorithm != "direct" or network.layout.extras
+            description.algorithm != "direct" or network.layout.extras or not plain
         ):
             raise InputError(
-                "only direct learns online, and from past returns alone: no other features"
+                "only direct learns online, and from past prices alone: no other features, "
+                "network or objective"
             )
         self.description, self.network = description, network
         self.name = description.algorithm
         self.trained_on: Training | None = description.training
+        self._features = only(_FEATURE_OPTIONS, options or {})
         self._playing = network
 
     @property
     def env_options(self) -> dict[str, Any]:
-        return {"observation": self.description.observation, "window": self.network.layout.window}
+        shown = {"observation": self.description.observation, "window": self.network.layout.window}
+        return shown | self._features
 
     @property
     def training_note(self) -> str:
         return self.description.training.note
 
     def reset(self, view: View) -> None:
-        check_observation(view, self.description.layout, self.description.feature_names)
-        self._floors = torch.tensor(view.limits[FLOOR], dtype=torch.float32)
+        description, network = self.description, self.network
+        check_observation(view, description.layout, description.feature_names)
+        if isinstance(network, MlpActor):
+            check_assets(len(description.assets), view)
+        if view.terms.assets != description.assets and network.knows_places():
+            check_order(description.assets, view)
+        self._limits = Limits(torch.tensor(view.limits[FLOOR]).float(), view.terms.short)
         self._first = view.period
-        self._random = torch.Generator().manual_seed(self.description.seed)
-        learns = self.description.settings.online
-        self._playing = copy.deepcopy(self.network) if learns else self.network
+        self._random = torch.Generator().manual_seed(description.seed)
+        changes = description.settings.online or description.network is not None
+        self._playing = copy.deepcopy(network) if changes else network
 
     def act(self, view: View) -> Floats:
-        settings = self.description.settings
-        if settings.online and (view.period - self._first) % online.EVERY == 0:
-            assert isinstance(self._playing, RolloutNetwork)
+        learns = self.description.settings.online
+        if self.description.kept_step == 0 and not learns:
+            return view.project(np.zeros(len(view.weights)))
+        if learns and (view.period - self._first) % online.EVERY == 0:
             with one_thread():
-                online.learn_from_past(self._playing, view, settings, self._random)
+                online.learn_from_past(self._playing, view, self.description, self._random)
         with torch.inference_mode():
-            observation = torch.from_numpy(view.observation).unsqueeze(0)
-            return view.project(self._playing.decide(observation, self._floors)[0].numpy())
+            observation = torch.from_numpy(view.observation.copy()).unsqueeze(0)
+            action = self._playing.decide(observation, self._limits)[0].numpy()
+        return view.project(action, long_only=self.network.long_only)
 
     def with_online(self, online: bool) -> "LearnedAgent":
         """Return this agent with learning during backtests switched on or off."""
         settings = replace(self.description.settings, online=online)
-        return LearnedAgent(
-            self.description.model_copy(update={"settings": settings}), self.network
-        )
+        description = self.description.model_copy(update={"settings": settings})
+        return LearnedAgent(description, self.network, self._features)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the agent to a new folder, all at once or not at all."""
-        storage.write(Path(folder), self.description, self.network.state_dict(), overwrite)
+        description = self.description
+        if isinstance(self.network, OwnNetwork):
+            own = OwnModule(name=self.network.name, signature=self.network.signature())
+            description = description.model_copy(update={"network": own})
+        storage.write(Path(folder), description, self.network.state_dict(), overwrite)
 
 
-def load(folder: str | Path) -> LearnedAgent:
-    """Open a saved agent. Nothing in the folder is unpickled or run."""
+def load(folder: str | Path, network: Factory | None = None, **features: Any) -> LearnedAgent:
+    """Open a saved agent. Nothing in the folder is unpickled or run.
+
+    Args:
+        folder: What `save` wrote.
+        network: The class or function that it was trained with, if that was your own.
+        **features: Its `asset_features`, `market_features` and `trust_features`, for the agent to
+            bring to every test. They can also be given to `backtest`.
+    """
+    for name in features:
+        checks.known("option", name, _FEATURE_OPTIONS)
     description, weights = storage.read(Path(folder))
-    network = build_network(description)
+    own = description.network
+    if own is None and network is not None:
+        raise InputError(f"{folder} holds a built-in network: leave network out")
+    if own is not None and network is None:
+        raise InputError(
+            f"{folder} was trained with a network of your own, whose code is not stored: "
+            f"open it with olps_agents.load(folder, network={own.name})"
+        )
+    misfit = f"{folder} is damaged: its weights do not fit its description"
+    if own is not None:
+        misfit = (
+            f"{folder} was saved with another network, {own.name}, than this {name_of(network)}"
+        )
+    built = build_network(description, network).eval()
     try:
-        network.load_state_dict(weights)
+        built.load_state_dict(weights)
     except RuntimeError as error:
-        raise InputError(f"{folder} is damaged: its weights do not fit its description") from error
-    return LearnedAgent(description, network)
-
-
-def build_network(description: Description) -> Network:
-    """Return the untrained network that a description calls for."""
-    name, settings, layout = description.algorithm, description.settings, description.layout
-    algorithm(name)
-    if name == "eiie" and layout.window < 2:
-        raise InputError(f"eiie needs a window of at least 2, not {layout.window}")
-    own = {"ppo": GaussianActor, "ppo-dirichlet": DirichletActor, "eiie": EiieNetwork}
-    with OwnDraws(description.seed):
-        if name == "direct":
-            return DirectNetwork(layout, settings.hidden, settings.members)
-        network: Network = own.get(name, SquashedActor)(layout, settings.hidden)
-        return network
+        raise InputError(f"{misfit}: {str(error).splitlines()[1].strip()}") from error
+    if own is not None and isinstance(built, OwnNetwork):
+        found, saved = built.signature(), own.signature
+        if len(found) != len(saved) or not np.allclose(found, saved, rtol=1e-3, atol=1e-4):
+            raise InputError(f"{misfit}: the weights fit, but give other scores")
+    return LearnedAgent(description, built, features)

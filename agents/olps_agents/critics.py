@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from olps_agents.networks import Scorer
 from olps_agents.observations import is_unscaled
-from olps_agents.panel import encode, encoded_width, mean_over, split
+from olps_agents.panel import Reading, encoded_width, mean_over, read
+from olps_agents.weighting import Limits, Softmax
 from olps_gym import InputError, Simplex
 from olps_gym.envs.observations import Layout
 
@@ -21,14 +22,14 @@ class StateValue(nn.Module):
         )
         self._checks_left = 16
 
-    def forward(self, observation: Tensor) -> Tensor:
+    def forward(self, observation: Tensor | Reading) -> Tensor:
+        seen = read(self.layout, observation)
         if self._checks_left:
-            self._check(observation)
+            self._check(seen.observation)
             self._checks_left -= 1
-        panel, held = split(self.layout, observation)
-        even, by_holding = self.terms(encode(panel)).unbind(-1)
-        value: Tensor = mean_over(even, panel.tradable) + (by_holding * held).sum(-1, keepdim=True)
-        return value
+        even, by_holding = self.terms(seen.features).unbind(-1)
+        value: Tensor = (by_holding * seen.held).sum(-1, keepdim=True)
+        return mean_over(even, seen.tradable) + value
 
     def _check(self, observation: Tensor) -> None:
         # Every shared policy trains through here, and its spaces do not show a VecNormalize.
@@ -44,20 +45,17 @@ class ActionValue(nn.Module):
 
     def __init__(self, layout: Layout, hidden: int, space: Simplex) -> None:
         super().__init__()
-        self.layout, self.floor = layout, float(space.floor.max())
+        self.layout, self.limits = layout, Limits(float(space.floor.max()), space.short)
         self.state, self.worth = StateValue(layout, hidden), Scorer(layout, hidden)
         self.toll = nn.Parameter(torch.zeros(1))
 
     def forward(self, pair: Tensor) -> Tensor:
         """Take an observation joined to an action in [−1, 1], as SB3's critics do."""
         assets = pair.shape[-1] // (self.layout.width + 1)
-        observation, action = pair[..., :-assets], (pair[..., -assets:] + 1) / 2
-        weights = self._near_projection(action)
-        turnover = (weights - split(self.layout, observation)[1]).abs().sum(-1, keepdim=True)
-        gain = (weights * self.worth(observation)).sum(-1, keepdim=True)
-        value: Tensor = self.state(observation) + gain - self.toll * turnover
+        seen, action = read(self.layout, pair[..., :-assets]), (pair[..., -assets:] + 1) / 2
+        # This stands in for the projection, which gives no gradient to an asset at its floor.
+        weights = Softmax.over(seen.tradable, self.limits)(5 * action)
+        turnover = (weights - seen.held).abs().sum(-1, keepdim=True)
+        gain = (weights * self.worth(seen)).sum(-1, keepdim=True)
+        value: Tensor = self.state(seen) + gain - self.toll * turnover
         return value
-
-    def _near_projection(self, action: Tensor) -> Tensor:
-        # The projection itself would give no gradient to any asset at its floor.
-        return self.floor + (1 - self.floor * action.shape[-1]) * (5 * action).softmax(-1)

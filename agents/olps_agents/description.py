@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from olps_agents.settings import Settings
+from olps_agents.settings import LOG_GROWTH, Settings
 from olps_gym import checks
-from olps_gym.accounting.terms import TERMS
+from olps_gym.accounting.terms import CASH, TERMS
 from olps_gym.envs.observations import Layout
 from olps_gym.evaluation.training import Training, TrainingSpan
 
@@ -36,13 +36,22 @@ class Checkpoint(Record):
     standard_error: float
 
 
+class OwnModule(Record):
+    """A user's network: what it was called, and its scores on made-up observations."""
+
+    name: str
+    signature: tuple[float, ...] = ()
+
+
 class Description(Record):
-    """How an agent was trained. A `kept_step` of 0 is the untrained network: equal weights."""
+    """How an agent was trained. A `kept_step` of 0 stands for equal weights."""
 
     format: Literal[2] = 2
     algorithm: str
     seed: int
     settings: Settings
+    network: OwnModule | None = None
+    objective: str = LOG_GROWTH
     observation: str
     feature_names: tuple[str, ...]
     layout: Layout
@@ -56,7 +65,13 @@ class Description(Record):
     @property
     def training(self) -> Training:
         note = ("was interrupted and " if self.interrupted else "") + self._choice()
-        return Training(self.data, self.terms, note, fell_back=self.kept_step == 0)
+        curve = tuple((each.step, each.edge) for each in self.checkpoints)
+        return Training(self.data, self.terms, note, self.kept_step == 0, curve)
+
+    @property
+    def assets(self) -> tuple[str, ...]:
+        """What it could hold in its first market."""
+        return self.data.assets + (CASH,) * (self.terms.get("cash") is not None)
 
     def _choice(self) -> str:
         """Say which checkpoint was kept, and why."""

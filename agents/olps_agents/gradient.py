@@ -1,120 +1,123 @@
-"""Climb the gradient of net log wealth through short rollouts of the accounting."""
+"""Climb the gradient of net log wealth, or of another objective, through short rollouts."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
-from dataclasses import dataclass
-
-import numpy as np
 import torch
 from torch import Tensor
 
-from olps_agents import accounting
-from olps_agents.networks import RolloutNetwork, even_logits, spread
-from olps_agents.panel import Panel
+from olps_agents.networks import Network
+from olps_agents.objectives import Objective
+from olps_agents.rollout_networks import RolloutNetwork
+from olps_agents.scales import typical_lead
 from olps_agents.settings import Settings
+from olps_agents.torch_rewards import log_growth
+from olps_agents.torch_simulator import Accounts, TorchSimulator
+from olps_agents.weighting import GAIN, Limits, Softmax
 from olps_gym import AgentError
-from olps_gym.accounting.terms import CAP, FLOOR
-from olps_gym.arrays import Codes, Floats, Singles
+from olps_gym.accounting.terms import FLOOR
+from olps_gym.envs.simulator import Simulator
 from olps_gym.markets.status import ABSENT, TRADABLE
 
-_PERIODS_PER_STEP = 128  # for each member
+# An update takes this many periods; fewer where many assets make each one worth more.
+_PERIODS, _ASSET_PERIODS = 512, 6144
 
 
-def typical_lead(relatives: Floats) -> float:
-    """Return how far an asset's return usually lies from the mean of all: the reward's unit."""
-    leads = np.clip(relatives - relatives.mean(axis=1, keepdims=True), -1, 1)
-    return max(float(leads.std()), 1e-4)
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The rows to learn from, in the layout of the simulator's tables."""
-
-    relatives: Floats
-    status: Codes
-    returns: Singles
-    extras: Singles
-    limits: Floats
-
-
-class GradientTrainer:
-    """Each step plays rollouts from random rows and improves their mean log growth.
+class Rollouts:
+    """Plays a network on one market, on the accounting of `TorchEnv`.
 
     A rollout opens with the holdings that the network last had at that row (the portfolio-vector
     memory of Jiang, Xu and Liang), so it pays what it would really pay to change them.
     """
 
-    def __init__(
-        self, network: RolloutNetwork, rows: Rows, settings: Settings, learning_rate: float
-    ) -> None:
-        self.network, self.settings = network, settings
-        self.optimizer = torch.optim.Adam(network.parameters(), learning_rate)
+    def __init__(self, network: Network, simulator: Simulator, periods: int) -> None:
         reference = next(network.parameters())
-        self.device = reference.device
-        self.relatives, self.limits, returns, self.extras = (
-            torch.tensor(array, dtype=reference.dtype, device=self.device)
-            for array in (rows.relatives, rows.limits, rows.returns, rows.extras)
-        )
-        self.windows = returns.unfold(1, network.layout.window, 1).transpose(0, 1)
-        self.status = torch.tensor(rows.status, device=self.device)
-        self.unit = typical_lead(rows.relatives)
-        # Otherwise the network's weights are feasible as they are.
-        self.needs_projection = bool(rows.status.any() or rows.limits[CAP].min() < 1)
-        self.length = min(settings.rollout + network.layout.delay, len(rows.relatives))
-        listed = (self.status != ABSENT).to(reference.dtype)
+        self.network, self.device = network, reference.device
+        self.market = TorchSimulator(simulator, reference.dtype, self.device)
+        self.limits = Limits(self.market.limits[FLOOR], simulator.terms.short)
+        self.rows, self.unit = len(simulator.relatives), typical_lead(simulator.relatives)
+        self.length = min(periods + simulator.terms.delay, self.rows)
+        self.count = max(min(_PERIODS, _ASSET_PERIODS // simulator.n_assets) // self.length, 1)
+        listed = (self.market.status != ABSENT).to(reference.dtype)
         even = listed / listed.sum(-1, keepdim=True).clamp(min=1)
-        self.memory = even.repeat(network.members, 1, 1)
-        self.member = torch.arange(network.members, device=self.device).unsqueeze(1)
+        self.memory = even.repeat(getattr(network, "members", 1), 1, 1)
+
+    def draw(self, random: torch.Generator) -> Tensor:
+        """Return the rows at which an update's rollouts begin."""
+        starts = torch.randint(self.rows - self.length + 1, (self.count,), generator=random)
+        return starts.to(self.device)
+
+    def play(self, starts: Tensor) -> Tensor:
+        """Return the growths, (members, rollouts, periods)."""
+        accounts = self.market.open(starts, self.memory[:, starts])
+        if isinstance(self.network, RolloutNetwork):
+            path, growths = self._in_two_stages(self.network, accounts)
+        else:
+            path, growths = self._by_observation(self.market.open(starts, self.memory[0, starts]))
+        growth = torch.stack(growths, -1).view(len(self.memory), len(starts), -1)
+        with torch.no_grad():
+            holdings = torch.stack(path, -2).view(*growth.shape, -1)
+            solvent = (growth > 0).cummin(-1).values.unsqueeze(-1)
+            # One rollout at a time: where two overlap, a single write would pick either.
+            for k, start in enumerate(starts.tolist()):
+                stored = self.memory[:, start + 1 : start + 1 + self.length]
+                stored.copy_(torch.where(solvent[:, k], holdings[:, k], stored))
+        return growth
+
+    def _in_two_stages(
+        self, network: RolloutNetwork, accounts: Accounts
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        market, path, growths = self.market, [], []
+        rows = accounts.row + torch.arange(self.length, device=self.device).unsqueeze(1)
+        scores, stickiness = GAIN * network.appraise(market.panel(rows)), GAIN * network.stickiness
+        softmaxes = Softmax.over(market.status[rows] == TRADABLE, self.limits).by_period()
+        for score, softmax in zip(scores.unbind(1), softmaxes, strict=True):
+            held = accounts.orders[..., -1, :] if market.terms.delay else accounts.holdings
+            weights = softmax(torch.addcmul(score, stickiness, network.tenure(held)))
+            accounts, trade = market.trade(accounts, weights, feasible=market.unbounded)
+            path.append(accounts.holdings)
+            growths.append(trade.growth)
+        return path, growths
+
+    def _by_observation(self, accounts: Accounts) -> tuple[list[Tensor], list[Tensor]]:
+        market, path, growths = self.market, [], []
+        for _ in range(self.length):
+            weights = self.network.decide(market.observe(accounts), self.limits)
+            accounts, trade = market.trade(accounts, weights, feasible=market.unbounded)
+            path.append(accounts.holdings)
+            growths.append(trade.growth)
+        self.network.forget()
+        return path, growths
+
+
+class GradientTrainer:
+    """Each step plays rollouts from random rows of one of the markets, and improves their mean."""
+
+    def __init__(
+        self,
+        network: Network,
+        simulators: Sequence[Simulator],
+        settings: Settings,
+        objective: Objective | None = None,
+    ) -> None:
+        self.network, self.settings, self.objective = network.train(), settings, objective
+        self.optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+        self.markets = [Rollouts(network, each, settings.rollout) for each in simulators]
+        self._rows = torch.tensor([float(each.rows) for each in self.markets])
 
     def step(self, random: torch.Generator) -> float:
         """Update the network once, and return the loss."""
-        shape = self.network.members, max(_PERIODS_PER_STEP // self.length, 2)
-        starts = torch.randint(len(self.relatives) - self.length + 1, shape, generator=random)
-        gain = self.roll_out(starts.to(self.device)).mean() / self.unit
-        loss = self.settings.shrinkage * self.network.complexity() - gain
-        if not torch.isfinite(loss):
+        rollouts = self.markets[int(torch.multinomial(self._rows, 1, generator=random))]
+        growth = rollouts.play(rollouts.draw(random))
+        gains = log_growth(growth) if self.objective is None else self.objective(growth - 1)
+        loss = -gains.mean() / rollouts.unit
+        if self.settings.shrinkage:
+            loss = loss + self.settings.shrinkage * self.network.complexity()
+        if not (loss.isfinite() and growth.isfinite().all()):
             raise AgentError(
-                f"the loss became {loss.item()}: lower learning_rate from "
+                f"the loss became {'inf' if loss.isinf() else 'nan'}: lower learning_rate from "
                 f"{self.settings.learning_rate:g}, or rescale your features"
             )
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         self.optimizer.step()
         return loss.item()
-
-    def roll_out(self, starts: Tensor) -> Tensor:
-        """Return the log growths, (members, periods, rollouts), from (members, rollouts) rows."""
-        network, limits = self.network, self.limits
-        rows = starts.unsqueeze(1) + torch.arange(self.length, device=self.device).unsqueeze(1)
-        relatives, status = self.relatives[rows], self.status[rows]
-        tradable = status == TRADABLE
-        scores = network.appraise(Panel(self.windows[rows], self.extras[rows], tradable))
-        scores = scores + even_logits(tradable, limits[FLOOR])
-        floors = limits[FLOOR] * tradable
-
-        holdings, weights = [self.memory[self.member, starts]], []
-        orders: list[Tensor] = []
-        delay = network.layout.delay
-        for k, score in enumerate(scores.unbind(1)):
-            held = holdings[-1]
-            order = spread(
-                score + network.loyalty(orders[-1] if delay and k else held), floors[:, k]
-            )
-            if self.needs_projection:
-                order = accounting.project(order, held, status[:, k], limits)
-            orders.append(order)
-            if k < delay:
-                order = accounting.hold(held, status[:, k])
-            elif delay:
-                order = accounting.project(orders[k - delay], held, status[:, k], limits)
-            weights.append(order)
-            holdings.append(accounting.drift(order, relatives[:, k]))
-
-        path = torch.stack(holdings, 1)
-        self._remember(rows + 1, path[:, 1:].detach())
-        return accounting.log_growth(torch.stack(weights, 1), path[:, :-1], relatives, limits)
-
-    def _remember(self, closes: Tensor, holdings: Tensor) -> None:
-        # One rollout at a time: where two overlap, a single write would pick either.
-        for k in range(closes.shape[2]):
-            self.memory[self.member, closes[:, :, k]] = holdings[:, :, k]

@@ -6,34 +6,59 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 from torch import Tensor
 
-from olps_agents.panel import holdings
+from olps_agents.panel import as_table, holdings
 from olps_gym import InputError, View
-from olps_gym.envs.observations import RETURN_BOUND, Layout
+from olps_gym.envs import user_features, windows
+from olps_gym.envs.observations import Layout
+
+_ANY = [-float(np.float32(user_features.BOUND)), float(np.float32(user_features.BOUND))]
 
 
-def layout_of(space: Space[object], assets: int) -> Layout | None:
-    """Read the layout from a space's bounds, or return None if it is not the environment's."""
+def layout_of(
+    space: Space[object], assets: int, names: Sequence[str] | None = None
+) -> Layout | None:
+    """Return a space's layout, or None if the space is not the environment's.
+
+    Unless the space states it, it is read from the bounds. Those do not tell bars from returns, or
+    with `short` orders from features, which takes the features' `names`.
+    """
     if not isinstance(space, Box) or len(space.shape) != 1 or space.shape[0] % assets:
         return None
+    if isinstance(stated := getattr(space, "layout", None), Layout):
+        return stated
     bounds = np.stack([space.low, space.high], -1).reshape(assets, -1, 2)
     *others, holding = bounds[0].tolist()
-    if holding != [-2, 1] or holding in others or (bounds != bounds[0]).any():
+    short = holding == _ANY and others[-1:] == [[0, 1]] and others.count([0, 1]) == 1
+    if not (short or (holding == [-2, 1] and holding not in others)) or (bounds != bounds[0]).any():
         return None
-    window, delay = others.count([-RETURN_BOUND, RETURN_BOUND]), others.count([0, 1])
-    return Layout(window, len(others) - window - delay, delay)
+    past, delay = others.count([-windows.BOUND, windows.BOUND]), others.count([0, 1]) - short
+    window = past
+    if names is not None:
+        window = sum(name.startswith("return[") for name in names[:past])
+        if short and "order[0]" in names:
+            delay = len(names) - 2 - list(names).index("order[0]")
+    extras = len(others) - past - delay - short
+    return Layout(window, extras, delay, past // window if window else 1, short)
 
 
 def is_unscaled(layout: Layout, observations: Tensor) -> bool:
     """Whether a batch's holdings still sum to 1, or after ruin to 0. Normalising undoes that."""
-    totals = holdings(observations.reshape(len(observations), -1, layout.width)).sum(-1)
+    totals = holdings(layout, as_table(layout, observations)).sum(-1)
     return not (((totals - 1).abs() > 1e-3) & (totals != 0)).any()
 
 
 def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -> None:
     """Refuse other features than those of training or, where no names are known, another layout."""
+    if view.layout.short != layout.short:
+        way = "with" if layout.short else "without"
+        raise InputError(
+            f"it was trained {way} short, which changes the observation: test it {way} short too, "
+            "or train it again"
+        )
     if names is not None and tuple(names) != view.feature_names:
         differing = ", ".join(sorted(set(names) ^ set(view.feature_names)))
-        order = f"the order of the features, which was {', '.join(names[layout.window : -1])}"
+        own = names[layout.window * layout.channels : -1]
+        order = f"the order of the features, which was {', '.join(own)}"
         raise InputError(
             f"its observation differs from that of training in {differing or order}: "
             "pass the same features and delay"
@@ -43,3 +68,17 @@ def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -
             f"it was trained with window={layout.window}, delay={layout.delay} and "
             f"{layout.extras} other features: give backtest the same"
         )
+
+
+def check_assets(trained: int, view: View) -> None:
+    if trained != len(view.weights):
+        raise InputError(
+            f"the model was trained on {trained} assets, cash included, but here "
+            f"are {len(view.weights)}: give backtest the assets and cash of training"
+        )
+
+
+def check_order(trained: tuple[str, ...], view: View) -> None:
+    pairs = zip(view.terms.assets, trained, strict=False)
+    if any(name != own and name in trained for name, own in pairs):
+        raise InputError(f"the model needs its assets in this order: {', '.join(trained)}")

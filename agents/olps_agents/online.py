@@ -1,34 +1,54 @@
 """Go on learning while trading, from the finished periods alone."""
 
-import numpy as np
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
 import torch
 
-from olps_agents.gradient import GradientTrainer, Rows
-from olps_agents.networks import RolloutNetwork
-from olps_agents.settings import Settings
-from olps_gym import View
-from olps_gym.envs import windows
+from olps_agents.description import Description
+from olps_agents.gradient import GradientTrainer
+from olps_agents.networks import Network
+from olps_gym import Market, View
+from olps_gym.envs.simulator import Simulator
 
 EVERY = 50  # periods between lessons
-_STEPS = 20
+_STEPS = 10
 _RECENT = 1500
 _SLOWDOWN = 3  # against the learning rate of training
 
 
 def learn_from_past(
-    network: RolloutNetwork, view: View, settings: Settings, random: torch.Generator
+    network: Network, view: View, description: Description, random: torch.Generator
 ) -> None:
-    """Take a few gradient steps on the most recent rows."""
-    window, first = network.layout.window, max(view.period - _RECENT, 0)
-    relatives, status = view.relatives[first:], view.status[first:]
-    if len(relatives) < EVERY:
+    """Take a few gradient steps on the most recent rows, under the terms of the test."""
+    if view.period < EVERY:
         return
-    lead_in = min(first, window)
-    returns = windows.table([windows.scaled_logs(view.relatives[first - lead_in :])], window)[
-        :, lead_in:, 0
-    ]
-    rows = Rows(relatives, status, returns, np.zeros((*status.shape, 0), np.float32), view.limits)
-    trainer = GradientTrainer(network, rows, settings, settings.learning_rate / _SLOWDOWN)
+    options = view.terms.keywords
+    options |= {"observation": description.observation, "window": network.layout.window}
+    if view.terms.capital is not None:
+        options["capital"] = min(max(view.terms.capital * view.wealth, 1e-9), 1e18)
+    simulator = Simulator(_recent(view, description.data.periods_per_year), options)
+    settings = description.settings
+    settings = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
+    trainer = GradientTrainer(network, [simulator], settings)
     with torch.enable_grad():
         for _ in range(_STEPS):
             trainer.step(random)
+
+
+def _recent(view: View, periods_per_year: float) -> Market:
+    """Return the last rows of the view as a market, without cash."""
+    first = max(view.period - _RECENT, 1)  # a view has no bar for the very first close
+    risky = slice(None if view.terms.cash is None else -1)
+    fields = {name: rows[first - 1 :, risky].copy() for name, rows in view.fields.items()}
+    bars: dict[str, Any] = {name: fields.get(name) for name in ("open", "high", "low", "close")}
+    return Market(
+        view.relatives[first:, risky].copy(),
+        view.status[first:, risky].copy(),
+        pd.RangeIndex(first, view.period + 1),
+        view.terms.assets[risky],
+        undated_periods_per_year=periods_per_year,
+        money=fields["close"] * fields["volume"] if "volume" in fields else None,
+        **bars,
+    )

@@ -14,23 +14,44 @@ _USUAL_SPREAD = 0.4  # 2% a period, on the observation's scale
 class Panel(NamedTuple):
     """What is known of each asset, apart from the holdings. Any axes may come before the assets."""
 
-    returns: Tensor  # (..., assets, window)
+    past: Tensor  # (..., assets, window, channels); the return is the first channel
     extras: Tensor  # (..., assets, other features)
     tradable: Tensor  # (..., assets), boolean
 
 
+class Reading(NamedTuple):
+    """An observation that is encoded already, so that an actor and a critic share the work."""
+
+    observation: Tensor
+    features: Tensor
+    held: Tensor
+    tradable: Tensor
+
+
+def read(layout: Layout, observation: Tensor | Reading) -> Reading:
+    if isinstance(observation, Reading):
+        return observation
+    panel, held = split(layout, observation)
+    return Reading(observation, encode(panel), held, panel.tradable)
+
+
 def split(layout: Layout, observation: Tensor) -> tuple[Panel, Tensor]:
     """Return the panel, and the weights that a new order would replace."""
-    table = observation.reshape(*observation.shape[:-1], -1, layout.width)
-    returns, extras = table[..., : layout.window], table[..., layout.window :][..., : layout.extras]
-    held = table[..., -2] if layout.delay else holdings(table)
-    return Panel(returns, extras, table[..., -1] >= 0), held
+    table, end = as_table(layout, observation), layout.window * layout.channels
+    past = torch.unflatten(table[..., :end], -1, (layout.window, layout.channels))
+    tradable = table[..., -2] > 0 if layout.short else table[..., -1] >= 0
+    held = table[..., -2 - layout.short] if layout.delay else holdings(layout, table)
+    return Panel(past, table[..., end : end + layout.extras], tradable), held
 
 
-def holdings(table: Tensor) -> Tensor:
+def as_table(layout: Layout, observation: Tensor) -> Tensor:
+    return torch.unflatten(observation, -1, (-1, layout.width))
+
+
+def holdings(layout: Layout, table: Tensor) -> Tensor:
     """Return the holdings from an observation in the shape (..., assets, features)."""
     shown = table[..., -1]
-    return torch.where(shown >= 0, shown, -1 - shown)
+    return shown if layout.short else torch.maximum(shown, -1 - shown)
 
 
 def centred(values: Tensor, tradable: Tensor) -> Tensor:
@@ -44,22 +65,28 @@ def mean_over(values: Tensor, tradable: Tensor) -> Tensor:
 
 def encoded_width(layout: Layout) -> int:
     """Return how many numbers `encode` gives each asset."""
-    return layout.window + 2 + layout.extras
+    return layout.window * layout.channels + 2 + layout.extras
 
 
 def encode(panel: Panel) -> Tensor:
     """Return (..., assets, features) of about unit size, from this observation alone.
 
     They are each asset's returns less the mean of all, over the spread between assets; its own
-    volatility and that spread, as logs; and the other features, squashed.
+    volatility and that spread, as logs; and the other features and the bars, squashed.
     """
-    mask = panel.tradable.unsqueeze(-1).to(panel.returns.dtype)
-    count = mask.sum(-2, keepdim=True).clamp(min=1)
-    window = max(panel.returns.shape[-1], 1)
-    returns = panel.returns * mask
-    leads = (returns - returns.sum(-2, keepdim=True) / count) * mask
-    spread = (leads.square().sum((-2, -1), keepdim=True) / (count * window) + _TINY).sqrt()
-    own = (returns.square().sum(-1, keepdim=True) / window + _TINY).sqrt()
+    returns = panel.past[..., 0]
+    mask = panel.tradable.unsqueeze(-1).to(returns.dtype)
+    count, window = mask.sum(-2, keepdim=True).clamp(min=1), max(returns.shape[-1], 1)
+    returns = returns * mask
+    leads = torch.addcmul(returns, returns.sum(-2, keepdim=True) / count, mask, value=-1)
+    spread = (_squares(leads.flatten(-2)).unsqueeze(-1) / (count * window) + _TINY).sqrt()
+    own = (_squares(returns) / window + _TINY).sqrt()
     level = (spread / _USUAL_SPREAD).log().clamp(-2, 2).expand_as(own)
     relative = (own / spread + 0.1).log().clamp(max=3)
-    return torch.cat([leads / spread, relative, level, panel.extras.asinh()], -1)
+    bars = panel.past[..., 1:].flatten(-2).clamp(-3, 3)
+    return torch.cat([leads / spread, relative, level, panel.extras.asinh(), bars], -1)
+
+
+def _squares(values: Tensor) -> Tensor:
+    norms: Tensor = torch.linalg.vector_norm(values, dim=-1, keepdim=True)
+    return norms.square()

@@ -1,6 +1,8 @@
 """Random numbers that belong to one training, so that threads and callers never share them."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -17,6 +19,19 @@ _DRAWS = {
     torch.randn,
     torch._sample_dirichlet,
 }
+_LENDING = threading.RLock()
+
+
+@contextmanager
+def borrowed_generator(seed: int) -> Iterator[None]:
+    """Seed torch's global generators for a user's module, and put them back afterwards.
+
+    Dropout and its like draw from no other, so such trainings take turns.
+    """
+    gpus = range(torch.cuda.device_count())
+    with _LENDING, torch.random.fork_rng(gpus):
+        torch.manual_seed(seed)
+        yield
 
 
 class OwnDraws(TorchFunctionMode):

@@ -13,9 +13,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from olps_agents import sb3_storage
-from olps_agents.observations import check_observation
+from olps_agents.observations import check_assets, check_observation, check_order
 from olps_agents.sb3_policies import Shared
 from olps_agents.sb3_setup import Setup
+from olps_agents.weighting import Limits
 from olps_gym import InputError, Simplex, View
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
@@ -64,13 +65,9 @@ class SB3Agent:
         check_observation(view, self._setup.layout, self._setup.feature_names)
         if isinstance(self.model.policy, Shared):
             return
-        if view.weights.shape != self._box.shape:
-            raise InputError(
-                f"the model was trained on {self._box.shape[0]} assets, cash included, but here "
-                f"are {len(view.weights)}: give backtest the assets and cash of training"
-            )
+        check_assets(self._box.shape[0], view)
         if self.trained_on is not None:
-            _check_order(self.trained_on.span.assets, view.terms.assets)
+            check_order(self.trained_on.span.assets, view)
 
     def act(self, view: View) -> Floats:
         policy, observation = self.model.policy, view.observation
@@ -80,13 +77,17 @@ class SB3Agent:
                 for array in (observation, view.limits[FLOOR])
             )
             with torch.no_grad():
-                scores = policy.network.decide(seen.unsqueeze(0), floors)[0]
-            return view.project(scores.cpu().numpy())
+                scores = policy.network.decide(seen.unsqueeze(0), Limits(floors, view.terms.short))[
+                    0
+                ]
+            return view.project(scores.cpu().numpy(), long_only=policy.network.long_only)
         if self._setup.normalization is not None:
             observation = self._setup.normalization(observation)
         action, self._state = self.model.predict(observation, self._state, deterministic=True)
         if not isinstance(self._box, Simplex):
-            action = (action - self._box.low) / (self._box.high - self._box.low)
+            share = (action - self._box.low) / (self._box.high - self._box.low)
+            short = self.trained_on.terms.get("short", 0) if self.trained_on else view.terms.short
+            action = share * (1 + 2 * short) - short
         return view.project(action)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SB3Agent:
@@ -96,8 +97,3 @@ class SB3Agent:
         assert isinstance(model.action_space, Box)
         self.name, self.model, self._box, self._setup = name, model, model.action_space, setup
         self.env_options, self.trained_on = setup.env_options, setup.trained_on
-
-
-def _check_order(trained: tuple[str, ...], given: tuple[str, ...]) -> None:
-    if any(name != own and name in trained for name, own in zip(given, trained, strict=False)):
-        raise InputError(f"the model needs its assets in this order: {', '.join(trained)}")

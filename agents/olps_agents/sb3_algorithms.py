@@ -3,15 +3,17 @@
 For the same seed, they draw the same numbers as the originals.
 """
 
+import math
 from collections.abc import Generator
 from typing import Any
 
 import numpy as np
-from stable_baselines3 import PPO, SAC, TD3
+from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer, RolloutBuffer
 from stable_baselines3.common.noise import VectorizedActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import ReplayBufferSamples, RolloutBufferSamples
 
 from olps_agents.randomness import OwnDraws
@@ -19,13 +21,15 @@ from olps_agents.randomness import OwnDraws
 
 class _Rollouts(RolloutBuffer):
     random: np.random.RandomState
+    run: int  # this many steps of an environment stay together and in order, for a memory
 
     def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
         if not self.generator_ready:
             for name in ("observations", "actions", "values", "log_probs", "advantages", "returns"):
                 setattr(self, name, self.swap_and_flatten(getattr(self, name)))
             self.generator_ready = True
-        order = self.random.permutation(len(self.actions))
+        firsts = self.run * self.random.permutation(len(self.actions) // self.run)
+        order = np.add.outer(firsts, np.arange(self.run)).ravel()
         size = batch_size or len(order)
         for first in range(0, len(order), size):
             yield self._get_samples(order[first : first + size])
@@ -66,12 +70,23 @@ class _Isolated(BaseAlgorithm):
         self.env.seed(seed)
 
 
-class IsolatedPPO(_Isolated, PPO):
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+class _IsolatedOnPolicy(_Isolated, OnPolicyAlgorithm):
+    def __init__(self, *arguments: Any, run: int = 1, **keywords: Any) -> None:
         super().__init__(*arguments, rollout_buffer_class=_Rollouts, **keywords)
         assert isinstance(self.rollout_buffer, _Rollouts)
-        self.rollout_buffer.random = self.random
+        self.rollout_buffer.random, self.rollout_buffer.run = self.random, run
         self.draws.serve(self.policy.action_dist, "sample")
+
+
+class IsolatedPPO(_IsolatedOnPolicy, PPO):
+    def __init__(self, *arguments: Any, minibatches: int, **keywords: Any) -> None:
+        # Sized afterwards, since SB3 would warn where the environments do not divide evenly.
+        super().__init__(*arguments, batch_size=keywords["n_steps"], **keywords)
+        self.batch_size = math.ceil(self.n_envs / minibatches) * self.n_steps
+
+
+class IsolatedA2C(_IsolatedOnPolicy, A2C):
+    pass
 
 
 class _IsolatedOffPolicy(_Isolated, OffPolicyAlgorithm):
@@ -93,3 +108,7 @@ class IsolatedTD3(_IsolatedOffPolicy, TD3):
         shape = self.n_envs, *(self.action_space.shape or ())
         self.action_noise = _Noise(self.random, noise, shape)
         self.draws.serve(self, "train")  # it draws the noise of the target's actions
+
+
+class IsolatedDDPG(IsolatedTD3, DDPG):
+    pass

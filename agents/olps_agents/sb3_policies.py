@@ -4,7 +4,7 @@
     SAC(SharedSACPolicy, env)    TD3(SharedTD3Policy, env)
 
 They read the observation as the environment gives it, so it must not be normalised or stacked.
-With features, pass `policy_kwargs={"feature_names": env.feature_names}`.
+With features or bars, pass `policy_kwargs={"feature_names": env.feature_names}`.
 """
 
 import math
@@ -24,7 +24,10 @@ from olps_agents.critics import ActionValue, StateValue
 from olps_agents.dirichlet import FlooredDirichlet
 from olps_agents.networks import DirichletActor, GaussianActor, Network, SquashedActor
 from olps_agents.observations import layout_of
+from olps_agents.own_network import OwnActor
+from olps_agents.panel import Reading, read
 from olps_gym import InputError, Simplex
+from olps_gym.envs.observations import Layout
 
 
 class Shared:
@@ -48,7 +51,7 @@ class Shared:
             raise InputError(f"{type(self).__name__} needs a Simplex to act in, not {action_space}")
         if keywords.get("use_sde"):
             raise InputError(f"{type(self).__name__} does not support use_sde=True")
-        layout = layout_of(observation_space, action_space.shape[0])
+        layout = layout_of(observation_space, action_space.shape[0], feature_names)
         if layout is None:
             raise InputError(
                 f"{type(self).__name__} reads the environment's own observation, and a wrapper has "
@@ -74,14 +77,19 @@ class Shared:
         return inherited | {"feature_names": self.feature_names, "hidden": self.hidden}
 
 
-class _Unchanged(nn.Module):
-    """Stands in for SB3's MLP, so that the heads see the observation itself."""
+class _Reader(nn.Module):
+    """Stands in for SB3's MLP, and encodes the observation once for both heads."""
 
-    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        return observation, observation
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
 
-    def forward_actor(self, observation: Tensor) -> Tensor:
-        return observation
+    def forward(self, observation: Tensor) -> tuple[Reading, Reading]:
+        seen = self.forward_actor(observation)
+        return seen, seen
+
+    def forward_actor(self, observation: Tensor) -> Reading:
+        return read(self.layout, observation)
 
     forward_critic = forward_actor
 
@@ -93,7 +101,7 @@ class _OnPolicy(Shared, ActorCriticPolicy):
         return self.action_net
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.mlp_extractor = _Unchanged()  # type: ignore[assignment]
+        self.mlp_extractor = _Reader(self.layout)  # type: ignore[assignment]
         self.value_net = StateValue(self.layout, self.hidden)  # type: ignore[assignment]
         self._build_actor()
         keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
@@ -110,12 +118,27 @@ class SharedPolicy(_OnPolicy):
         super().__init__(*spaces, log_std_init=log_std_init, **keywords)
 
     def _build_actor(self) -> None:
-        self.action_net = GaussianActor(self.layout, self.hidden)
+        self.action_net = self._mean()
+        self.action_net.short = self.simplex.short
         self.log_std = nn.Parameter(torch.tensor([float(self.log_std_init)]))
+
+    def _mean(self) -> GaussianActor | OwnActor:
+        return GaussianActor(self.layout, self.hidden)
+
+
+class OwnPolicy(SharedPolicy):
+    """`SharedPolicy` around a user's module, for `train`."""
+
+    def __init__(self, *spaces: Any, actor: OwnActor, **keywords: Any) -> None:
+        self._given = [actor]  # in a list, since no module can be assigned this early
+        super().__init__(*spaces, **keywords)
+
+    def _mean(self) -> OwnActor:
+        return self._given[0]
 
 
 class DirichletPolicy(_OnPolicy):
-    """A policy for PPO and A2C whose every draw lies on the floored simplex."""
+    """A policy for PPO and A2C whose every draw lies on the floored simplex, so is never short."""
 
     floors: Tensor
 
@@ -125,7 +148,7 @@ class DirichletPolicy(_OnPolicy):
         self.register_buffer("floors", torch.tensor(self.simplex.floor).float(), persistent=False)
         self.action_dist = FlooredDirichlet(self.floors)
 
-    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> Distribution:
+    def _get_action_dist_from_latent(self, latent_pi: Any) -> Distribution:
         assert isinstance(self.action_net, DirichletActor)
         logits = self.action_net.logits(latent_pi, self.floors)
         return self.action_dist.proba_distribution(logits, self.log_precision)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -61,20 +61,21 @@ class Setup:
         if env is not None and env.has_attr("simulator"):
             check_wrappers(env, harmless)
             simulators = env.get_attr("simulator")
-        layout = layout_of(model.observation_space, int(np.prod(model.action_space.shape or 1)))
+        named = policy.feature_names if isinstance(policy, Shared) else None
+        names = None if named is None else tuple(named)
+        assets = int(np.prod(model.action_space.shape or 1))
+        layout = layout_of(model.observation_space, assets, names)
         if layout is None:
             raise InputError(
                 "the model was trained on other observations than those of PortfolioEnv, which "
                 "SB3Agent cannot repeat: write an agent that does"
             )
         normalization = _normalization(model, normalize or model.get_vec_normalize_env(), layout)
-        named = policy.feature_names if isinstance(policy, Shared) else None
-        names = None if named is None else tuple(named)
         if not simulators:
             _check_bare(layout, names)
-            return cls(layout, names, normalization, env_options={"window": layout.window})
+            bars = {"observation": "bars"} if layout.channels > 1 else {}
+            return cls(layout, names, normalization, env_options={"window": layout.window} | bars)
 
-        # Where the environments play different stretches, the latest one bounds the test.
         latest = max(simulators, key=lambda each: _end(each.market.closes[-1]))
         if names not in (None, latest.tables.names):
             raise InputError(f"the model's environment has other features than its policy: {names}")
@@ -84,9 +85,19 @@ class Setup:
                 f"that it has the rows, normalisation and features of training. {_KEEP_IT}",
                 stacklevel=3,
             )
-        training = Training(TrainingSpan.of(latest.market), latest.terms.keywords)
+        layout = latest.tables.layout
+        training = Training(_span(latest, simulators), latest.terms.keywords)
         options = only(OBSERVATION_OPTIONS, latest.options) | {"window": layout.window}
         return cls(layout, latest.tables.names, normalization, training, options)
+
+
+def _span(latest: Simulator, simulators: Sequence[Simulator]) -> TrainingSpan:
+    """Return the rows of every environment, with those that end last in front."""
+    markets = {id(each.market): each.market for each in (latest, *simulators)}
+    first, *others = {
+        span.checksum: span for span in map(TrainingSpan.of, markets.values())
+    }.values()
+    return replace(first, others=tuple(others))
 
 
 def _end(close: Any) -> int:

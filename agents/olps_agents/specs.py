@@ -7,7 +7,7 @@ from typing import Any
 import olps_agents
 from olps_agents.settings import ALGORITHMS, algorithm
 from olps_gym import Agent, Market, checks
-from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS, only
+from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS
 from olps_gym.registry import AgentSpec, Copier, Progress
 
 _OWN_OPTIONS = ("seed", "device", *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
@@ -29,7 +29,7 @@ class _Trainer:
         chosen = algorithm(self.identity)
         for key in params:
             checks.known(f"{self.identity} parameter", key, (*chosen.applicable, *_OWN_OPTIONS))
-        chosen.settings(**only(chosen.applicable, params))
+        chosen.settings(params)
 
 
 SPECS = [
@@ -46,7 +46,8 @@ SPECS = [
 ]
 
 
-def saved(folder: Path) -> AgentSpec:
-    agent = olps_agents.load(folder)
+def saved(folder: Path, **own: Any) -> AgentSpec:
+    """Return a saved agent; `own` is its network and features, if it had any of the user's."""
+    agent = olps_agents.load(folder, **own)
     # The description holds the weights' checksum.
     return AgentSpec(folder.resolve().name, Copier(agent, agent.description.model_dump_json()))

@@ -43,7 +43,7 @@ def check_free(
 def write(
     folder: Path, description: Description, state: dict[str, Tensor], overwrite: bool
 ) -> None:
-    weights = safetensors.torch.save({name: value.contiguous() for name, value in state.items()})
+    weights = safetensors.torch.save({name: _own_copy(value) for name, value in state.items()})
     signed = description.model_copy(update={"weights_sha256": sha256(weights)})
     write_folder(folder, {WEIGHTS: weights, DESCRIPTION: as_json(signed)}, overwrite)
 
@@ -122,6 +122,10 @@ def validated(kind: type[AnyRecord], fields: Any, folder: Path, name: str) -> An
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{folder} is damaged: {name}: {where}: {first['msg']}") from error
+
+
+def _own_copy(value: Tensor) -> Tensor:
+    return value.contiguous().clone()  # safetensors refuses the tied weights of a user's module
 
 
 def _read_bytes(folder: Path, name: str) -> bytes:

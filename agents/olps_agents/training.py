@@ -2,7 +2,8 @@
 
 import importlib.util
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,26 +12,32 @@ import torch
 from stable_baselines3.common.logger import Logger, configure
 
 from olps_agents import sb3_training
-from olps_agents.agent import LearnedAgent, build_network
-from olps_agents.description import Description
-from olps_agents.gradient import GradientTrainer, Rows
-from olps_agents.networks import Network, RolloutNetwork
+from olps_agents.agent import LearnedAgent
+from olps_agents.building import build_network
+from olps_agents.description import Description, OwnModule
+from olps_agents.gradient import GradientTrainer
+from olps_agents.networks import Network
+from olps_agents.objectives import Objective
+from olps_agents.own_network import OwnNetwork, name_of
+from olps_agents.randomness import borrowed_generator
 from olps_agents.runtime import checked_device, one_thread
-from olps_agents.settings import algorithm
-from olps_agents.validation import Selection
-from olps_gym import InputError, Market, checks, load_market
-from olps_gym.envs.options import OPTION_NAMES, REWARD_OPTIONS, only
+from olps_agents.scales import usual_returns
+from olps_agents.settings import LOG_GROWTH, Settings, algorithm
+from olps_agents.training_markets import TrainingMarkets, load_markets
+from olps_agents.validation import Selection, Validation
+from olps_gym import InputError, Market, checks
+from olps_gym.envs.options import OPTION_NAMES, only
 from olps_gym.envs.simulator import Simulator
-from olps_gym.evaluation.training import TrainingSpan
 from olps_gym.markets.loading import Source
 
 CHECKPOINTS = 10
-LEAST_ROWS = 20
+
+_Fit = Callable[[Callable[[int], None], Logger], None]
 
 
 def train(
     name: str,
-    market: Source,
+    market: Source | Sequence[Source],
     *,
     seed: int = 0,
     device: str = "cpu",
@@ -43,56 +50,73 @@ def train(
     Ctrl-C ends training early, with a warning, and returns the best checkpoint so far.
 
     Args:
-        name: "ppo", "ppo-dirichlet", "sac", "td3", "direct" or "eiie".
-        market: The training rows only: slice the test rows off first.
-        seed: The same seed gives the same weights on the same machine, in any thread. No global
-            generator is seeded or drawn from.
+        name: One of `ALGORITHMS`, such as "direct" or "ppo".
+        market: The training rows only: slice the test rows off first. Or a list of markets, with
+            any assets and lengths.
+        seed: The same seed gives the same weights on the same machine, in any thread. The global
+            generators are left as they were.
         device: Where to train, such as "cuda". The agent then trades on the CPU.
         log_dir: A folder for TensorBoard logs.
         progress: Called with the share of the training that is done.
         **keywords: `floor`, `cost` and the environment's other options, and the fields of
-            `olps_agents.settings.Settings`, such as `steps`.
+            `olps_agents.settings.Settings`, such as `steps`. "direct" and "ppo" also take a
+            `network`, which builds a torch module from the number of features, and an
+            `objective`: "log-growth", "sharpe", or a function of a rollout's net returns.
     """
-    market = load_market(market)
-    options = only(OPTION_NAMES, keywords)
-    simulator = Simulator(market, options)
-    description = _describe(name, simulator, seed, keywords)
-    settings, place = description.settings, checked_device(device)
-    fitted = len(market) - round(settings.validation * len(market))
-    if fitted < LEAST_ROWS + description.layout.delay or 0 < len(market) - fitted < 2:
-        raise InputError(
-            f"too few rows to train: {market} leaves {fitted} to learn from and "
-            f"{len(market) - fitted} to validate; at least {LEAST_ROWS} and 2 are needed"
-        )
+    chosen = algorithm(name)
+    for keyword in keywords:
+        checks.known("option", keyword, (*chosen.applicable, *OPTION_NAMES))
+    settings, place = chosen.settings(keywords), checked_device(device)
+    loaded, options = load_markets(market), only(OPTION_NAMES, keywords)
+    if name == "eiie" and _have_bars(loaded):
+        options.setdefault("observation", "bars")
+    markets = TrainingMarkets(loaded, options, settings.validation)
+    description = _describe(name, seed, settings, markets, keywords | options)
 
-    with one_thread():
-        network, fit = _prepare(description, market[:fitted], options, place)
-        selection = Selection(description, network, market, fitted, options)
+    with one_thread(), borrowed_generator(seed) if description.network else nullcontext():
+        network, fit = _prepare(description, markets, keywords | options, place)
+        validations = [
+            Validation(whole, len(fitted))
+            for whole, fitted in zip(markets.whole, markets.fitted, strict=True)
+            if len(fitted) < len(whole.market)
+        ]
+        selection = Selection(description, network, validations)
         watcher = _Watcher(selection, log_dir, progress)
         try:
             fit(watcher, watcher.logger)
         except KeyboardInterrupt:
-            agent = selection.best(interrupted=True)
+            agent = LearnedAgent(*selection.best(interrupted=True), options)
             warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
             return agent
         finally:
             watcher.logger.close()
-    return selection.best(interrupted=False)
+    return LearnedAgent(*selection.best(interrupted=False), options)
 
 
-def _describe(name: str, simulator: Simulator, seed: int, keywords: dict[str, Any]) -> Description:
-    chosen = algorithm(name)
-    for keyword in keywords:
-        checks.known("option", keyword, (*chosen.applicable, *OPTION_NAMES))
+def _have_bars(markets: Sequence[Market]) -> bool:
+    """Whether all can show the same bars."""
+    prices = all({"open", "high", "low"} <= set(market.field_names) for market in markets)
+    return prices and len({"volume" in market.field_names for market in markets}) == 1
+
+
+def _describe(
+    name: str, seed: int, settings: Settings, markets: TrainingMarkets, given: Mapping[str, Any]
+) -> Description:
+    first, network = markets.whole[0], given.get("network")
+    objective = given.get("objective", LOG_GROWTH)
+    if settings.policy == "mlp" and len({each.terms.assets for each in markets.whole}) > 1:
+        raise InputError("policy='mlp' is tied to its assets: give markets with the same ones")
     return Description(
         algorithm=name,
         seed=checks.whole("seed", seed, 0, 2**31),
-        settings=chosen.settings(**only(chosen.applicable, keywords)),
-        observation=keywords.get("observation", "returns"),
-        feature_names=simulator.tables.names,
-        layout=simulator.tables.layout,
-        terms=simulator.terms.keywords,
-        data=TrainingSpan.of(simulator.market),
+        settings=settings,
+        network=None if network is None else OwnModule(name=name_of(network)),
+        objective=objective if isinstance(objective, str) else f"{name_of(objective)}(returns)",
+        observation=given.get("observation", "returns"),
+        feature_names=first.tables.names,
+        layout=first.tables.layout,
+        terms=first.terms.keywords,
+        data=markets.span(),
     )
 
 
@@ -124,28 +148,25 @@ class _Watcher:
 
 
 def _prepare(
-    description: Description, market: Market, options: Mapping[str, Any], device: torch.device
-) -> tuple[Network, Callable[[Callable[[int], None], Logger], None]]:
+    description: Description,
+    markets: TrainingMarkets,
+    given: Mapping[str, Any],
+    device: torch.device,
+) -> tuple[Network, _Fit]:
     """Return the untrained network, and a function that trains it and reports each step."""
-    settings, network = description.settings, build_network(description)
+    settings, network = description.settings, build_network(description, given.get("network"))
     LearnedAgent(description, network)  # refuses settings that could not trade
-    if not isinstance(network, RolloutNetwork):
-        model = sb3_training.build_model(description, market, options, device)
-        return sb3_training.network_of(model), partial(sb3_training.learn, model, settings.steps)
-    if rewards := only(REWARD_OPTIONS, options):
-        raise InputError(
-            f"{description.algorithm} always maximises net log wealth: drop {', '.join(rewards)}"
-        )
-    simulator = Simulator(market, options)
-    tables = simulator.tables
-    rows = Rows(
-        simulator.relatives,
-        simulator.status,
-        tables.windows[..., 0],
-        tables.extras,
-        simulator.limits,
-    )
-    trainer = GradientTrainer(network.to(device), rows, settings, settings.learning_rate)
+    simulators = [Simulator(rows, only(OPTION_NAMES, given)) for rows in markets.fitted]
+    if isinstance(network, OwnNetwork):
+        for assets in {each.n_assets for each in simulators}:
+            network.check(assets)
+    objective = None
+    if description.objective != LOG_GROWTH:
+        objective = Objective(given["objective"], usual_returns(simulators, 16, settings.rollout))
+    if not algorithm(description.algorithm).by_gradient:
+        model, network = sb3_training.build(description, network, simulators, objective, device)
+        return network, partial(sb3_training.learn, model, settings.steps)
+    trainer = GradientTrainer(network.to(device), simulators, settings, objective)
 
     def fit(on_progress: Callable[[int], None], logger: Logger) -> None:
         random = torch.Generator().manual_seed(description.seed)

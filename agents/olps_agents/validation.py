@@ -2,40 +2,80 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 
-from olps_agents.agent import LearnedAgent
 from olps_agents.description import Checkpoint, Description
 from olps_agents.networks import Network
-from olps_gym import AgentError, Market, backtest
+from olps_agents.weighting import Limits
+from olps_gym import AgentError
+from olps_gym.accounting.period import GROWTH
+from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
+from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.stepping import REPORTED, step_many
 from olps_gym.evaluation.metrics import finite_log_growths
+
+_STRETCH = 64
+_RUN_UP = 16  # unscored periods before a stretch, in which the holdings and any memory settle
+
+
+class Validation:
+    """A market's rows from `first` on, played as a batch of short stretches, side by side."""
+
+    def __init__(self, simulator: Simulator, first: int) -> None:
+        self.simulator, self.first, self.end = simulator, first, len(simulator.market)
+        count = math.ceil((self.end - first) / _STRETCH)
+        self.length = math.ceil((self.end - first) / count)
+        self.starts = np.minimum(first + self.length * np.arange(count), self.end - self.length)
+        self._equal_weights = self._log_growths(None)
+
+    def leads(self, network: Network) -> Floats:
+        """Return each row's log growth above that of equal weights, at a yearly rate."""
+        leads = self._log_growths(network) - self._equal_weights
+        return leads * self.simulator.market.periods_per_year
+
+    def _log_growths(self, network: Network | None) -> Floats:
+        simulator, count = self.simulator, len(self.starts)
+        run_up = _RUN_UP + simulator.terms.delay
+        limits = Limits(torch.tensor(simulator.limits[FLOOR]).float(), simulator.terms.short)
+        accounts = simulator.open_accounts(self.starts - run_up, self.end)
+        observations, actions = simulator.observe(accounts), np.zeros((count, simulator.n_assets))
+        report, endings = np.empty((len(REPORTED), count)), np.zeros((2, count), np.bool_)
+        growths = np.empty(self.end)
+        for k in range(-run_up, self.length):
+            if network is not None:
+                with torch.inference_mode():
+                    actions[:] = network.decide(torch.tensor(observations), limits).numpy()
+            arrays = endings[0].copy(), observations, report, endings, *simulator.arrays
+            if step_many(accounts, actions, *arrays) < 0:
+                raise AgentError(
+                    "the loss became nan on the validation rows: lower learning_rate, or rescale "
+                    "your features"
+                )
+            if k >= 0:
+                growths[self.starts + k] = accounts[:, GROWTH]
+        if network is not None:
+            network.forget()
+        return finite_log_growths(growths[self.first :])
 
 
 class Selection:
     """Keeps the best trained checkpoint so far, even one that loses to equal weights.
 
     With a `hurdle`, a checkpoint counts only if it is ahead of them by that many standard errors.
-    While none counts, the best is the untrained network, which holds equal weights.
+    While none counts, the best is step 0, which stands for equal weights.
     """
 
     def __init__(
-        self,
-        description: Description,
-        network: Network,
-        market: Market,
-        first: int,
-        options: Mapping[str, Any],
+        self, description: Description, network: Network, validations: Sequence[Validation]
     ) -> None:
-        self.description, self.market, self.first = description, market, first
-        self.network, self.options = network, options
+        self.description, self.network, self.validations = description, network, validations
         self.checkpoints: list[Checkpoint] = []
-        self._untrained = copy.deepcopy(network).cpu()
+        self._untrained = self._copy()
         self._best = (0, -math.inf, self._untrained)  # one value, so Ctrl-C cannot split it
-        self._equal_weights = self._play(self._untrained) if first < len(market) else None
 
     def consider(self, step: int) -> Checkpoint | None:
         """Take the network as it is now, after `step` steps, for a candidate."""
@@ -44,13 +84,13 @@ class Selection:
             raise AgentError(
                 f"the loss became nan by step {step}: lower learning_rate from {rate:g}"
             )
-        candidate = copy.deepcopy(self.network).cpu()
+        candidate = self._copy()
         if all(map(torch.equal, candidate.parameters(), self._untrained.parameters())):
             return None  # SAC and TD3 only collect steps at first
-        if self._equal_weights is None:
+        if not self.validations:
             self._best = (step, 0.0, candidate)
             return None
-        leads = (self._play(candidate) - self._equal_weights) * self.market.periods_per_year
+        leads = np.concatenate([each.leads(candidate) for each in self.validations])
         edge, error = float(leads.mean()), float(leads.std(ddof=1)) / math.sqrt(len(leads))
         self.checkpoints.append(Checkpoint(step=step, edge=edge, standard_error=error))
         hurdle = self.description.settings.hurdle
@@ -58,15 +98,10 @@ class Selection:
             self._best = (step, edge, candidate)
         return self.checkpoints[-1]
 
-    def best(self, interrupted: bool) -> LearnedAgent:
+    def best(self, interrupted: bool) -> tuple[Description, Network]:
         step, _, network = self._best
         found = {"checkpoints": tuple(self.checkpoints), "kept_step": step}
-        description = self.description.model_copy(update=found | {"interrupted": interrupted})
-        return LearnedAgent(description, network)
+        return self.description.model_copy(update=found | {"interrupted": interrupted}), network
 
-    def _play(self, network: Network) -> Floats:
-        # A checkpoint must not learn from the rows that judge it.
-        agent = LearnedAgent(self.description, network).with_online(False)
-        agent.trained_on = None  # nobody reads this result's marks
-        result = backtest(agent, self.market, start=self.first, **self.options)
-        return finite_log_growths(result.growth)
+    def _copy(self) -> Network:
+        return copy.deepcopy(self.network).cpu().eval()

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from olps_gym import InputError, PortfolioVectorEnv, checks
-from olps_gym.arrays import Singles
+from olps_gym.arrays import Floats, Ints, Singles
 from olps_gym.markets.loading import Source
 
 
@@ -45,6 +45,7 @@ class PortfolioVecEnv(VecEnv):
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
         self._began = time.time()
         spaces = self.envs.single_observation_space, self.envs.single_action_space
+        vars(spaces[0])["layout"] = self.layout  # a policy, and a saved model, have only the space
         super().__init__(num_envs, *spaces)
 
     def reset(self) -> Singles:
@@ -61,7 +62,7 @@ class PortfolioVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, batched = self.envs.step(self._actions)
-        ended, rewards = terminated | truncated, self.reward_scale * rewards
+        ended, rewards = terminated | truncated, self._scored(rewards, batched["row"] - 1)
         self._returns += rewards
         self._lengths += 1
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
@@ -80,6 +81,9 @@ class PortfolioVecEnv(VecEnv):
             self._returns[ended] = self._lengths[ended] = 0
             observations, _ = self.envs.reset(options={"reset_mask": ended})
         return observations, rewards.astype(np.float32), ended, infos
+
+    def _scored(self, rewards: Floats, rows: Ints) -> Floats:
+        return self.reward_scale * rewards
 
     def get_images(self) -> Sequence[Any]:
         return self.envs.render() or [None] * self.num_envs

@@ -30,6 +30,7 @@ class TrainingSpan:
         first, last: The ends of the first and last periods: dates, or row labels.
         landmarks: Hashes of a few whole rows.
         fingerprint: Each asset's returns, coarsely. Agents saved in format 1 may have none.
+        others: The rows of any further markets in the same training.
     """
 
     name: str
@@ -41,6 +42,7 @@ class TrainingSpan:
     checksum: str
     landmarks: tuple[str, ...] = field(repr=False)
     fingerprint: Fingerprint | None = field(default=None, repr=False)
+    others: tuple[TrainingSpan, ...] = ()
 
     @classmethod
     def of(cls, market: Market) -> TrainingSpan:
@@ -68,12 +70,15 @@ class Training:
         terms: The terms that it learned under, as keywords of `backtest`.
         note: A sentence on how the training went.
         fell_back: Whether it holds equal weights in place of what it learned.
+        curve: Each checkpoint's step, and its yearly log growth above equal weights on the
+            validation rows.
     """
 
     span: TrainingSpan
     terms: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
     fell_back: bool = False
+    curve: tuple[tuple[int, float], ...] = ()
 
 
 def check_frequency(name: str, span: TrainingSpan, market: Market) -> None:
@@ -88,7 +93,11 @@ def check_frequency(name: str, span: TrainingSpan, market: Market) -> None:
 
 
 def has_seen(span: TrainingSpan, market: Market, start: int) -> bool:
-    """Whether training saw the period at `start`, or a later one."""
+    """Whether training saw the period at `start`, or a later one, in any of its markets."""
+    return any(_has_seen(each, market, start) for each in (span, *span.others))
+
+
+def _has_seen(span: TrainingSpan, market: Market, start: int) -> bool:
     both_dated = isinstance(span.last, str) and market.dated
     if both_dated and _is_earlier(span, market, start):
         return True

@@ -17,6 +17,7 @@ from olps_gym import checks
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import bars
+from olps_gym.markets.lead_lag import lead_lag
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
@@ -160,6 +161,7 @@ _DEFAULTS: dict[str, Callable[[], Market]] = {
     "momentum": partial(planted, strength=0.2),
     "regimes": regimes,
     "bounce": bounce,
+    "lead-lag": lead_lag,
 }
 NAMES = tuple(_DEFAULTS)
 

@@ -27,7 +27,7 @@ def edit(folder, **fields):
     file.write_text(json.dumps(json.loads(file.read_text()) | fields))
 
 
-@pytest.mark.parametrize("name", olps_agents.ALGORITHMS)
+@pytest.mark.parametrize("name", WEALTH)
 def test_stored_agents_trade_as_they_did_and_save_again(name, tmp_path, monkeypatch):
     monkeypatch.delattr("torch.load")
     agent = olps_agents.load(SAVED / name)
@@ -44,7 +44,8 @@ def test_stored_terms_features_and_rows_open_whole(version, earned):
     agent = olps_agents.load(SAVED.parent / version / "all-terms")
     market, terms = synthetic.planted(400, strength=-0.6), agent.trained_on.terms
     costs = {"A1": 0, "A2": 0.001, "A3": 0.002, "A4": 0.003, "A5": 0.004}
-    assert terms == {"floor": 0, "cost": costs, "cap": 0.6, "cash": 0.01, "delay": 1}
+    stored = {"floor": 0, "cost": costs, "cap": 0.6, "cash": 0.01, "delay": 1}
+    assert {name: terms[name] for name in stored} == stored
     before, after = (
         backtest(agent, market, start=start, market_features=market.relatives.A5, **terms)
         for start in (299, 300)

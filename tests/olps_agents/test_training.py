@@ -11,7 +11,9 @@ from olps_agents import train
 from olps_gym import AgentError, InputError, Market, audit, backtest, load_market, synthetic
 from olps_gym.registry import resolve
 
-BRIEF = {"ppo": 4096, "ppo-dirichlet": 4096, "sac": 2048, "td3": 2048, "direct": 10, "eiie": 10}
+BRIEF = dict.fromkeys(("ppo", "ppo-dirichlet", "a2c"), 4096)
+BRIEF |= dict.fromkeys(("sac", "td3", "ddpg"), 2048)
+BRIEF |= dict.fromkeys(("direct", "eiie", "attention"), 10)
 STRONG = synthetic.planted(400, strength=-0.6)
 
 

@@ -1,0 +1,135 @@
+"""A user's torch module as an agent's network."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from olps_agents.networks import Network
+from olps_agents.panel import Reading, as_table, split
+from olps_agents.weighting import GAIN, Limits, Softmax
+from olps_gym import InputError
+from olps_gym.envs.observations import Layout
+from olps_gym.errors import explain
+
+Factory = Callable[[int], nn.Module]
+
+_BATCH = 3
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+class OwnNetwork(Network):
+    """Shares the money by a softmax of a module's scores.
+
+    Attributes:
+        module: From (batch, assets, features), the observation as a table, to (batch, assets).
+        remembers: Whether its `forward` also takes and returns a `memory`, which begins as None.
+    """
+
+    def __init__(self, layout: Layout, factory: Factory, assets: int) -> None:
+        super().__init__(layout)
+        self.name, self._assets = name_of(factory), assets
+        if isinstance(factory, nn.Module) or not callable(factory):
+            raise InputError(
+                "network must be a class or a function that builds a torch module from the number "
+                f"of features, not {self.name if callable(factory) else repr(factory)} itself"
+            )
+        try:
+            self.module = factory(layout.width)
+        except Exception as error:
+            raise InputError(f"{self.name}({layout.width}) failed: {explain(error)}") from error
+        if not isinstance(self.module, nn.Module):
+            raise InputError(f"network {self.name} must return a torch module, not {self.module!r}")
+        self.remembers = "memory" in inspect.signature(self.module.forward).parameters
+        self._memory: Any = None
+        self.check(assets)
+
+    def decide(self, observation: Tensor, limits: Limits) -> Tensor:
+        tradable = split(self.layout, observation)[0].tradable
+        scores = self._scores(as_table(self.layout, observation))
+        return Softmax.over(tradable, limits)(GAIN * scores)
+
+    def forget(self) -> None:
+        self._memory = None
+
+    def check(self, assets: int) -> None:
+        """Refuse a module that cannot score this many assets, or cannot learn to."""
+        with torch.enable_grad():
+            scores = self._play(self._made_up(assets))
+        if not scores.isfinite().all():
+            raise InputError(f"network {self.name} returns scores that are not finite")
+        if not scores.requires_grad:
+            raise InputError(f"the scores of network {self.name} have no gradient to learn by")
+
+    def signature(self) -> tuple[float, ...]:
+        """Return its scores on made-up observations, by which `load` knows the same network."""
+        with torch.no_grad():
+            return tuple(self._play(self._made_up(self._assets))[-1, :, :8].flatten().tolist())
+
+    def knows_places(self) -> bool:
+        tables = self._made_up(self._assets)
+        with torch.no_grad():
+            moved = self._play(tables.roll(1, -2)).roll(-1, -1)
+            return not torch.allclose(moved, self._play(tables), rtol=1e-3, atol=1e-4)
+
+    def _scores(self, table: Tensor) -> Tensor:
+        scores = self.module(table, memory=self._memory) if self.remembers else self.module(table)
+        if self.remembers:
+            if not isinstance(scores, tuple) or len(scores) != 2:
+                raise InputError("with a memory, it must return the pair (scores, memory)")
+            scores, self._memory = scores
+        if not isinstance(scores, Tensor) or scores.shape != table.shape[:-1]:
+            found = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
+            raise InputError(
+                f"it must return a score for each asset, shape {tuple(table.shape[:-1])}, "
+                f"not {found}"
+            )
+        return scores
+
+    def _made_up(self, assets: int) -> Tensor:
+        """Return two periods of tables, the same on every machine."""
+        shape = 2, _BATCH + (assets == _BATCH), assets, self.layout.width
+        tables = torch.tensor(np.sin(np.arange(np.prod(shape)) ** 1.5).reshape(shape) / 2).float()
+        tables[..., -1] = tables[..., -1].softmax(-1)
+        if self.layout.short:
+            tables[..., -2] = 1.0
+        return tables
+
+    def _play(self, tables: Tensor) -> Tensor:
+        try:
+            self.module.eval()
+            trial = copy.copy(self)  # it shares the module, and has a memory of its own
+            trial.forget()
+            return torch.stack([trial._scores(table) for table in tables])
+        except Exception as error:
+            raise InputError(
+                f"network {self.name} fails on (batch, assets, features) = "
+                f"{tuple(tables.shape[1:])}: {explain(error)}"
+            ) from error
+
+
+class OwnActor(OwnNetwork):
+    """The mean action of PPO. With a memory, it learns from whole runs of `periods` steps."""
+
+    short = 0.0  # in training
+    periods = 1
+
+    def forward(self, seen: Reading) -> Tensor:
+        limits = Limits(0.0, self.short)
+        if not (self.remembers and self.training):
+            return self.decide(seen.observation, limits)
+        self.forget()
+        runs = torch.unflatten(seen.observation, 0, (-1, self.periods))
+        actions = torch.stack([self.decide(each, limits) for each in runs.unbind(1)], 1)
+        self.forget()
+        return actions.flatten(0, 1)
+
+    def decide(self, observation: Tensor, limits: Limits) -> Tensor:
+        return super().decide(observation, Limits(0.0, limits.short))

@@ -1,0 +1,146 @@
+"""The networks that learn by the gradient of the accounting. `networks.py` has the rules."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from olps_agents.networks import Network
+from olps_agents.panel import Panel, encode, encoded_width, split
+from olps_agents.weighting import EXCLUDED, GAIN, Limits, Softmax
+from olps_gym.envs.observations import Layout
+from olps_gym.envs.windows import SCALE
+
+
+class RolloutNetwork(Network):
+    """A network in two stages, so that a rollout runs the costly one once for all its periods.
+
+    The first axis of the scores is the ensemble's members. They train apart, and decide together
+    by the mean of their logits.
+
+    Attributes:
+        stickiness: How much being held adds to a score. Weights go as held^k × exp(score), so an
+            asset is sold only for one that is far enough ahead: a soft no-trade band.
+    """
+
+    members = 1
+    stickiness: Tensor
+
+    def appraise(self, panel: Panel) -> Tensor:
+        """Score each asset, whatever is held."""
+        raise NotImplementedError
+
+    def tenure(self, held: Tensor) -> Tensor:
+        """Return what the stickiness multiplies."""
+        least = 0.1 / held.shape[-1]
+        return (held / (2 * least)).asinh() if self.layout.short else (held + least).log()
+
+    def decide(self, observation: Tensor, limits: Limits) -> Tensor:
+        panel, held = split(self.layout, observation)
+        scores = self.appraise(panel).mean(0) + self.stickiness.mean() * self.tenure(held)
+        return Softmax.over(panel.tradable, limits)(GAIN * scores)
+
+
+class DirectNetwork(RolloutNetwork):
+    """An ensemble of linear-plus-ReLU scorers."""
+
+    def __init__(self, layout: Layout, hidden: int, members: int) -> None:
+        super().__init__(layout)
+        self.members, inputs = members, encoded_width(layout)
+        self.inner = nn.Parameter(torch.randn(members, inputs, hidden) / math.sqrt(3 * inputs))
+        self.bias = nn.Parameter(0.4 * torch.rand(members, 1, hidden) - 0.2)
+        self.outer = nn.Parameter(torch.zeros(members, hidden, 1))
+        self.linear = nn.Parameter(torch.zeros(members, inputs, 1))
+        self.stickiness = nn.Parameter(torch.zeros(members, 1, 1))
+
+    def appraise(self, panel: Panel) -> Tensor:
+        # With the assets along the last axis, all members take one product and long, fast loops.
+        columns = encode(panel).flatten(0, -2).T
+        inner = torch.addmm(self.bias.view(-1, 1), self.inner.mT.flatten(0, 1), columns).relu_()
+        scores = (self.outer.mT @ torch.unflatten(inner, 0, (self.members, -1))).squeeze(1)
+        return (scores + self.linear.squeeze(-1) @ columns).view(-1, *panel.tradable.shape)
+
+    def complexity(self) -> Tensor:
+        # A group lasso, which switches off whole lags and whole hidden units.
+        by_input = torch.linalg.vector_norm(torch.cat([self.linear, self.inner], -1), dim=-1)
+        total: Tensor = (by_input.sum() + self.outer.abs().sum()) / self.members
+        return total
+
+
+class EiieNetwork(RolloutNetwork):
+    """The convolutional evaluator of Jiang, Xu and Liang (2017): closes, and any highs and lows."""
+
+    def __init__(self, layout: Layout, hidden: int) -> None:
+        super().__init__(layout)
+        self.short = nn.Conv1d(1 if layout.channels == 1 else 3, 2, 3)
+        self.long = nn.Linear(2 * (layout.window - 1), hidden)  # a kernel as long as its input
+        self.vote = nn.Linear(hidden + layout.extras, 1, bias=False)
+        self.stickiness = nn.Parameter(torch.zeros(1))  # the vote's weight on the previous weight
+        nn.init.zeros_(self.vote.weight)
+
+    def appraise(self, panel: Panel) -> Tensor:
+        pad = nn.functional.pad
+        closes = -pad(panel.past[..., 0].flip(-1).cumsum(-1).flip(-1), (0, 1)).unsqueeze(-1)
+        logs = closes
+        if self.layout.channels > 1:  # a bar shows its open, high and low over its close
+            logs = closes + pad(panel.past[..., 2:4], (1, 0, 1, 0))
+        # Prices over the latest close, less 1 and rescaled so that default step sizes work.
+        prices = SCALE * (logs / SCALE).clamp(max=2).expm1()
+        local = nn.functional.linear(
+            prices.unfold(-2, 3, 1).flatten(-2), self.short.weight.flatten(1), self.short.bias
+        )  # the convolution, in the form that runs fastest on short windows
+        maps = self.long(local.relu().flatten(-2)).relu()
+        scores: Tensor = self.vote(torch.cat([maps, panel.extras.asinh()], -1))
+        return scores.squeeze(-1).unsqueeze(0)
+
+    def tenure(self, held: Tensor) -> Tensor:
+        return GAIN * held
+
+    def complexity(self) -> Tensor:
+        return self.long.weight.square().sum() + self.vote.weight.square().sum()
+
+
+class AttentionNetwork(RolloutNetwork):
+    """Scores each asset from its own features and those of the assets that it attends to.
+
+    Head k attends by queries and keys, plus a learned multiple of how well the other asset's
+    returns have matched this one's k periods later.
+    """
+
+    HEADS, _KEY = 3, 4
+
+    def __init__(self, layout: Layout, hidden: int) -> None:
+        super().__init__(layout)
+        inputs = encoded_width(layout)
+        self.queries = nn.Linear(inputs, self.HEADS * self._KEY, bias=False)
+        self.keys = nn.Linear(inputs, self.HEADS * self._KEY, bias=False)
+        self.sharpness = nn.Parameter(torch.ones(self.HEADS, 1, 1))
+        self.inner = nn.Linear((1 + self.HEADS) * inputs, hidden)
+        self.outer = nn.Linear(hidden, 1, bias=False)
+        self.linear = nn.Linear((1 + self.HEADS) * inputs, 1, bias=False)
+        self.stickiness = nn.Parameter(torch.zeros(1))
+        for layer in (self.queries, self.outer, self.linear):
+            nn.init.zeros_(layer.weight)
+
+    def appraise(self, panel: Panel) -> Tensor:
+        features, window = encode(panel), self.layout.window
+        queries, keys = (
+            layer(features).unflatten(-1, (self.HEADS, -1)).transpose(-3, -2)
+            for layer in (self.queries, self.keys)
+        )
+        leads = nn.functional.normalize(features[..., :window], dim=-1)
+        likeness = [leads[..., k:] @ leads[..., : window - k].mT for k in range(self.HEADS)]
+        logits = queries @ keys.mT / self._KEY + 2 * window**0.5 * self.sharpness * torch.stack(
+            likeness, -3
+        )
+        attention = logits.masked_fill(~panel.tradable[..., None, None, :], EXCLUDED).softmax(-1)
+        gathered = (attention.transpose(-3, -2).flatten(-3, -2) @ features).view(
+            *features.shape[:-1], -1
+        )
+        both = torch.cat([features, gathered], -1)
+        scores: Tensor = self.linear(both) + self.outer(self.inner(both).relu())
+        return scores.squeeze(-1).unsqueeze(0)
+
+    def complexity(self) -> Tensor:
+        layers = self.queries, self.inner, self.outer, self.linear
+        return torch.stack([layer.weight.abs().sum() for layer in layers]).sum()

@@ -1,0 +1,57 @@
+"""From scores to weights that keep the floor and the limit on shorts, smoothly."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+EXCLUDED = -1e9  # a finite logit, so that a close with nothing to trade gives no NaN
+GAIN = 3.0  # lets logits reach a concentrated portfolio within a few hundred steps
+
+
+class Limits(NamedTuple):
+    """Each asset's floor, and the most that may be sold short."""
+
+    floors: Tensor | float
+    short: float = 0.0
+
+
+class Softmax(NamedTuple):
+    """Gives each asset its floor, and shares the rest. Equal scores give equal weights.
+
+    With shorts, it sells the softmax of the negated scores and buys as much more of the first.
+    The two cancel until the scores differ enough, so a short position is a choice.
+    """
+
+    even: Tensor
+    floors: Tensor
+    spare: Tensor
+    short: float
+
+    @classmethod
+    def over(cls, tradable: Tensor, limits: Limits) -> Softmax:
+        floors = limits.floors * tradable
+        spare = 1 - floors.sum(-1, keepdim=True)
+        return cls(even_logits(tradable, floors), floors, spare, limits.short)
+
+    def __call__(self, scores: Tensor) -> Tensor:
+        long = torch.addcmul(self.floors, self.spare, (self.even + scores).softmax(-1))
+        return long + self.short * (long - (self.even - scores).softmax(-1)) if self.short else long
+
+    def by_period(self) -> list[Softmax]:
+        """Split it along the first axis."""
+        parts = zip(self.even, self.floors, self.spare, strict=True)
+        return [Softmax(*part, self.short) for part in parts]
+
+
+def even_logits(tradable: Tensor, floors: Tensor) -> Tensor:
+    """Return the logits with which `spread` gives equal weights, even beside floorless cash."""
+    even = 1 / tradable.sum(-1, keepdim=True).clamp(min=1).to(floors.dtype)
+    return torch.where(tradable, (even - floors).clamp(min=1e-12).log(), EXCLUDED)
+
+
+def spread(logits: Tensor, floors: Tensor) -> Tensor:
+    """Give each asset its floor, and share the rest by softmax."""
+    return floors + (1 - floors.sum(-1, keepdim=True)) * logits.softmax(-1)

@@ -1,0 +1,209 @@
+"""The torch accounting against the compiled step, and its gradients against finite differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from olps_agents import TorchEnv
+from olps_agents.gradient import Rollouts
+from olps_agents.own_network import OwnNetwork
+from olps_agents.rollout_networks import AttentionNetwork, DirectNetwork, EiieNetwork
+from olps_agents.weighting import Limits
+from olps_gym import (
+    EpisodeError,
+    InputError,
+    Market,
+    PortfolioEnv,
+    PortfolioVectorEnv,
+    synthetic,
+)
+from olps_gym.envs.rewards import NAMES
+
+pytestmark = pytest.mark.filterwarnings("ignore::olps_gym.PriceWarning")
+
+
+def market_of(seed, ragged):
+    """Wild bars, with gaps, late listings, and missing opens and volumes if ragged."""
+    bars, random = synthetic.bounce(20, volatility=0.05, seed=seed), np.random.default_rng(seed)
+    if not ragged:
+        return bars
+    prices = np.where(random.random(bars.close.shape) < 0.25, np.nan, bars.close)
+    prices[:, 0] = bars.close[:, 0]
+    market = Market.from_prices(pd.DataFrame(prices, pd.bdate_range("2020", periods=21)), max_gap=1)
+    scale = market.close / bars.close
+    holes = np.where(random.random((2, *prices.shape)) < 0.2, np.nan, 1.0)
+    fields = {name: getattr(bars, name) * scale for name in ("open", "high", "low")}
+    fields["open"] *= holes[0]
+    return replace(market, money=bars.money * holes[1], **fields)
+
+
+def one_of(*choices):
+    return st.sampled_from([{}, *choices])
+
+
+def momentum(market):
+    return market.relatives.rolling(3).mean() - 1
+
+
+OPTIONS = st.tuples(
+    one_of({"floor": 0.0}, {"floor": 0.1}, {"short": 0.3}, {"short": 2, "borrow": 0.5}),
+    one_of({"cost": 0.01}, {"cost": [0, 0.01, 0.02, 0, 0.05]}),
+    one_of({"cash": 0.1}, {"cash": 0.0, "cap": 0.3}),
+    one_of({"delay": 1}, {"delay": 2}),
+    one_of({"fill": "open"}),
+    one_of({"capital": 1e6, "impact": 2}, {"capital": 1e7, "participation": 0.1}),
+    one_of({"observation": "bars"}, {"observation": "bandit"}),
+    one_of({"asset_features": momentum, "market_features": lambda m: m.relatives.iloc[:, 0]}),
+).map(lambda parts: {key: value for part in parts for key, value in part.items()})
+CASES = st.integers(0, 10**6), st.booleans(), OPTIONS
+
+
+def assert_same(ours, theirs, tolerance=1e-10):
+    np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+
+
+def play_both(market, seed, draw, steps, **options):
+    theirs = PortfolioVectorEnv(market, num_envs=4, autoreset_mode="SameStep", **options)
+    ours = TorchEnv(market, 4, dtype=torch.float64, **options)
+    assert_same(ours.reset(seed=seed)[0].float(), theirs.reset(seed=seed)[0], 1e-6)
+    ruins = 0
+    for _ in range(steps):
+        actions = draw((4, len(ours.terms.assets)))
+        (seen, *mine, info), (shown, *other, their_info) = ours.step(actions), theirs.step(actions)
+        assert_same(seen, shown, 1e-6)  # the compiled observation is float32
+        for one, two in zip(mine, other, strict=True):
+            assert_same(one, two)
+        for key in ("wealth", "turnover", "fee", "row"):
+            assert_same(info[key], their_info[key])
+        assert_same(ours.holdings, theirs.holdings)
+        assert_same(ours.weights, theirs.weights)
+        for i in np.flatnonzero(other[1] | other[2]):
+            assert_same(info["final_obs"][i], their_info["final_obs"][i], 1e-6)
+            for key in ("wealth", "turnover", "fee"):
+                assert_same(info["final_info"][key][i], their_info["final_info"][key][i])
+        ruins += other[1].sum()
+    return ruins
+
+
+@given(*CASES, st.sampled_from(NAMES))
+def test_it_equals_the_compiled_step(seed, ragged, options, reward):
+    random = np.random.default_rng(seed)
+
+    def draw(shape):
+        return random.normal(0, random.choice([0, 0.1, 2, 1e200], (4, 1)), shape)
+
+    options |= {"reward": reward, "window": seed % 3, "episode_length": 7, "trust_features": True}
+    play_both(market_of(seed, ragged), seed, draw, 10, **options)
+
+
+@pytest.mark.parametrize("fill", ["close", "open"])
+def test_ruin_is_the_same_and_has_finite_gradients(fill):
+    market = synthetic.bounce(40, volatility=0.2)
+    options = {"short": 20, "fill": fill, "capital": 1e3, "episode_length": 9}
+    random = np.random.default_rng(0)
+    assert play_both(market, 0, lambda shape: random.normal(0, 9, shape), 20, **options) > 3
+    envs = TorchEnv(market, 4, **options)
+    actions = torch.tensor(random.normal(0, 9, (20, 4, 5)), requires_grad=True)
+    envs.reset(seed=0)
+    sum(envs.step(action)[1].sum() for action in actions).backward()
+    assert actions.grad.isfinite().all()
+
+
+@settings(max_examples=40)
+@given(*CASES, st.sampled_from(NAMES))
+def test_gradients_equal_finite_differences(seed, ragged, options, reward):
+    options |= {"reward": reward, "episode_length": 5, "trust_features": True}
+    envs = TorchEnv(market_of(seed, ragged), 2, dtype=torch.float64, **options)
+    random, shape = np.random.default_rng(seed), (6, 2, len(envs.terms.assets))
+    actions = torch.tensor(random.normal(0.2, 0.3, shape), requires_grad=True)
+    direction = torch.tensor(random.normal(size=shape))
+
+    def total(actions):
+        envs.reset(seed=seed)
+        steps = [envs.step(action) for action in actions]
+        return sum(rewards.sum() + seen.sin().sum() / 10 for seen, rewards, *_ in steps)
+
+    total(actions).backward()
+    with torch.no_grad():
+        slope = (total(actions + 1e-7 * direction) - total(actions - 1e-7 * direction)) / 2e-7
+    assert float((actions.grad * direction).sum()) == pytest.approx(float(slope), 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("terms", [{}, {"capital": 1e7, "participation": 0.1, "short": 0.3}])
+def test_a_trade_of_nothing_has_a_gradient(terms):
+    envs = TorchEnv(market_of(0, False), 2, **terms)
+    envs.reset()
+    action = envs.holdings.requires_grad_()
+    _, rewards, _, _, info = envs.step(action)
+    rewards.sum().backward()
+    assert info["turnover"].max() < 1e-6
+    assert action.grad.isfinite().all()
+    assert action.grad.any()
+
+
+@pytest.mark.parametrize(("cut", "length"), [(False, 9), (True, 9), (False, 2)])
+def test_a_gradient_reaches_back_to_the_episodes_start_or_a_detach(cut, length):
+    envs = TorchEnv(market_of(0, False), 1, episode_length=length, reward="variance-penalty")
+    envs.reset(seed=0)
+    first = torch.tensor([[0.3, 0.1, 0.2, 0.2, 0.2]], requires_grad=True)
+    later = torch.full((1, 5), 0.2, requires_grad=True)
+    envs.step(first)
+    if cut:
+        assert not envs.detach().requires_grad
+    envs.step(later)
+    envs.step(later)[1].backward()
+    assert (first.grad is not None and bool(first.grad.any())) == (not cut and length > 2)
+
+
+class Flat(torch.nn.Linear):
+    def __init__(self, features):
+        super().__init__(features, 1)
+
+    def forward(self, table):
+        return super().forward(table).squeeze(-1)
+
+
+NETWORKS = [
+    lambda env: DirectNetwork(env.layout, 4, 1),
+    lambda env: EiieNetwork(env.layout, 4),
+    lambda env: AttentionNetwork(env.layout, 4),
+    lambda env: OwnNetwork(env.layout, Flat, len(env.terms.assets)),
+]
+
+
+@settings(max_examples=60)
+@given(*CASES, st.sampled_from(NETWORKS))
+def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, build):
+    env = PortfolioEnv(market_of(seed, ragged), window=4, trust_features=True, **options)
+    torch.manual_seed(seed)
+    network = build(env).double()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.1)
+    trained_on = Rollouts(network, env.simulator, 100).play(torch.tensor([0])).detach().flatten()
+
+    observation, rewards = env.reset()[0], []
+    limits = Limits(torch.tensor(env.simulator.limits[0]), env.terms.short)
+    for _ in range(len(env.market)):
+        action = network.decide(torch.tensor(observation[None]).double(), limits)
+        observation, reward, *_ = env.step(action[0].detach().numpy())
+        rewards.append(reward)
+    np.testing.assert_allclose(trained_on.log(), rewards, atol=1e-7)  # it sees float32 holdings
+
+
+def test_bad_input_changes_nothing():
+    envs = TorchEnv(market_of(0, False), 2)
+    with pytest.raises(EpisodeError, match="reset"):
+        envs.step(torch.zeros(2, 5))
+    before = envs.reset()[0]
+    with pytest.raises(InputError, match=r"shape \(2, 5\)"):
+        envs.step(torch.zeros(5))
+    with pytest.raises(InputError, match="environment 1: the action is nan for A3"):
+        envs.step(torch.tensor([[0.0] * 5, [0, 0, torch.nan, 0, 0]]))
+    assert torch.equal(envs.detach(), before)
+    with pytest.raises(InputError, match="built-in rewards"):
+        TorchEnv(reward=lambda period: 0.0)
