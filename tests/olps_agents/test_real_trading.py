@@ -12,6 +12,7 @@ from olps_agents import PortfolioVecEnv, SB3Agent, train
 from olps_agents.observations import layout_of
 from olps_agents.settings import ALGORITHMS
 from olps_gym import AgentError, PortfolioEnv, audit, backtest, synthetic
+from olps_gym.accounting.projection import ROUNDING
 
 BOUNCE = synthetic.bounce(400)
 STRONG = synthetic.planted(400, strength=-0.6)
@@ -50,7 +51,7 @@ def test_agents_learn_to_go_short_within_the_limit_of_the_test(name, steps):
 
 def test_a_dirichlet_policy_stays_long():
     agent = brief("ppo-dirichlet", STRONG, short=0.5, steps=4096, learning_rate=0.05, validation=0)
-    assert 0 <= backtest(agent, STRONG[:99], short=0.5).held.min() < 0.01
+    assert -ROUNDING <= backtest(agent, STRONG[:99], short=0.5).held.min() < 0.01
 
 
 @pytest.mark.parametrize(("trained", "tested"), [(0, 0.3), (0.3, 0)])
