@@ -7,6 +7,8 @@ from olps_gym.arrays import Floats, Ints
 from olps_gym.compiling import compiled
 from olps_gym.errors import OlpsError
 
+TOLERANCE = 1e-12
+
 
 class SolverError(OlpsError, ArithmeticError):
     """An optimiser could not prove that its answer is optimal."""
@@ -29,7 +31,7 @@ def minimise_quadratic(
 
 @compiled
 def _minimise(matrix: Floats, linear: Floats, lower: Floats, upper: Floats, point: Floats) -> bool:
-    return descend(matrix, linear, lower, upper, point, 1e-12)
+    return descend(matrix, linear, lower, upper, point, TOLERANCE)
 
 
 @inner

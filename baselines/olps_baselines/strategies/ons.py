@@ -10,7 +10,8 @@ import numpy as np
 
 from olps_baselines.base import Learner, positive
 from olps_baselines.maths.feasible_set import FeasibleSet
-from olps_baselines.maths.quadratic import minimise_quadratic
+from olps_baselines.maths.matrices import Dense
+from olps_baselines.maths.pivoting import minimise
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import add_scaled, dot, feasible
 from olps_gym import View, checks
@@ -40,15 +41,17 @@ class ONS(Learner):
 
     def begin(self, view: View) -> None:
         self._curvature, self._linear = np.eye(len(self.target)), np.zeros_like(self.target)
+        self._matrix = Dense(self._curvature)
         self._choose_among_tradable(view)
 
     def update(self, view: View) -> Floats:
         status, scale = view.status, self.delta * (1 + 1 / self.beta)
         _add_gradient(self._curvature, self._linear, scale, self.target, view.relatives, status)
+        last = self._leader
         if status[-1].tobytes() != self._status:
             self._choose_among_tradable(view)
-        action = self._leader = minimise_quadratic(
-            self._curvature, self._linear, self._floors, self._caps, self._leader
+        action = self._leader = minimise(
+            self._matrix, self._linear, self._floors, self._caps, self._leader, last
         )
         if self.eta:
             action = (1 - self.eta) * action + self.eta * self._equal
