@@ -3,11 +3,13 @@
 import inspect
 from typing import Any
 
+from olps_baselines.allocator import Allocator as Allocator
 from olps_baselines.base import Baseline as Baseline
 from olps_baselines.base import Learner as Learner
 from olps_baselines.base import OccasionalTrader as OccasionalTrader
 from olps_baselines.forecasting.features import forecasts as forecasts
 from olps_baselines.maths.quadratic import SolverError as SolverError
+from olps_baselines.refitted import Refitted as Refitted
 from olps_gym import checks
 from olps_gym.tuning import Range
 
@@ -25,6 +27,7 @@ from olps_baselines.strategies.rmr import RMR as RMR
 from olps_baselines.strategies.rprt import RPRT as RPRT
 from olps_baselines.strategies.ppt import PPT as PPT
 from olps_baselines.strategies.sspo import SSPO as SSPO
+from olps_baselines.strategies.aictr import AICTR as AICTR
 from olps_baselines.strategies.cwmr import CWMRVar as CWMRVar, CWMRStdev as CWMRStdev
 from olps_baselines.strategies.anticor import Anticor as Anticor, Anticor2 as Anticor2
 from olps_baselines.strategies.tco import TCO1 as TCO1, TCO2 as TCO2
@@ -36,13 +39,17 @@ from olps_baselines.strategies.eg import EG as EG
 from olps_baselines.strategies.ons import ONS as ONS
 from olps_baselines.strategies.low_risk import InverseVolatility as InverseVolatility
 from olps_baselines.strategies.low_risk import MinimumVariance as MinimumVariance
+from olps_baselines.strategies.mean_variance import MeanVariance as MeanVariance
+from olps_baselines.strategies.risk_parity import RiskParity as RiskParity
+from olps_baselines.strategies.hrp import HRP as HRP
+from olps_baselines.strategies.momentum import Momentum as Momentum
 from olps_baselines.strategies.hindsight import BestAsset as BestAsset, BCRP as BCRP
 # isort: on
 
 _REGISTRY: dict[str, type[Baseline]] = {
     found.name: found
     for found in list(globals().values())
-    if isinstance(found, type) and issubclass(found, Baseline) and not inspect.isabstract(found)
+    if isinstance(found, type) and issubclass(found, Baseline) and hasattr(found, "name")
 }
 
 

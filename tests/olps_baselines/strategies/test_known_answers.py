@@ -200,3 +200,8 @@ def test_the_hindsight_benchmarks_are_the_best_within_the_limits(noisy):
     best = slsqp(lambda weights: -np.log(relatives @ weights).sum(), 4, 0.2, 0.3)
     held = backtest(make("bcrp"), Market.from_relatives(relatives), floor=0.2, cap=0.3).held
     assert_allclose(held[7], best, atol=1e-5)
+
+
+@pytest.mark.parametrize(("market", "wealth"), [("djia", 4.173), ("sp500", 14.22), ("tse", 902.5)])
+def test_aictr_agrees_with_an_earlier_prototype(market, wealth):
+    assert float(f"{backtest(make('aictr'), market, **FREE).final_wealth:.4g}") == wealth

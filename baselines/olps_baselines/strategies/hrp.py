@@ -1,0 +1,62 @@
+"""Hierarchical risk parity.
+
+López de Prado, "Building diversified portfolios that outperform out of sample", Journal of
+Portfolio Management 42(4), 2016.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from olps_baselines.allocator import Allocator
+from olps_baselines.maths.covariance import trailing_sample
+from olps_gym import View, checks
+from olps_gym.arrays import Flags, Floats
+
+
+class HRP(Allocator):
+    """Puts like assets side by side, then splits the money between halves by inverse variance.
+
+    Args:
+        window: How many of the last returns it is fitted to.
+        every: How many periods pass between two fits.
+        linkage: How clusters join: "single", as in the paper, "complete", "average" or "ward".
+    """
+
+    name = "hrp"
+    about = "Clusters the assets, and gives the calmer half of each cluster more"
+
+    def __init__(self, window: int = 252, every: int = 21, linkage: str = "single") -> None:
+        super().__init__(window, every)
+        self.linkage: Any = checks.known(
+            "linkage", linkage, ("single", "complete", "average", "ward")
+        )
+
+    def fit(self, view: View, listed: Flags) -> Floats | None:
+        sample = trailing_sample(view, np.flatnonzero(listed), self.window)
+        if sample is None or listed.sum() < 2:
+            return None
+        covariance, sigma = sample.covariance(), np.sqrt(sample.variances)
+        distance = np.sqrt(np.clip((1 - covariance / np.outer(sigma, sigma)) / 2, 0, 1))
+        pairs = squareform(distance, checks=False)
+        order = hierarchy.leaves_list(hierarchy.linkage(pairs, self.linkage, optimal_ordering=True))
+        weights = np.empty(len(order))
+        weights[order] = _bisect(covariance[np.ix_(order, order)])
+        return weights
+
+
+def _bisect(covariance: Floats) -> Floats:
+    half = len(covariance) // 2
+    if not half:
+        return np.ones(1)
+    first, second = covariance[:half, :half], covariance[half:, half:]
+    alpha = 1 - _variance(first) / (_variance(first) + _variance(second))
+    return np.concatenate([alpha * _bisect(first), (1 - alpha) * _bisect(second)])
+
+
+def _variance(covariance: Floats) -> float:
+    """Return the variance of a cluster that is held in inverse proportion to its variances."""
+    w = 1 / covariance.diagonal()
+    return max(float(w @ covariance @ w / w.sum() ** 2), 1e-300)

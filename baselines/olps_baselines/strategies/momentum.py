@@ -1,0 +1,53 @@
+"""Buying the last year's winners.
+
+Jegadeesh and Titman, "Returns to buying winners and selling losers: implications for stock market
+efficiency", Journal of Finance 48(1), 1993.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from olps_baselines.allocator import Allocator
+from olps_baselines.base import positive
+from olps_baselines.maths.signals import recent
+from olps_gym import View, checks
+from olps_gym.arrays import Flags, Floats
+from olps_gym.tuning import Range
+
+
+class Momentum(Allocator):
+    """Holds equal weights of the assets that rose most, leaving out the latest moves.
+
+    Args:
+        window: How many periods back the return begins. A younger asset is not ranked.
+        every: How many periods pass between two rankings.
+        skip: How many of the last periods are left out, since those tend to reverse.
+        share: The part of the assets that is held, rounded, and at least one.
+    """
+
+    name = "momentum"
+    about = "Holds the fifth of the assets that rose most in the last year"
+    tuning: ClassVar[dict[str, Range]] = {
+        **Allocator.tuning,
+        "window": Range(30, 500, log=True, integer=True),
+        "share": Range(0.05, 0.5),
+    }
+
+    def __init__(
+        self, window: int = 252, every: int = 21, skip: int = 21, share: float = 0.2
+    ) -> None:
+        super().__init__(window, every)
+        self.skip = checks.whole("skip, which is part of the window,", skip, 0, self.window - 1)
+        self.share = positive("share", share, 1)
+
+    def fit(self, view: View, listed: Flags) -> Floats | None:
+        ranked = self._with_a_whole_window(view, listed)
+        if not ranked.any():
+            return None
+        past = recent(view.relatives, view.status, self.window)[: self.window - self.skip]
+        growth = np.where(ranked, np.log(past).sum(axis=0), -np.inf)[listed]
+        winners = np.argsort(-growth, kind="stable")[: max(round(self.share * ranked.sum()), 1)]
+        weights = np.zeros(len(growth))
+        weights[winners] = 1 / len(winners)
+        return weights
