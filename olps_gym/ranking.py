@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -18,13 +18,17 @@ from olps_gym import checks
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.lineup import DEFAULT_BENCHMARK, line_up, play
 from olps_gym.comparison.verdict import verdict
-from olps_gym.errors import InputError
 from olps_gym.evaluation.result import Result
+from olps_gym.figures import notebook
 from olps_gym.markets.loading import Source, load_market
-from olps_gym.reports import documents, escaping, tables
-from olps_gym.reports import folder as run_folder
+from olps_gym.reports import documents, tables
+from olps_gym.reports.charts import Charts, styles_of
+from olps_gym.reports.folder import RANKING_INDEX, check_free, replace_run
 
-_INDEX = "results.json"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_IN_A_NOTEBOOK = "rank", "agent", "final_wealth", "annual_growth", "edge", "sharpe", "max_drawdown"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,17 +62,54 @@ class Ranking(Leaderboard):
         """Return the contents of results.json."""
         return json.dumps(documents.summary(self, self.failures), indent=2) + "\n"
 
-    def save(self, folder: str | Path | None = None) -> Path:
-        """Write the report, the tables and the ledgers; by default to a new folder in runs/.
+    def to_markdown(self, columns: Sequence[str] | None = None) -> str:
+        """Return the table with these of `table`'s columns, each with its spread over seeds."""
+        return tables.markdown(self, columns)
+
+    def to_latex(self, columns: Sequence[str] | None = None) -> str:
+        """Like `to_markdown`. The table needs the packages booktabs and graphicx."""
+        return tables.latex(self, columns)
+
+    def plot(self, kind: str = "wealth", agents: Sequence[str] | None = None) -> Figure:
+        """Return a Matplotlib figure, of all the agents or of those named.
+
+        Args:
+            kind: "wealth", "drawdown", "allocation", "cost", "survives", "learning", "ranks" or
+                "beliefs".
+            agents: By default all; for "allocation", the best six.
+        """
+        from olps_gym.figures.drawing import draw  # slow to import
+
+        only = [agents] if isinstance(agents, str) else agents or None
+        return draw(documents.panels(Charts(self, styles_of([self]), only), kind))
+
+    def save(
+        self,
+        folder: str | Path | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        figures: bool = True,
+    ) -> Path:
+        """Write the report, the tables, the ledgers and the figures, and return their folder.
 
         An earlier ranking in the folder moves to `earlier/`. No other file is touched.
+
+        Args:
+            folder: By default a new one in runs/.
+            columns: Those of the Markdown and LaTeX tables.
+            figures: Whether to draw every plot as PDF and PNG, which takes a few seconds.
         """
+        shown = documents.render(
+            "Benchmark", [self], self.failures, [RANKING_INDEX], columns, figures
+        )
         folder = _new_folder() if folder is None else Path(folder)
-        files = {_INDEX: self.to_json(), **documents.render("Benchmark", [self], self.failures)}
-        for ledgers in documents.ledgers(self).values():
-            files |= {name: escaping.csv(result.ledger) for name, result in ledgers.items()}
-        run_folder.replace_run(folder, files, check_folder(folder))
+        replace_run(folder, {RANKING_INDEX: self.to_json(), **shown})
         return folder
+
+    def _repr_html_(self) -> str:
+        cells = pd.DataFrame(tables.cells(self, _IN_A_NOTEBOOK)).set_index("Agent")
+        below = self.verdict, *tables.footnotes(self), *self.failures
+        return notebook.table(f"{self.title}: {self.conditions}", cells, *below)
 
     def __repr__(self) -> str:
         return f"Ranking on {self.title} ({self.conditions}). {self.verdict}"
@@ -91,11 +132,13 @@ def compare(
 
     Args:
         agents: A list, or a dict by name. Each is a name, a saved agent's folder, module:Class,
-            an agent, its class, or a function that builds or trains it.
+            an agent, its class, or a function that builds or trains it. Text may end in
+            parameters, as "olmar(window=10)" does.
         market: A market, or anything that `load_market` takes.
         test_from: The first period tested: a date, a row or a share. By default the last third.
         seeds: How many seeds each agent with anything random gets, or a list of them.
-        against: The agent that the others are measured against.
+        against: What they are measured against: an agent, or an index's prices as a Series or
+            a file. An index needs a price at every close of the test.
         in_sample: Allow a trained agent on rows that it has seen. It is marked, and not ranked.
         progress: Called with an agent's name and the share of its work that is done.
         **options: `floor`, `cost` and the other keywords of `backtest`.
@@ -109,21 +152,9 @@ def compare(
     return Ranking(**played._asdict())
 
 
-def check_folder(folder: Path) -> list[str]:
-    """Refuse a folder that a ranking cannot be saved in; return the files of the one it holds."""
-    if run_folder.read_index(folder / "manifest.json", ("format", "cells")):
-        raise InputError(f"{folder} holds a study, whose report this would replace: choose another")
-    index: Any = run_folder.read_index(folder / _INDEX, ("benchmark", "verdict", "agents"))
-    present = sorted(f"ledgers/{file.name}" for file in folder.glob("ledgers/*.csv"))
-    if index is None:
-        run_folder.check_free(folder, [_INDEX, *documents.NAMES, "ledgers/.csv", *present], ())
-        return []
-    listed = {name for agent in index["agents"] for name in agent["ledgers"]}
-    # Version 0.1.0 wrote no tables, and left the ledgers of still earlier runs.
-    ours = [_INDEX, *(documents.NAMES if "files" in index else ["report.html"])]
-    ours += [name for name in present if name in listed or "files" not in index]
-    run_folder.check_free(folder, documents.NAMES, ours)
-    return ours
+def check_folder(folder: Path) -> None:
+    """Refuse, before any work, a folder that a ranking could not be saved in."""
+    check_free(folder, RANKING_INDEX, documents.USUAL_NAMES)
 
 
 def _new_folder() -> Path:

@@ -13,7 +13,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from olps_gym import checks
+from olps_gym import checks, parameters
 from olps_gym.errors import InputError, explain
 from olps_gym.evaluation.agent import Agent, Profile, is_agent
 from olps_gym.markets.market import Market
@@ -21,6 +21,9 @@ from olps_gym.tuning import Range
 
 PLUGINS = "olps_gym.agents"  # the entry points by which other packages add agents
 _OURS = "olps_gym.builtin"  # ours too come by entry point, since they live above this package
+
+# Parameters whose values may be code, which text names as module:Name.
+_CODE = ("network", "objective", "reward", "asset_features", "market_features")
 
 Progress = Callable[[float], None]
 
@@ -72,7 +75,7 @@ class AgentSpec:
 
     def make(
         self,
-        rows: Market | None = None,
+        rows: Market | list[Market] | None = None,
         seed: int = 0,
         options: Mapping[str, Any] | None = None,
         tuned: Mapping[str, Any] | None = None,
@@ -87,7 +90,10 @@ class AgentSpec:
             parameters = inspect.signature(self.build).parameters.values()
             takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
             keywords |= {k: v for k, v in (options or {}).items() if takes_any or self._takes(k)}
-            keywords["market"] = rows.copy()  # a slice shares its memory with the rows after it
+            # Copies, because a slice shares its memory with the rows after it.
+            keywords["market"] = (
+                rows.copy() if isinstance(rows, Market) else [*map(Market.copy, rows)]
+            )
         return self.build(**{**keywords, **self.params, **(tuned or {})})
 
     def _takes(self, parameter: str) -> bool:
@@ -113,12 +119,31 @@ def resolve(use: Any, params: Mapping[str, Any] | None = None, near: Path = Path
     """Find an agent by name, as a saved agent's folder, as module:Name, or as the object itself.
 
     Args:
-        use: What to find.
+        use: What to find. Text may end in parameters, as "olmar(window=10)" does, and a dict may
+            hold `use` with `params` and a `name`.
         params: Fixed keywords.
         near: The folder from which paths and users' modules are looked up.
     """
-    spec = _find(use, near) if isinstance(use, str) else _spec_of(use)
-    return spec.with_params(params or {})
+    if isinstance(use, Mapping) and "use" in use:
+        for key in use:
+            checks.known("key of an agent", key, ("use", "name", "params"))
+        spec = resolve(use["use"], {**use.get("params", {}), **(params or {})}, near)
+        return replace(spec, name=use.get("name", spec.name))
+    if not isinstance(use, str):
+        return _spec_of(use).with_params(with_code(params or {}, near))
+    reference, written = (use, {}) if (near / use).is_dir() else parameters.in_brackets(use)
+    spec = _find(reference, with_code({**written, **(params or {})}, near), near)
+    return replace(spec, name=use) if written else spec
+
+
+def with_code(params: Mapping[str, Any], near: Path = Path()) -> dict[str, Any]:
+    """Import the networks, objectives, rewards and features that are given as module:Name."""
+    return {
+        key: _import(value, near)
+        if key in _CODE and isinstance(value, str) and ":" in value
+        else value
+        for key, value in params.items()
+    }
 
 
 def make_agent(use: Any, /, **params: Any) -> Agent:
@@ -142,17 +167,18 @@ def available() -> dict[str, AgentSpec]:
     return specs
 
 
-def _find(use: str, near: Path) -> AgentSpec:
+def _find(use: str, params: Mapping[str, Any], near: Path) -> AgentSpec:
     if use in (built_in := _built_in()):
-        return built_in[use]
-    if use and (near / use / "agent.json").is_file():  # before plugins, which must not shadow it
-        return _saved(near / use)
-    if use in (plugins := _plugins()):
-        return _load_plugin(use, plugins[use])
-    if use and (near / use).is_dir():
-        return _saved(near / use)
+        return built_in[use].with_params(params)
+    plugins, folder = _plugins(), near / use
+    # A plugin hides a folder of its name, unless that holds a saved agent.
+    if use and folder.is_dir() and (use not in plugins or (folder / "agent.json").exists()):
+        saved: AgentSpec = entry_points(group=_OURS)["learned"].load().saved(folder, **params)
+        return saved
+    if use in plugins:
+        return _load_plugin(use, plugins[use]).with_params(params)
     if ":" in use:
-        return _spec_of(_import(use, near))
+        return _spec_of(_import(use, near)).with_params(params)
     unknown = checks.unknown("agent", use, [*built_in, *plugins])
     raise InputError(f"{unknown}; or give module:Class, or a saved agent's folder")
 
@@ -160,11 +186,6 @@ def _find(use: str, near: Path) -> AgentSpec:
 def _built_in() -> dict[str, AgentSpec]:
     modules = [point.load() for point in entry_points(group=_OURS)]
     return {spec.name: spec for module in modules for spec in module.SPECS}
-
-
-def _saved(folder: Path) -> AgentSpec:
-    spec: AgentSpec = entry_points(group=_OURS)["learned"].load().saved(folder)
-    return spec
 
 
 def _plugins() -> dict[str, list[EntryPoint]]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from olps_gym.accounting.terms import TERM_NAMES, Terms
+from olps_gym.comparison.market_index import MarketIndex
+from olps_gym.envs.options import only
 from olps_gym.errors import InputError
-from olps_gym.evaluation.agent import Profile
+from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
+from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.registry import AgentSpec, Progress
 from olps_gym.tuning import search
@@ -54,6 +58,7 @@ class Cell:
     Attributes:
         options: The terms, and any other keywords of `backtest`.
         trials: How many settings to try in each fold.
+        train_on: The markets that it learns from, where that is not the one it is tested on.
     """
 
     spec: AgentSpec
@@ -63,22 +68,36 @@ class Cell:
     seed: int = 0
     trials: int = 0
     offset: int = 0
+    train_on: Sequence[Market] = ()
 
     def at_each(self, seeds: Sequence[int]) -> Iterator[Cell]:
         """Yield this cell for each seed; only for the first, if nothing in it is random."""
-        if self.spec.trains and self.folds[0].known_end == 0:
+        if isinstance(self.spec.build, MarketIndex):
+            self.run()  # to find a missing date before any work
+        if self.spec.trains and not self._rows_before(self.folds[0].known_end, self.folds[0]):
             raise InputError(f"{self.spec.name} has no rows to train on: set test_from later")
         for seed in seeds if self.spec.varies or self.trials else seeds[:1]:
             yield replace(self, seed=seed)
 
-    def run(self, progress: Progress | None = None) -> CellResult:
-        """Build the agent anew for each fold, and let it take over the last fold's account."""
+    def run(
+        self, progress: Progress | None = None, keep: Callable[[Agent], None] | None = None
+    ) -> CellResult:
+        """Build the agent anew for each fold, and let it take over the last fold's account.
+
+        `keep` is given each fold's agent before it trades.
+        """
+        if isinstance(index := self.spec.build, MarketIndex):
+            tested, count = self.market[self.folds[0].test_start :], len(self.folds)
+            terms = Terms.on(self.market, **only(TERM_NAMES, self.options))
+            return CellResult(index.result(self.spec.name, tested, terms), [{}] * count, [])
         market, parts, tuned, notes = self.market, list[Result](), [], []
         earlier: Backtester | None = None
         for done, fold in enumerate(self.folds):
-            known = market[fold.first : fold.known_end] if fold.known_end > fold.first else None
-            tuned.append(self._tune(known, fold) if known and self.trials else {})
+            tuned.append(self._tune(fold) if self.trials else {})
+            known = self._rows_before(fold.known_end, fold)
             agent = self.spec.make(known, self.seed, self.options, tuned[-1], progress)
+            if keep is not None:
+                keep(agent)
             profile = Profile.of(agent)
             notes.append(profile.trained_on.note if profile.trained_on else "")
             # Hindsight that chose anew in each fold would be another, stronger yardstick.
@@ -95,9 +114,25 @@ class Cell:
             earlier = backtester
         return CellResult(self._join(parts), tuned, notes)
 
-    def _tune(self, known: Market, fold: Fold) -> dict[str, Any]:
+    def _rows_before(self, end: int, fold: Fold) -> Market | list[Market] | None:
+        """Return what a trainer may learn from: nothing that is dated after close `end`."""
+        own = self.market[fold.first : end] if end > fold.first else None
+        found = [] if self.train_on else [own]
+        for other in self.train_on:
+            if other.checksum == self.market.checksum:
+                found.append(own)
+            elif other.dated and self.market.dated:
+                rows = timeline.count_until(other.dates, self.market.closes[end])
+                found.append(other[:rows] if rows else None)
+            else:
+                found.append(other)
+        markets = [market for market in found if market is not None]
+        return markets[0] if len(markets) == 1 else markets or None
+
+    def _tune(self, fold: Fold) -> dict[str, Any]:
         """Return the parameters that grew most on the validation rows."""
-        training, start = known[: fold.train_end - fold.first], fold.validation_start - fold.first
+        known, start = self.market[fold.first : fold.known_end], fold.validation_start - fold.first
+        training = self._rows_before(fold.train_end, fold)
 
         def growth(params: dict[str, Any]) -> float:
             agent = self.spec.make(training, self.seed, self.options, params)
@@ -113,6 +148,7 @@ class Cell:
             played = np.concatenate([getattr(part, field) for part in parts])
             after_ruin = (len(tested) - len(played), *played.shape[1:])
             joined[field] = np.concatenate([played, np.full(after_ruin, still)])
+        joined["curves"] = [curve for part in parts for curve in part.curves]
         joined |= {"name": self.spec.name, "opening_holdings": parts[0].opening_holdings}
         return replace(parts[-1], market=tested, **joined).with_edge_share()
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from olps_gym.arrays import Floats
 from olps_gym.comparison import statistics
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.comparison.statistics import Edge
-from olps_gym.comparison.survival import Survival, survivals
 from olps_gym.evaluation.metrics import log_growths
 from olps_gym.evaluation.result import Result
+from olps_gym.evaluation.survival import Survival
 from olps_gym.markets import timeline
 
 _TIE = 6  # decimals of yearly log growth
@@ -26,6 +27,8 @@ class Standing:
     """One row of a ranking. Hindsight and in-sample runs have no rank, and are not tested.
 
     Attributes:
+        metrics: Its typical measures, those against the benchmark included.
+        by_seed: The same for each seed.
         edge_before_costs: Its edge, had it and the benchmark made the same trades for free.
         saves_fees: Whether it is better than the benchmark only once the fees are counted.
         among_best: Whether it is in the model confidence set.
@@ -35,6 +38,8 @@ class Standing:
 
     runs: AgentRuns
     rank: int | None
+    metrics: dict[str, float]
+    by_seed: dict[str, Floats]
     edge: Edge
     edge_before_costs: float
     saves_fees: bool
@@ -46,10 +51,6 @@ class Standing:
     @property
     def name(self) -> str:
         return self.runs.name
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return self.runs.metrics
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +85,12 @@ class Leaderboard:
         def standing(runs: AgentRuns) -> Standing:
             edge = edges.get(runs, self._untested(runs))
             before_costs = runs.log_growth_before_costs - self.benchmark.log_growth_before_costs
-            seeds = runs.series().mean(axis=1)
+            seeds, relative = runs.series().mean(axis=1), runs.against(self.benchmark)
             return Standing(
                 runs=runs,
                 rank=1 + sum(place[x] < place[runs] for x in ranked) if runs.rankable else None,
+                metrics=runs.metrics | {name: runs.typical_of(at) for name, at in relative.items()},
+                by_seed=runs.metrics_by_seed | relative,
                 edge=edge,
                 edge_before_costs=before_costs,
                 saves_fees=edge.sign > 0 and free[runs].sign <= 0 and before_costs < edge.value,
@@ -131,8 +134,22 @@ class Leaderboard:
 
     @cached_property
     def survivals(self) -> list[Survival]:
-        """For each standing, what is left of its edge under harder terms."""
-        return survivals([standing.runs for standing in self.standings], self.benchmark)
+        """What is left of each standing's edge, with the benchmark's orders replayed too."""
+        if not self.sample.replayable:
+            return [Survival()] * len(self.standings)
+
+        @cache
+        def growth(runs: AgentRuns, **terms: Any) -> float:
+            return runs.replay(**terms).log_growth
+
+        def survival(runs: AgentRuns) -> Survival:
+            return Survival.of(
+                lambda **terms: growth(runs, **terms) - growth(self.benchmark, **terms),
+                self.sample.market,
+                self.sample.terms,
+            )
+
+        return [survival(standing.runs) for standing in self.standings]
 
     @property
     def ranked(self) -> list[Standing]:
@@ -158,12 +175,12 @@ class Leaderboard:
         parts += [f"mean of {len(self.offsets)} offsets"] * (len(self.offsets) > 1)
         return "; ".join([*parts, str(self.sample.terms)])
 
-    def growth_by_fold(self) -> Floats:
-        """Return (ranked agents, folds) of yearly log growth, over the folds all offsets have."""
+    def growth_by_part(self, parts: Sequence[Sequence[int]]) -> Floats:
+        """Return (ranked agents, parts) of yearly log growth, from each offset's first rows of them."""
 
         def in_fold(results: Sequence[Result], fold: int) -> float:
             yearly = []
-            for run, starts in zip(results, self.folds, strict=True):
+            for run, starts in zip(results, parts, strict=True):
                 so_far = np.split(log_growths(run.growth), list(starts[1:]))[: fold + 1]
                 ruined = np.isinf(np.concatenate(so_far)).any()
                 yearly.append(
@@ -171,7 +188,7 @@ class Leaderboard:
                 )
             return float(np.mean(yearly))
 
-        return self._tabulate(min(map(len, self.folds)), in_fold)
+        return self._tabulate(min(map(len, parts)), in_fold)
 
     def growth_by_offset(self) -> Floats:
         """Return (ranked agents, offsets) of yearly log growth."""

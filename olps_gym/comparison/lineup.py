@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from olps_gym.accounting.terms import TERM_NAMES, Terms
 from olps_gym.comparison.cells import Cell, CellResult, Fold, first_test_row
+from olps_gym.comparison.market_index import MarketIndex, resolve_benchmark
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.envs.options import check_names, only
 from olps_gym.errors import AgentError, InputError, explain
@@ -104,7 +105,7 @@ def _specs(
     if not any(same) and isinstance(against, str):  # it may be one of the agents, by its name
         same = [spec.name == against != DEFAULT_BENCHMARK for spec in specs]
     if not any(same):
-        specs, uses, same = [*specs, resolve(against)], [*uses, against], [*same, True]
+        specs, uses, same = [*specs, resolve_benchmark(against)], [*uses, against], [*same, True]
         if specs[-1].name in [spec.name for spec in specs[:-1]]:
             specs[-1] = replace(specs[-1], name=f"{specs[-1].name} (benchmark)")
     counts = Counter(spec.name for spec in specs)
@@ -114,7 +115,9 @@ def _specs(
     ]
     if twice := [name for name, n in Counter(spec.name for spec in specs).items() if n > 1]:
         raise InputError(f"two agents are called {twice[0]!r}: give each a name, in a dict")
-    return specs[: len(agents)], specs[same.index(True)]
+    # An index gets a row of its own, since it cannot be listed among the agents.
+    listed = len(agents) + isinstance(specs[-1].build, MarketIndex)
+    return specs[:listed], specs[same.index(True)]
 
 
 def _check_trained(spec: AgentSpec, market: Market, start: int, in_sample: bool) -> None:

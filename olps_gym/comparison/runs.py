@@ -53,6 +53,14 @@ class AgentRuns:
         return [result for results in self.seeds.values() for result in results]
 
     @property
+    def label(self) -> str:
+        return f"{self.name} ({self.mark})" if self.mark else self.name
+
+    @property
+    def curves(self) -> list[Sequence[tuple[int, float]]]:
+        return [curve for result in self.results for curve in result.curves]
+
+    @property
     def rankable(self) -> bool:
         return all(result.rankable for result in self.results)
 
@@ -78,8 +86,10 @@ class AgentRuns:
 
     def typical(self, measure: Callable[[Result], float]) -> float:
         """Return a measure's interquartile mean over the seeds; after a ruin, its plain mean."""
-        values = self.by_seed(measure)
-        if not len(defined := values[~np.isnan(values)]):
+        return self.typical_of(self.by_seed(measure))
+
+    def typical_of(self, by_seed: Floats) -> float:
+        if not len(defined := by_seed[~np.isnan(by_seed)]):
             return np.nan
         return float(defined.mean() if self.ruins else interquartile_mean(defined))
 
@@ -99,30 +109,51 @@ class AgentRuns:
         """The typical metrics. Wealth and growth are averaged as logs, so that they agree."""
         if len(self.results) == 1:
             return self.results[0].metrics
-        metrics = {name: self._metric(name) for name in self.results[0].metrics}
+        metrics = {name: self.typical_of(values) for name, values in self.metrics_by_seed.items()}
         with np.errstate(over="ignore"):
             metrics["final_wealth"] = float(np.exp(self.log_wealth))
             metrics["annual_growth"] = float(np.expm1(metrics["log_growth"]))
         return metrics
 
-    def _metric(self, name: str) -> float:
-        return self.typical(lambda result: result.metrics[name])
+    @cached_property
+    def metrics_by_seed(self) -> dict[str, Floats]:
+        return _by_seed([[run.metrics for run in runs] for runs in self.seeds.values()])
+
+    def against(self, benchmark: AgentRuns) -> dict[str, Floats]:
+        """Return each seed's measures against the benchmark's run of that seed, or its middle one."""
+        middle = benchmark.seeds[benchmark.middle_seeds[(len(benchmark.middle_seeds) - 1) // 2]]
+        paired = benchmark.seeds if benchmark.seeds.keys() == self.seeds.keys() else {}
+        return _by_seed(
+            [
+                [
+                    run.against(theirs)
+                    for run, theirs in zip(runs, paired.get(seed, middle), strict=True)
+                ]
+                for seed, runs in self.seeds.items()
+            ]
+        )
 
     @cached_property
-    def middle_seeds(self) -> list[Sequence[Result]]:
+    def middle_seeds(self) -> list[int]:
         """The seeds that the typical wealth is the mean of, poorest first."""
         order = np.argsort(self.by_seed(lambda result: result.log_wealth[-1]), kind="stable")
-        outer, seeds = 0 if self.ruins else len(order) // 4, list(self.seeds.values())
+        outer, seeds = 0 if self.ruins else len(order) // 4, list(self.seeds)
         return [seeds[k] for k in order[outer : len(order) - outer]]
 
-    def path(self, measure: Callable[[Result], Floats]) -> pd.Series[float]:
-        """Return, for each close, the mean over the middle seeds of a measure that starts at 0."""
-        paths = [
-            pd.Series(np.append(0.0, measure(run)), run.market.closes)[run.market.closes.notna()]
-            for results in self.middle_seeds
-            for run in results
-        ]
-        return pd.concat(paths, axis=1, sort=True).ffill().fillna(0.0).mean(axis=1)
+    @property
+    def middle_run(self) -> Result:
+        """The median seed's first offset: a real run, to show what a mean cannot."""
+        return self.seeds[self.middle_seeds[(len(self.middle_seeds) - 1) // 2]][0]
+
+    def paths(self, measure: Callable[[Result], Floats]) -> pd.DataFrame:
+        """Return a measure that starts at 0, by close and seed, averaged over the offsets."""
+
+        def path(runs: Sequence[Result]) -> pd.Series[float]:
+            own = [pd.Series(np.append(0.0, measure(run)), run.market.closes) for run in runs]
+            dated = [each[each.index.notna()] for each in own]
+            return pd.concat(dated, axis=1, sort=True).ffill().fillna(0.0).mean(axis=1)
+
+        return pd.DataFrame({seed: path(runs) for seed, runs in self.seeds.items()})
 
     def series(self, before_costs: bool = False) -> Floats:
         """Return (seeds, periods) whose row means are the yearly log growths.
@@ -151,11 +182,17 @@ class AgentRuns:
         return self._yearly(lambda run: run.growth_at(cost))
 
     def _yearly(self, growth: Callable[[Result], Floats]) -> float:
-        return self.typical(
-            lambda run: float(log_growths(growth(run)).mean()) * run.market.periods_per_year
-        )
+        return self.typical(lambda run: run.yearly(growth(run)))
 
     def replay(self, **terms: Any) -> AgentRuns:
         """Return the runs of the same orders under other terms."""
         seeds = {seed: [run.replay(**terms) for run in runs] for seed, runs in self.seeds.items()}
         return replace(self, seeds=seeds)
+
+
+def _by_seed(measures: Sequence[Sequence[Mapping[str, float]]]) -> dict[str, Floats]:
+    """Average each seed's measures over its offsets."""
+    return {
+        name: np.array([np.mean([each[name] for each in offsets]) for offsets in measures])
+        for name in measures[0][0]
+    }

@@ -29,6 +29,18 @@ def verdict(board: Leaderboard) -> str:
         sentences.append(f"Ruined{worse}: {_names(ruined, len(ruined))}.")
     if fallen := [each for each in rivals if any(run.fell_back for run in each.runs.results)]:
         sentences.append(f"Fell back to equal weights, in some or all runs: {_names(fallen)}.")
+    if any(each.edge.low * each.edge.high > 0 and not each.edge.sign for each in rivals):
+        sentences.append(
+            "An interval can exclude zero without a star: it is taken alone, while this verdict "
+            "counts all the comparisons."
+        )
+    if rivals and not (first := board.ranked[0]).runs.ruins:
+        leaders = [each for each in board.ranked if each.rank == 1]
+        sentences.append(
+            f"{_names(leaders)} grew most."
+            if first.edge.value >= 0
+            else f"{benchmark} grew most, and {_names(leaders)} came nearest."
+        )
     return " ".join(sentences)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, TypeGuard, runtime_checkable
+
+import pandas as pd
 
 from olps_gym.errors import InputError
 from olps_gym.evaluation.training import Training
@@ -24,19 +26,22 @@ class Agent(Protocol):
 
 @dataclass(frozen=True)
 class Profile:
-    """What an agent declares, by attributes of these names. They are data: none is ever called.
+    """What an agent declares, by attributes of these names. None is ever handed anything.
 
     Attributes:
         name: What tables call it; by default its class's name.
         env_options: The environment's options that it needs, such as its window.
         hindsight: Whether it reads `view.future`. Its results are then marked and never ranked.
         trained_on: The rows and terms that it learned from.
+        beliefs: A method that says, after a run, what it has learned: a table indexed by
+            `view.period`, with the columns "strength", "low" and "high" under each effect's name.
     """
 
     name: str
     env_options: Mapping[str, Any] = field(default_factory=dict)
     hindsight: bool = False
     trained_on: Training | None = None
+    beliefs: Callable[[], pd.DataFrame] | None = None
 
     @classmethod
     def of(cls, agent: object) -> Profile:
@@ -46,6 +51,7 @@ class Profile:
             )
         given = {each.name: getattr(agent, each.name, None) for each in fields(cls)}
         given["name"] = str(given["name"] or type(agent).__name__)
+        given["beliefs"] = given["beliefs"] if callable(given["beliefs"]) else None
         declared: dict[str, Any] = {name: value for name, value in given.items() if value}
         if not isinstance(given["trained_on"], Training | None):
             raise InputError(f"trained_on of {given['name']} must be an olps_gym.Training")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from olps_gym.accounting.frictions import Frictions
 from olps_gym.accounting.period import NO_TRADE, ROW, WEALTH, all_finite
@@ -14,6 +15,7 @@ from olps_gym.envs.actions import as_action, not_finite
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import NOT_FINITE, RUINED, step_one
 from olps_gym.errors import AgentError, InputError
+from olps_gym.evaluation import progress
 from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.training import check_frequency, has_seen
@@ -78,11 +80,16 @@ class Backtester:
         """Reset the agent and trade up to close `stop`, or until it is ruined."""
         simulator, first = self.simulator, self.first
         self.view = View(self._past, first, self._holdings[0], simulator.observe(self.trace[:1])[0])
-        self._call(self.agent.reset)
+        what = f"{self.profile.name} on {simulator.market.name}"
+        with progress.reported(what, stop - first, lambda: self.view.period - first):
+            self._call(self.agent.reset)
+            self._trade(stop - first, on_decision)
 
+    def _trade(self, periods: int, on_decision: Callable[[View, Floats], None] | None) -> None:
+        simulator = self.simulator
         size, short = simulator.tables.size, simulator.terms.short > 0
         arrays = self.trace, self.orders, *self._shown, self._bars, *simulator.arrays
-        for done in range(stop - first):
+        for done in range(periods):
             view = self.view
             weights, no_trade = self._decide()
             if on_decision is not None:
@@ -116,7 +123,17 @@ class Backtester:
             hindsight=bool(self.profile.hindsight),
             in_sample=training is not None and has_seen(training.span, market, self.first),
             fell_back=training is not None and training.fell_back,
+            curves=[training.curve] if training is not None and training.curve else [],
+            beliefs=self._beliefs(),
         )
+
+    def _beliefs(self) -> pd.DataFrame | None:
+        """Return what the agent says it has learned, labelled by the market's closes."""
+        table = None if self.profile.beliefs is None else self.profile.beliefs()
+        if not (isinstance(table, pd.DataFrame) and table.columns.nlevels == 2):
+            return None  # a method that only happens to have that name
+        table = table.set_axis(self.simulator.market.closes[table.index.to_numpy()])
+        return table[table.index.notna()] if len(table) > 1 else None
 
     def _decide(self) -> tuple[Floats, bool]:
         """Ask the agent at the current close; also say whether it ordered no trade."""

@@ -52,6 +52,21 @@ def performance(
         "sortino": _ratio(float(excess.mean()), downside) * root,
         "max_drawdown": worst,
         "calmar": _ratio(annual_growth, worst),
+        "cvar": 1 - float(np.sort(growth)[: math.ceil(len(growth) / 20)].mean()),
+    }
+
+
+def relative_performance(
+    excess: Floats, benchmark: Floats, periods_per_year: float
+) -> dict[str, float]:
+    """Return the measures against a benchmark, from both its returns and ours above cash."""
+    lead, swing = excess - benchmark, benchmark - benchmark.mean()
+    beta = float(excess @ swing / (swing @ swing)) if _deviation(benchmark) > _NO_RISK else math.nan
+    return {
+        "alpha": float(excess.mean() - beta * benchmark.mean()) * periods_per_year,
+        "beta": beta,
+        "information_ratio": _ratio(float(lead.mean()), _deviation(lead)) * periods_per_year**0.5,
+        "win_rate": float((lead > _NO_RISK).mean()),
     }
 
 

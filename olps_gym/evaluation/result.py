@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,14 @@ from olps_gym.arrays import Floats
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import trade_all
 from olps_gym.errors import InputError
-from olps_gym.evaluation.metrics import log_growths, performance
+from olps_gym.evaluation.metrics import drawdowns, log_growths, performance, relative_performance
+from olps_gym.evaluation.survival import Survival
+from olps_gym.figures import chart, notebook
+from olps_gym.figures.chart import Chart, Line
 from olps_gym.markets.market import Market
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Each array with a row per period, and what it holds after ruin, when nothing changes any more.
 PER_PERIOD = {
@@ -31,6 +38,7 @@ PER_PERIOD = {
     "orders": np.nan,
 }
 FLAGS = ("hindsight", "in_sample", "fell_back")
+PLOTS = ("wealth", "drawdown", "allocation", "cost", "survives", "learning", "beliefs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +63,9 @@ class Result:
         in_sample: Whether the agent was trained on these rows or on later ones.
         fell_back: Whether a learned agent held equal weights in place of what it learned.
         edge_share: On a synthetic market, how much of the possible edge it took.
+        curves: For each training of the agent, its checkpoints' steps and validation edges.
+        beliefs: What the agent says it has learned, by date.
+        is_index: Whether this is an index's own growth, which no terms of trade touch.
     """
 
     name: str
@@ -75,6 +86,9 @@ class Result:
     in_sample: bool = False
     fell_back: bool = False
     edge_share: float | None = None
+    curves: Sequence[Sequence[tuple[int, float]]] = ()
+    beliefs: pd.DataFrame | None = None
+    is_index: bool = False
 
     @classmethod
     def of(cls, simulator: Simulator, trace: Floats, orders: Floats, **facts: Any) -> Result:
@@ -120,6 +134,8 @@ class Result:
         """
         for name in terms:
             checks.known("term", name, TERM_NAMES)
+        if self.is_index:
+            return self
         return self._replayed(self.terms.changed(**terms)).with_edge_share()
 
     def _replayed(self, terms: dict[str, Any]) -> Result:
@@ -258,6 +274,52 @@ class Result:
             **({} if self.edge_share is None else {"edge_share": self.edge_share}),
         }
 
+    def against(self, benchmark: Result) -> dict[str, float]:
+        """Return alpha, beta, the information ratio and the win rate against another result."""
+        if not self.market.dates.equals(benchmark.market.dates):
+            raise InputError(f"{self.name} and {benchmark.name} traded different periods")
+        theirs = benchmark.growth - self.riskless
+        return relative_performance(self.excess, theirs, self.market.periods_per_year)
+
+    def yearly(self, growth: Floats) -> float:
+        """Return the yearly log growth of some growths over these periods."""
+        return float(log_growths(growth).mean()) * self.market.periods_per_year
+
+    def plot(self, kind: str = "wealth") -> Figure:
+        """Return a Matplotlib figure of one of `PLOTS`."""
+        from olps_gym.figures.drawing import draw  # slow to import
+
+        if not (panels := self._charts(checks.known("kind of plot", kind, PLOTS))):
+            raise InputError(f"{self.name} has nothing to show in a {kind!r} plot")
+        return draw(panels)
+
+    def _charts(self, kind: str) -> list[Chart]:
+        name = f"{self.name} ({self.mark})" if self.mark else self.name
+        note, closes = f"{self.market}; {self.terms}", self.market.closes
+        if kind == "wealth":
+            return [chart.wealth(note, closes, [Line(name, chart.money([0, *self.log_wealth]))])]
+        if kind == "drawdown":
+            return [chart.drawdown(note, closes[1:], [Line(name, -drawdowns(self.growth))])]
+        if kind == "allocation":
+            return [chart.allocation(name, note, self.weights)]
+        if kind == "cost":
+            growths = np.array([self.yearly(self.growth_at(cost)) for cost in chart.COSTS])
+            return [chart.cost(note, [Line(name, growths)])]
+        if kind == "survives":
+            left = Survival.of(
+                lambda **terms: self.yearly(self.replay(**terms).growth), self.market, self.terms
+            )
+            found = pd.Series({"As tested": self.yearly(self.growth), **left.by_title()}).dropna()
+            line = Line(name, found.to_numpy())
+            return [chart.survives(note, list(found.index), [line], "Yearly log growth")]
+        if kind == "learning":
+            return (
+                [chart.learning(note, [(name, chart.BENCHMARK, self.curves)])]
+                if self.curves
+                else []
+            )
+        return [] if self.beliefs is None else chart.beliefs(name, note, self.beliefs)
+
     @property
     def rankable(self) -> bool:
         return not (self.hindsight or self.in_sample)
@@ -267,6 +329,10 @@ class Result:
         """What must be said wherever this result appears, or ""."""
         words = "hindsight", "in-sample", "equal-weight fallback"
         return ", ".join(word for word, flag in zip(words, FLAGS, strict=True) if vars(self)[flag])
+
+    def _repr_html_(self) -> str:
+        warnings = (f"Warning: {warning}" for warning in self.market.warnings)
+        return notebook.table(repr(self), pd.DataFrame([self.metrics], [self.name]), *warnings)
 
     def __repr__(self) -> str:
         mark = f" [{self.mark}]" if self.mark else ""

@@ -124,3 +124,13 @@ def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:
         raise InputError(f"frequency {frequency!r} must be a positive length of time")
     last = positions.resample(offset).last().dropna().to_numpy(dtype=np.int64)
     return np.insert(last, 0, 0) if closes[0] is pd.NaT else last
+
+
+def count_until(dates: pd.Index[Any], close: Any) -> int:
+    """Return how many of another market's dates are surely not later than a close."""
+    dates = pd.DatetimeIndex(dates)
+    daily = bool((dates == dates.normalize()).all()), close is pd.NaT or close == close.normalize()
+    if (dates.tz is None) == (close.tz is None) and daily[0] == daily[1]:
+        return int((dates <= close).sum())
+    # The clocks differ, or a day stands for its unknown closing time: leave a day between them.
+    return int((dates.tz_localize(None) < close.tz_localize(None).normalize() - _DAY).sum())

@@ -1,155 +1,176 @@
-"""Plotly figures of a leaderboard, as plain data. Only the leading agents get colours."""
+"""The charts of leaderboards, which both the page and the figures draw."""
 
 from __future__ import annotations
 
-import html
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
+from olps_gym import checks
 from olps_gym.arrays import Floats
-from olps_gym.comparison.leaderboard import Leaderboard, Standing
+from olps_gym.comparison.leaderboard import Leaderboard
+from olps_gym.comparison.runs import AgentRuns
+from olps_gym.errors import InputError
 from olps_gym.evaluation.metrics import drawdowns
+from olps_gym.evaluation.result import Result
+from olps_gym.figures import chart
+from olps_gym.figures.chart import Chart, Line, Style
 from olps_gym.markets import timeline
-from olps_gym.reports.tables import STAKE, dollars, label
+from olps_gym.reports import tables
 
-Figure = dict[str, Any]
-
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b4fb5", "#8c5a2b")
-_BENCHMARK, _REST = "#111111", "#c9ced6"
-_POINTS = 400
-_COSTS = np.linspace(0, 0.01, 11)
-
-
-def figures(board: Leaderboard) -> dict[str, Figure]:
-    dated = board.sample.market.dated
-    time = {"type": "date"} if dated else {"title": {"text": "period"}}
-    cost = {"title": {"text": "cost"}, "tickformat": ".1%"}
-    return {
-        "wealth": _lines(board, _wealth, time, _money_axis(board)),
-        "drawdown": _lines(board, _drawdown, time, {"tickformat": ".0%"}),
-        "cost": _lines(
-            board,
-            lambda each: (_COSTS.tolist(), np.array([*map(each.runs.log_growth_at, _COSTS)])),
-            cost,
-            {"title": {"text": "yearly log growth"}},
-        ),
-        "turnover": _turnover(board),
-    }
+KINDS = ("wealth", "drawdown", "allocation", "cost", "survives", "learning", "ranks", "beliefs")
+_LACKS = {
+    "allocation": "no agent holds anything",
+    "survives": "the runs were stored without their orders",
+    "learning": "no agent was trained with validation rows",
+    "ranks": "no agent is ranked",
+    "beliefs": "no agent says what it has learned, as bayes-kelly does",
+}
+_PARTS = 4  # into which a test of one fold is cut, to show whether its ranks last
 
 
-def colours(board: Leaderboard) -> list[str]:
-    """Return each standing's colour: black for the benchmark, and grey past the leaders."""
-    spare = iter(_COLOURS if len(board.standings) <= len(_COLOURS) + 1 else _COLOURS[:5])
-    return [
-        _BENCHMARK if each.runs is board.benchmark else next(spare, _REST)
-        for each in board.standings
-    ]
+def styles_of(boards: Sequence[Leaderboard]) -> dict[str, Style]:
+    """Give each agent one look, by its place among those listed and never by its rank."""
+    benchmarks = {board.benchmark.name: chart.BENCHMARK for board in boards}
+    names = dict.fromkeys(runs.name for board in boards for runs in board.agents)
+    others = (name for name in names if name not in benchmarks)
+    return benchmarks | {name: Style.number(k) for k, name in enumerate(others)}
 
 
-def _lines(
-    board: Leaderboard, curve: Callable[[Standing], tuple[list[Any], Floats]], x: Figure, y: Figure
-) -> Figure:
-    traces, grey = [], 0
-    for order, (each, colour) in enumerate(zip(board.standings, colours(board), strict=True)):
-        xs, ys = curve(each)
-        trace = {
-            "x": xs,
-            "y": [float(f"{value:.8g}") if np.isfinite(value) else None for value in ys],
-            "mode": "lines",
-            "name": _text(label(each)),
-            "hovertext": _text(label(each)),
-            "hoverinfo": "x+y+text",
-            "legendrank": order,
-            "line": {
-                "color": colour,
-                "width": 1.6,
-                "dash": "dot" if each.rank is None else "solid",
-            },
-        }
-        if colour == _REST:
-            trace |= {"name": "the others", "legendgroup": "rest", "showlegend": not grey}
-            grey += 1
-        traces.append(trace)
-    traces.sort(key=lambda trace: "legendgroup" not in trace)  # colours are drawn over grey
-    return {"data": traces, "layout": {"xaxis": x, "yaxis": y, "height": 400}}
+@dataclass(frozen=True, eq=False)
+class Charts:
+    """A method for each of `KINDS`. Each returns its panels: none if there is nothing to show."""
+
+    board: Leaderboard
+    styles: Mapping[str, Style]
+    only: Sequence[str] | None = None
+
+    def of(self, kind: str) -> list[Chart]:
+        """Return the panels of a kind, or say why there are none."""
+        for name in self.only or ():
+            checks.known("agent", name, self.styles)
+        panels: list[Chart] = getattr(self, checks.known("kind of plot", kind, KINDS))()
+        if not panels:
+            raise InputError(f"there is no {kind!r} plot here: {_LACKS[kind]}")
+        return panels
+
+    @property
+    def note(self) -> str:
+        return f"{self.board.title}: {self.board.conditions}"
+
+    @property
+    def agents(self) -> list[AgentRuns]:
+        """Best first, and the benchmark whether or not it is ranked."""
+        everyone = dict.fromkeys(
+            [*(each.runs for each in self.board.standings), self.board.benchmark]
+        )
+        return [runs for runs in everyone if self.only is None or runs.name in self.only]
+
+    def wealth(self) -> list[Chart]:
+        return [chart.wealth(*self._paths(lambda run: run.log_wealth, chart.money))]
+
+    def drawdown(self) -> list[Chart]:
+        return [chart.drawdown(*self._paths(lambda run: -drawdowns(run.growth), np.asarray))]
+
+    def allocation(self) -> list[Chart]:
+        """Of several runs, that of the median seed at the first offset is shown."""
+        return [
+            chart.allocation(runs.label, self.note, runs.middle_run.weights)
+            for runs in self.agents
+            if not runs.middle_run.is_index
+        ]
+
+    def cost(self) -> list[Chart]:
+        lines = [self._line(runs, [*map(runs.log_growth_at, chart.COSTS)]) for runs in self.agents]
+        return [chart.cost(self.note, lines)]
+
+    def survives(self) -> list[Chart]:
+        edges = tables.survival_edges(self.board)
+        lines = [
+            self._line(runs, edges.loc[runs.name])
+            for runs in self.agents
+            if runs.name in edges.index
+        ]
+        y_label = f"Yearly log growth above {self.board.benchmark.name}"
+        return [chart.survives(self.note, list(edges), lines, y_label)] if lines else []
+
+    def learning(self) -> list[Chart]:
+        curves = [(r.label, self.styles[r.name], r.curves) for r in self.agents if r.curves]
+        return [chart.learning(self.note, curves)] if curves else []
+
+    def ranks(self) -> list[Chart]:
+        """By fold, or by quarter of a test that is one fold; and by offset if there are several."""
+        board, panels = self.board, []
+        if not board.ranked:
+            return []
+        what, starts = "Fold", board.folds
+        if len(starts[0]) == 1:
+            lengths = [len(run.growth) for run in next(iter(board.benchmark.seeds.values()))]
+            what = "Quarter of the test"
+            starts = [np.unique(np.arange(_PARTS) * rows // _PARTS).tolist() for rows in lengths]
+        growth, market = board.growth_by_part(starts), board.sample.market
+        when = "from" if market.dated else "from period"
+        labels = [
+            f"{k}, {when} {timeline.label(market.dates[row])}"
+            for k, row in enumerate(starts[0][: growth.shape[1]], 1)
+        ]
+        panels.append(self._ranks(what, labels, growth))
+        if len(board.offsets) > 1:
+            offsets = [str(offset) for offset in board.offsets]
+            panels.append(
+                self._ranks("Day of rebalancing (offset)", offsets, board.growth_by_offset())
+            )
+        return panels
+
+    def beliefs(self) -> list[Chart]:
+        return [
+            panel
+            for runs in self.agents
+            if (table := runs.middle_run.beliefs) is not None
+            for panel in chart.beliefs(runs.label, self.note, table)
+        ]
+
+    def _ranks(self, what: str, labels: list[str], growth: Floats) -> Chart:
+        ranks = zip(self.board.ranked, rankdata(-growth, method="min", axis=0), strict=True)
+        lines = [self._line(each.runs, row) for each, row in ranks if each.runs in self.agents]
+        return _rank_chart(f"Rank by {what.lower()}", self.note, labels, lines, what)
+
+    def _line(
+        self, runs: AgentRuns, values: object, band: tuple[Floats, Floats] | None = None
+    ) -> Line:
+        y = np.array(values, np.float64)
+        return Line(runs.label, np.where(np.isfinite(y), y, np.nan), self.styles[runs.name], band)
+
+    def _paths(
+        self, measure: Callable[[Result], Floats], shown: Callable[[Floats], Floats]
+    ) -> tuple[str, pd.Index[int], list[Line]]:
+        lines = []
+        for runs in self.agents:
+            by_seed = runs.paths(measure)
+            values = by_seed.to_numpy()
+            band = (shown(values.min(1)), shown(values.max(1))) if len(runs.seeds) > 1 else None
+            middle = by_seed[runs.middle_seeds].to_numpy().mean(axis=1)
+            lines.append(self._line(runs, shown(middle), band))
+        banded = "; bands span the seeds" * any(line.band is not None for line in lines)
+        return self.note + banded, by_seed.index, lines
 
 
-def _money_axis(board: Leaderboard) -> Figure:
-    """Return a log axis with a few round amounts; Plotly's own labels crowd or drop digits."""
-    wealth = np.concatenate([_wealth(each)[1] for each in board.standings])
-    low, high = np.log10(
-        [pick(wealth[np.isfinite(wealth)], initial=STAKE) for pick in (np.min, np.max)]
-    )
-    if high - low < 1:
-        return {
-            "type": "log",
-            "tickformat": "$,.0f",
-            "dtick": f"L{_round_step(10**high - 10**low)}",
-        }
-    digits = (1, 2, 5) if high - low < 3 else (1,)
-    decades = range(math.floor(low), math.floor(high) + 1, math.ceil((high - low) / 9))
-    amounts = [digit * 10.0**decade for decade in decades for digit in digits]
-    amounts = [amount for amount in amounts if amount >= 0.01]  # the rest would all read $0
-    return {
-        "type": "log",
-        "tickvals": amounts,
-        "ticktext": [dollars(math.log(a / STAKE)) for a in amounts],
-    }
+def ranks_across(title: str, boards: Sequence[Leaderboard]) -> Chart:
+    """Return each agent's rank on each market and cost of a study."""
+    ranks = pd.DataFrame([{each.name: each.rank for each in board.ranked} for board in boards])
+    styles = styles_of(boards)
+    lines = [Line(name, ranks[name].to_numpy(float), styles[name]) for name in map(str, ranks)]
+    note = f"{title}; floor {tables.floors(boards)}"
+    labels = [tables.heading(board) for board in boards]
+    return _rank_chart("Rank by market and cost", note, labels, lines, "Market and cost")
 
 
-def _round_step(span: float) -> float:
-    decade = 10.0 ** math.floor(math.log10(max(span / 7, 1)))
-    return next(digit * decade for digit in (1, 2, 5, 10) if digit * decade >= span / 7)
-
-
-def _wealth(standing: Standing) -> tuple[list[Any], Floats]:
-    path = standing.runs.path(lambda run: run.log_wealth)
-    shown = path.iloc[_thinned(len(path))]
-    with np.errstate(over="ignore"):
-        wealth = STAKE * np.exp(shown.to_numpy())
-    return _labels(shown.index), np.where(wealth > 0, wealth, np.nan)
-
-
-def _drawdown(standing: Standing) -> tuple[list[Any], Floats]:
-    """Of each stretch that thinning leaves one point for, show the deepest day, at its own date."""
-    path = standing.runs.path(lambda run: drawdowns(run.growth))
-    starts = _thinned(len(path))
-    stretches = np.split(path.to_numpy(), starts[1:])
-    shown = path.iloc[starts + [stretch.argmax() for stretch in stretches]]
-    return _labels(shown.index), -shown.to_numpy()
-
-
-def _thinned(closes: int) -> Any:
-    return np.unique(np.linspace(0, closes - 1, _POINTS).round().astype(int))
-
-
-def _labels(closes: pd.Index[Any]) -> list[Any]:
-    dated = isinstance(closes, pd.DatetimeIndex)
-    return [timeline.label(each) for each in closes] if dated else closes.tolist()
-
-
-def _turnover(board: Leaderboard) -> Figure:
-    rows = list(range(len(board.standings)))
-    names = [label(each) for each in board.standings]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": [each.metrics["turnover"] for each in board.standings],
-        "y": rows,
-        "hovertext": list(map(_text, names)),
-        "hoverinfo": "x+text",
-        "marker": {"color": colours(board)},
-    }
-    ticks = [_text(name if len(name) <= 26 else f"{name[:25]}…") for name in names]
-    y = {"tickvals": rows, "ticktext": ticks, "autorange": "reversed", "zeroline": False}
-    height = max(400, 60 + 18 * len(rows))
-    layout = {"xaxis": {"tickformat": ".0%"}, "yaxis": y, "height": height, "showlegend": False}
-    return {"data": [bars], "layout": layout}
-
-
-def _text(name: str) -> str:
-    return html.escape(name, quote=False)  # Plotly reads a subset of HTML in its labels
+def _rank_chart(title: str, note: str, labels: list[str], lines: list[Line], what: str) -> Chart:
+    last = max([1.0, *(float(np.nanmax(line.y)) for line in lines)])
+    return Chart(
+        title, note, pd.Index(labels), lines, what, "Rank by growth", "category", "whole",
+        y_range=(last + 0.5, 0.5),
+    )  # fmt: skip

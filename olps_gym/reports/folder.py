@@ -4,55 +4,92 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from olps_gym.errors import InputError
 from olps_gym.files import write_durably
 
 EARLIER = "earlier"
+STUDY_INDEX, RANKING_INDEX = "manifest.json", "results.json"
+_LIST = ".files.json"  # which files are the run's; all others are the user's
+_SUBFOLDERS = "ledgers", "figures"
 
 
-def check_free(folder: Path, names: Collection[str], ours: Collection[str]) -> None:
-    """Refuse to write files over any but `ours`, those of the run that the folder holds."""
-    for name in names:
-        path = folder / name
-        blocked = [each for each in path.parents if each.exists() and not each.is_dir()]
-        if blocked or (path.exists() and name not in ours):
-            raise InputError(
-                f"{blocked[0] if blocked else path} is in the way, and is not from an earlier run "
-                "of this kind: move it, or choose another folder"
-            )
+def check_free(folder: Path, index: str, names: Collection[str]) -> None:
+    """Refuse a folder in which a run of these files would have to replace a file of the user's.
 
-
-def read_index(file: Path, keys: Collection[str]) -> dict[str, object] | None:
-    """Return the JSON file that describes a run, or None if that name holds anything else."""
-    try:
-        index = json.loads(file.read_bytes())
-    except (OSError, ValueError):
-        return None
-    return index if isinstance(index, dict) and all(key in index for key in keys) else None
-
-
-def replace_run(folder: Path, files: Mapping[str, str], ours: Collection[str]) -> None:
-    """Write a run's files, and move those of a different earlier run under `earlier/`.
-
-    The first of `files` and of `ours` says whose the others are, so it comes first and goes last.
+    Args:
+        index: `STUDY_INDEX` or `RANKING_INDEX`, for the kind of run.
     """
-    check_free(folder, files, ours)
-    old = {name: (folder / name).read_bytes() for name in ours if (folder / name).is_file()}
-    if old == {name: content.encode() for name, content in files.items()}:
+    if index != STUDY_INDEX and _read(folder / STUDY_INDEX, "format", "cells"):
+        raise InputError(f"{folder} holds a study, whose report this would replace: choose another")
+    ours = _run_files(folder)
+    likely = [] if ours else list(folder.glob("ledgers/*.csv"))  # their names are not known yet
+    taken = [folder / name for name in (index, *names) if name not in ours]
+    inside = [folder / part for part in _SUBFOLDERS] + [p for path in taken for p in path.parents]
+    blocking = [path for path in (*taken, *likely) if path.exists()]
+    blocking += [path for path in inside if path.exists() and not path.is_dir()]
+    if blocking:
+        raise InputError(
+            f"{blocking[0]} is in the way, and is not from an earlier run: move it, or choose "
+            "another folder"
+        )
+
+
+def replace_run(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Write a run's files, its index first, and move a different earlier run under `earlier/`."""
+    check_free(folder, next(iter(files)), files)
+    new = {_LIST: json.dumps(list(files)), **files}
+    new_bytes = {
+        name: text.encode() if isinstance(text, str) else text for name, text in new.items()
+    }
+    old = {name: (folder / name).read_bytes() for name in _run_files(folder)}
+    if old == new_bytes:
         return
     aside = folder / EARLIER / hashlib.sha256(b"".join(old.values())).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", ".", folder) as staging:
+        # The list leaves last and arrives first, so no file of a run is ever taken for the user's.
         moves = [(folder / name, aside / name) for name in reversed(old)]
-        moves += [(Path(staging, str(k)), folder / name) for k, name in enumerate(files)]
+        moves += [(Path(staging, str(k)), folder / name) for k, name in enumerate(new)]
         # All that needs room on the disk comes before the first move.
-        for k, content in enumerate(files.values()):
+        for k, content in enumerate(new_bytes.values()):
             write_durably(Path(staging, str(k)), content)
         for _, target in moves:
             target.parent.mkdir(parents=True, exist_ok=True)
         _move_all(moves)
+    for emptied in sorted({(folder / name).parent for name in old} - {folder}, reverse=True):
+        with suppress(OSError):
+            emptied.rmdir()
+
+
+def _run_files(folder: Path) -> list[str]:
+    """Return the files of the run that a folder holds. Version 0.1.0 kept no list of them."""
+    names = []
+    if isinstance(listed := _read(folder / _LIST), list):
+        names = [_LIST, *(name for name in map(str, listed) if _is_inside(name))]
+    elif _read(folder / STUDY_INDEX, "format", "cells"):
+        names = [STUDY_INDEX, "results.csv", "report.html"]
+        names += [f"ranking.{suffix}" for suffix in ("csv", "md", "tex")]
+    elif _read(folder / RANKING_INDEX, "benchmark", "verdict", "agents"):
+        ledgers = sorted(f"ledgers/{file.name}" for file in folder.glob("ledgers/*.csv"))
+        names = [RANKING_INDEX, "report.html", *ledgers]
+    return [name for name in names if (folder / name).is_file()]
+
+
+def _is_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
+def _read(file: Path, *keys: str) -> Any:
+    """Return a file's JSON if it has these keys, and None if that name holds anything else."""
+    try:
+        content = json.loads(file.read_bytes())
+        return content if all(key in content for key in keys) else None
+    except (OSError, ValueError, TypeError):
+        return None
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -23,7 +23,7 @@ _AFTER_THE_CELLS = frozenset(
         "reports",
         "leaderboard.py",
         "runs.py",
-        "statistics.py",
+        "figures", "statistics.py",
         "batch_means.py",
         "survival.py",
         "verdict.py",

@@ -10,19 +10,17 @@ from olps_gym.markets.market import Market
 from olps_gym.studies import fingerprints, store
 from olps_gym.studies.settings import Study
 
-NAME = "manifest.json"
-
-_RECORDED = ("olps-gym", "gymnasium", "arch", *fingerprints.LIBRARIES)
+_RECORDED = ("olps-gym", "gymnasium", *fingerprints.LIBRARIES)
 
 
 def describe(
-    study: Study, cells: Sequence[tuple[str, Cell]], failures: Mapping[str, str]
+    study: Study, cells: Sequence[tuple[str, Cell]], benchmark: str, failures: Mapping[str, str]
 ) -> dict[str, Any]:
     """Return the manifest. It holds no times, so the same study gives the same one."""
     markets = {(cell.market.name, cell.offset): cell for _, cell in cells}
     return {
         "format": store.FORMAT,
-        "settings": study.model_dump(mode="json", fallback=_name),
+        "settings": study.model_dump(mode="json", fallback=_name) | {"benchmark": benchmark},
         "versions": {"python": platform.python_version()} | {n: version(n) for n in _RECORDED},
         "code": fingerprints.installation(),
         "markets": [

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -15,11 +16,16 @@ from olps_gym.comparison.cells import CellResult
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.errors import InputError
 from olps_gym.evaluation.result import PER_PERIOD, Result
+from olps_gym.figures import notebook
 from olps_gym.markets import timeline
 from olps_gym.ranking import Ranking
-from olps_gym.reports import tables
-from olps_gym.reports.folder import EARLIER
-from olps_gym.studies import manifest, store
+from olps_gym.reports import documents, overview, tables
+from olps_gym.reports.charts import Charts, ranks_across, styles_of
+from olps_gym.reports.folder import EARLIER, STUDY_INDEX
+from olps_gym.studies import store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Place(NamedTuple):
@@ -32,17 +38,19 @@ class Place(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
     """What a study found.
 
     Attributes:
         manifest: Its settings, seeds, versions and checksums.
         cells: Each finished cell's result, tuned parameters and training notes.
+        folder: Where the cells and the trained agents are.
     """
 
     manifest: dict[str, Any]
     cells: dict[Place, CellResult]
+    folder: Path
 
     @property
     def failures(self) -> list[str]:
@@ -51,18 +59,26 @@ class Outcome:
     @cached_property
     def results(self) -> pd.DataFrame:
         """The table of results.csv: each cell as a whole, and then fold by fold."""
-        rows = []
+        keys = {_place(cell): cell["key"] for cell in self.manifest["cells"]}
+        benchmark, rows = self.manifest["settings"]["benchmark"], []
         for place, cell in self.cells.items():
             starts = self._fold_starts(place.market, place.offset)
-            params = [json.dumps(chosen, sort_keys=True) if chosen else "" for chosen in cell.tuned]
-            rows.append(_row(place, "all", cell.result, params[0] if len(starts) == 1 else ""))
-            if len(starts) > 1:
-                # After a ruin there are fewer parameters than folds.
-                spans = zip(starts, [*starts[1:], None], params, strict=False)
-                for fold, (start, end, chosen) in enumerate(spans, 1):
-                    rows.append(
-                        _row(place, str(fold), _part(cell.result, slice(start, end)), chosen)
-                    )
+            seeds = place.seed, self.manifest["settings"]["seeds"][0]
+            rivals = (self.cells.get(place._replace(agent=benchmark, seed=k)) for k in seeds)
+            rival = next((each.result for each in rivals if each), None)
+            # After a ruin there are fewer parameters than folds.
+            spans = zip(starts, [*starts[1:], None], cell.tuned, strict=False)
+            parts = [(k, slice(start, end), at) for k, (start, end, at) in enumerate(spans, 1)]
+            whole = (1, slice(None), cell.tuned[0]) if len(starts) == 1 else (0, slice(None), {})
+            for fold, span, tuned in [whole, *parts * (len(starts) > 1)]:
+                result, name = _part(cell.result, span), "all" if span.start is None else str(fold)
+                saved = store.agents_path(Path(), keys[place]) / f"fold{fold}"
+                rows.append(
+                    _row(place, name, result, rival and _part(rival, span))
+                    | {"tuned": json.dumps(tuned, sort_keys=True) if tuned else ""}
+                    | {"saved_agent": saved.as_posix() * (self.folder / saved).exists()}
+                    | tables.caveats(result)
+                )
         return pd.DataFrame(rows)
 
     @cached_property
@@ -90,6 +106,46 @@ class Outcome:
                 rankings.append(Ranking(ranked, benchmark, folds, offsets, len(grouped), failures))
         return rankings
 
+    @property
+    def verdict(self) -> str:
+        """The answer over all the rankings."""
+        return overview.sentence(self.contests)
+
+    def ranking(self, market: str | None = None, cost: float | None = None) -> Ranking:
+        """Return the first ranking with this market's name and this cost."""
+        for each in self.contests:
+            if market in (None, each.title) and cost in (None, each.sample.terms.cost):
+                return each
+        there = ", ".join(f"{each.title} at {each.sample.terms.cost}" for each in self.contests)
+        raise InputError(f"no ranking has market {market!r} and cost {cost!r}. There are: {there}")
+
+    def plot(
+        self,
+        kind: str = "wealth",
+        agents: Sequence[str] | None = None,
+        market: str | None = None,
+        cost: float | None = None,
+    ) -> Figure:
+        """Return a figure of `ranking(market, cost)`; "ranks" alone shows them across all."""
+        from olps_gym.figures.drawing import draw  # slow to import
+
+        if kind == "ranks" and (agents, market, cost) == (None,) * 3 and len(self.contests) > 1:
+            return draw([ranks_across(self.manifest["settings"]["name"], self.contests)])
+        only = [agents] if isinstance(agents, str) else agents or None
+        charts = Charts(self.ranking(market, cost), styles_of(self.contests), only)
+        return draw(documents.panels(charts, kind))
+
+    def _repr_html_(self) -> str:
+        cells = pd.DataFrame(overview.cells(self.contests) if self.contests else {"Agent": []})
+        below = self.verdict, "Each cell has the edge in points, and the rank."
+        return notebook.table(repr(self), cells.set_index("Agent"), *below)
+
+    def __repr__(self) -> str:
+        name, markets = self.manifest["settings"]["name"], {place.market for place in self.cells}
+        agents = len({place.agent for place in self.cells})
+        counts = f"{len(self.cells)} cells finished, {len(self.failures)} failed"
+        return f"Outcome of {name} (agents: {agents}, markets: {len(markets)}; {counts})"
+
     def _fold_starts(self, market: str, offset: int) -> list[int]:
         markets = self.manifest["markets"]
         folds = next(m["folds"] for m in markets if (m["name"], m["offset"]) == (market, offset))
@@ -99,12 +155,12 @@ class Outcome:
 def load_study(folder: str | Path) -> Outcome:
     """Open a study's folder. It needs neither the price files nor the agents' code."""
     folder = Path(folder)
-    file = folder / manifest.NAME
+    file = folder / STUDY_INDEX
     try:
         record = json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{folder} holds no finished study: cannot read {manifest.NAME}"
+            f"{folder} holds no finished study: cannot read {STUDY_INDEX}"
         ) from error
     store.check_format(file, record)
     superseded = folder.resolve().parent.name == EARLIER and not (folder / "cells").is_dir()
@@ -126,7 +182,7 @@ def open_cells(record: dict[str, Any], folder: Path) -> Outcome:
         for cell in record["cells"]
         if not cell["failure"]
     }
-    return Outcome(record, cells)
+    return Outcome(record, cells, folder)
 
 
 def _place(cell: dict[str, Any]) -> Place:
@@ -134,11 +190,13 @@ def _place(cell: dict[str, Any]) -> Place:
 
 
 def _part(result: Result, rows: slice) -> Result:
+    if rows == slice(None):
+        return result
     arrays = {name: getattr(result, name)[rows] for name in PER_PERIOD}
     return replace(result, market=result.market[rows], edge_share=None, **arrays)
 
 
-def _row(place: Place, fold: str, result: Result, params: str) -> dict[str, Any]:
+def _row(place: Place, fold: str, result: Result, benchmark: Result | None) -> dict[str, Any]:
     dates = result.market.dates
     return {
         **place._asdict(),
@@ -149,6 +207,5 @@ def _row(place: Place, fold: str, result: Result, params: str) -> dict[str, Any]
         "periods": len(dates),
         "mark": result.mark,
         **result.metrics,
-        "tuned": params,
-        **tables.caveats(result),
+        **({} if benchmark is None else result.against(benchmark)),
     }

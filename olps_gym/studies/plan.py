@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import pandas as pd
@@ -16,6 +16,7 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.accounting.terms import Terms
 from olps_gym.comparison.cells import Cell
+from olps_gym.comparison.market_index import resolve_benchmark
 from olps_gym.errors import InputError
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.loading import load_market
@@ -27,14 +28,19 @@ from olps_gym.studies.folds import cut
 from olps_gym.studies.settings import AgentSettings, MarketSettings, Study
 
 
-def plan(
-    study: Study, near: Path, inform: Callable[[str], None] = lambda sentence: None
-) -> list[tuple[str, Cell]]:
-    """Return the cells, in the order of results.csv. Paths are taken from the folder `near`.
+class Plan(NamedTuple):
+    """The benchmark's name, and the cells in the order of results.csv.
 
-    Each comes with its key: a digest of everything that its result depends on.
+    Each cell comes with its key: a digest of everything that its result depends on.
     """
-    specs = _specs(study, near)
+
+    benchmark: str
+    cells: list[tuple[str, Cell]]
+
+
+def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda sentence: None) -> Plan:
+    """Return the work of a study. Paths are taken from the folder `near`."""
+    specs, train_on, benchmark = _specs(study, near)
     codes = {name: fingerprints.of_builder(spec.build) for name, spec in specs.items()}
     cells, described = list[tuple[str, Cell]](), []
     for index, settings in enumerate(study.markets):
@@ -45,7 +51,7 @@ def plan(
             if any(cell.market.name == title for _, cell in cells):
                 raise InputError(f"two markets are called {title!r}: give each a name")
             wanted = {checks.known("agent", name, specs) for name in settings.agents or specs}
-            playing = [spec for name, spec in specs.items() if name in {*wanted, study.benchmark}]
+            playing = [spec for name, spec in specs.items() if name in {*wanted, benchmark}]
         if (sentences := describe(source)) not in described:
             described.append(sentences)
             for sentence in sentences:
@@ -61,9 +67,11 @@ def plan(
                     terms = Terms.on(market, **study.terms_at(cost)).keywords
                     trials = study.trials if spec.tuning else 0
                     facts = [data, terms, codes[spec.name], spec.params, spec.tuning, trials]
-                    cell = Cell(spec, market, folds, terms, trials=trials, offset=offset)
+                    others = train_on.get(spec.name, [])
+                    facts += [[each.checksum for each in others]]
+                    cell = Cell(spec, market, folds, terms, 0, trials, offset, others)
                     cells += [(_key(facts, c.seed), c) for c in cell.at_each(study.seeds)]
-    return cells
+    return Plan(benchmark, cells)
 
 
 def on_prices(study: Study, market: Market, inform: Callable[[str], None]) -> Study:
@@ -92,23 +100,39 @@ def _covers(market: Market, *bounds: Any) -> bool:
 
 
 def _key(*facts: object) -> str:
-    text = json.dumps(facts, sort_keys=True, default=joblib.hash)  # a repr would cut arrays short
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=_digest).encode()).hexdigest()[
+        :32
+    ]
 
 
-def _specs(study: Study, near: Path) -> dict[str, AgentSpec]:
-    specs: dict[str, AgentSpec] = {}
+def _digest(value: object) -> str:
+    """A network or a feature function counts by its code; a repr would cut an array short."""
+    return fingerprints.of_builder(value) if callable(value) else str(joblib.hash(value))
+
+
+def _specs(study: Study, near: Path) -> tuple[dict[str, AgentSpec], dict[str, list[Market]], str]:
+    """Return the agents by name, the other markets that any train on, and the benchmark's name."""
+    specs, train_on = dict[str, AgentSpec](), {}
     for index, settings in enumerate(study.agents):
         with _blamed_on(f"agents[{index}]"):
             spec = _spec(settings, study.trials, near)
             if spec.name in specs:
                 raise InputError(f"two agents are called {spec.name!r}: give each a name")
+            if settings.train_on and not spec.trains:
+                raise InputError(f"train_on does not apply: {spec.name} is not trained")
             specs[spec.name] = spec
-    if study.benchmark not in specs:
-        with _blamed_on("benchmark"):
-            settings = AgentSettings(use=study.benchmark, name=study.benchmark)
-            specs[study.benchmark] = _spec(settings, study.trials, near)
-    return specs
+            train_on[spec.name] = [
+                next(iter(_at_each_offset(_read(each, near), each).values()))
+                for each in settings.train_on
+            ]
+    if isinstance(study.benchmark, str) and study.benchmark in specs:
+        return specs, train_on, study.benchmark
+    with _blamed_on("benchmark"):
+        spec = _spec(
+            AgentSettings(use=resolve_benchmark(study.benchmark, near)), study.trials, near
+        )
+    name = f"{spec.name} (benchmark)" if spec.name in specs else spec.name
+    return specs | {name: replace(spec, name=name)}, train_on, name
 
 
 def _spec(settings: AgentSettings, trials: int, near: Path) -> AgentSpec:

@@ -15,14 +15,13 @@ from olps_gym.errors import InputError
 from olps_gym.files import write_durably
 from olps_gym.markets.market import Market
 from olps_gym.reports import documents, escaping
-from olps_gym.reports import folder as run_folder
+from olps_gym.reports.folder import STUDY_INDEX, check_free, replace_run
 from olps_gym.studies import manifest, store
 from olps_gym.studies.outcome import Outcome, open_cells
 from olps_gym.studies.plan import on_prices, plan
 from olps_gym.studies.scheduling import Running, run_cells
 from olps_gym.studies.settings import Study, read_study, study_file
 
-_FILES = (manifest.NAME, "results.csv", *documents.NAMES)
 
 
 def _ignore(*news: object) -> None:
@@ -61,9 +60,10 @@ def run_study(
     if not isinstance(study, Study):
         near, study = study_file(study).parent, read_study(study)
     study = study if prices is None else on_prices(study, prices, inform)
-    cells = plan(study, near, inform)
+    benchmark, cells = plan(study, near, inform)
 
-    run_folder.check_free(folder, [*_FILES, "cells/.npz", "markets/.npz"], _earlier_files(folder))
+    inside = (f"{part}/.npz" for part in ("cells", "markets", "agents"))
+    check_free(folder, STUDY_INDEX, ["results.csv", *documents.USUAL_NAMES, *inside])
     for part in ("cells", "markets"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     try:
@@ -75,20 +75,18 @@ def run_study(
             if not store.is_sound(path := store.market_path(folder, market.checksum)):
                 write_durably(path, store.encode_market(market))
         failures = _fill(dict(cells), folder, jobs, scheduler, progress or _ignore, running)
-        outcome = open_cells(manifest.describe(study, cells, failures), folder)
-        files = {
-            manifest.NAME: json.dumps(outcome.manifest, indent=1) + "\n",
+        outcome = open_cells(manifest.describe(study, cells, benchmark, failures), folder)
+        beside = {
+            STUDY_INDEX: json.dumps(outcome.manifest, indent=1) + "\n",
             "results.csv": escaping.csv(outcome.results),
-            **documents.render(study.name, outcome.contests, outcome.failures),
         }
-        run_folder.replace_run(folder, files, _earlier_files(folder))
+        shown = documents.render(
+            study.name, outcome.contests, outcome.failures, [*beside], study.columns, study.figures
+        )
+        replace_run(folder, {**beside, **shown})
     for failure in outcome.failures:
         warnings.warn(f"Failed: {failure}", stacklevel=2)
     return outcome
-
-
-def _earlier_files(folder: Path) -> tuple[str, ...]:
-    return _FILES if run_folder.read_index(folder / manifest.NAME, ("format", "cells")) else ()
 
 
 def _fill(
@@ -113,6 +111,10 @@ def _fill(
     try:
         with closing(run_cells({key: cells[key] for key in keys}, jobs, scheduler, note)) as ends:
             for done, finished in enumerate(ends, stored + 1):
+                for name, content in finished.agents.items():  # first, since the cell vouches for them
+                    file = store.agents_path(folder, finished.key) / name
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    write_durably(file, content)
                 if finished.content:
                     write_durably(store.cell_path(folder, finished.key), finished.content)
                 else:

@@ -2,9 +2,11 @@
 
 import pickle
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -12,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from olps_gym.comparison.cells import Cell
 from olps_gym.errors import InputError, explain
+from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.studies import fingerprints, store
 from olps_gym.studies.workers import DaskWorkers, LocalWorkers, Workers
 
@@ -23,11 +26,12 @@ _CRASHED = "its process crashed or ran out of memory"
 
 
 class Finished(NamedTuple):
-    """A cell's stored form, or why it has none."""
+    """A cell's stored form, and the files of each fold's trained agent; or why it has none."""
 
     key: str
     content: bytes = b""
     failure: str = ""
+    agents: Mapping[str, bytes] = {}
 
 
 def run_cells(
@@ -82,7 +86,8 @@ def _collect(key: str, future: Any) -> Finished:
 
 def _pack(cell: Cell) -> bytes:
     """Pickle a cell with its prices and the user's code, since workers may share no disk."""
-    names = fingerprints.users_modules(cell.spec.build)
+    code = filter(callable, [cell.spec.build, *cell.spec.params.values()])
+    names = {name for each in code for name in fingerprints.users_modules(each)}
     modules = [sys.modules[name] for name in names if name in sys.modules]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
@@ -108,8 +113,25 @@ def _run_packed(key: str, packed: bytes, installation: str) -> Finished:
 
 
 def _run(key: str, cell: Cell) -> Finished:
+    saved: list[dict[str, bytes]] = []
+
+    def keep(agent: Agent) -> None:
+        saved.append(_files_of(agent) if cell.spec.trains else {})
+
     try:
         with threadpool_limits(1):
-            return Finished(key, store.encode_cell(cell.run()))
+            content = store.encode_cell(cell.run(keep=keep))
     except (Exception, SystemExit) as error:  # a user's agent may fail in any way
         return Finished(key, failure=explain(error))
+    files = {f"fold{k}{name}": at for k, own in enumerate(saved, 1) for name, at in own.items()}
+    return Finished(key, content, agents=files)
+
+
+def _files_of(agent: Any) -> dict[str, bytes]:
+    """Return what a trained agent's `save(folder)` writes, by the path below that folder."""
+    if Profile.of(agent).trained_on is None or not hasattr(agent, "save"):
+        return {}
+    with tempfile.TemporaryDirectory() as scratch:
+        agent.save(folder := Path(scratch, "agent"))
+        files = (file for file in Path(scratch).rglob("*") if file.is_file())
+        return {file.as_posix().removeprefix(folder.as_posix()): file.read_bytes() for file in files}

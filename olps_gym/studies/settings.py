@@ -14,6 +14,7 @@ from olps_gym import checks
 from olps_gym.accounting.terms import DEFAULT_COST, TERMS
 from olps_gym.comparison.lineup import DEFAULT_BENCHMARK
 from olps_gym.errors import InputError
+from olps_gym.reports.columns import checked as checked_columns
 
 BUILT_IN = Path(__file__).parent / "builtin"
 
@@ -64,12 +65,29 @@ class MarketSettings(Section):
 
 
 class AgentSettings(Section):
-    """An agent: a name, a saved agent's folder, module:Name, or in Python the object itself."""
+    """An agent: a name, a saved agent's folder, module:Name, or in Python the object itself.
+
+    Attributes:
+        train_on: The markets that it learns from, in place of the one it is tested on.
+    """
 
     use: Any
     name: str | None = None
     params: dict[str, Any] = {}
     tune: bool = True
+    train_on: list[MarketSettings] = []
+
+    @field_validator("train_on", mode="before")
+    @classmethod
+    def _from_shorthand(cls, items: Any) -> Any:
+        return _tables(items if isinstance(items, list | tuple) else [items], "source")
+
+
+def _tables(items: Any, key: str) -> Any:
+    """Let a list give just the main key of its tables."""
+    if not isinstance(items, list | tuple):
+        return items
+    return [item if isinstance(item, dict | Section) else {key: item} for item in items]
 
 
 # A study has a key for each term of trade, but for the cost, of which it has a list.
@@ -88,13 +106,15 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     name: str = "study"
     markets: Annotated[list[MarketSettings], Field(min_length=1)]
     agents: Annotated[list[AgentSettings], Field(min_length=1)]
-    benchmark: str = DEFAULT_BENCHMARK
+    benchmark: Any = DEFAULT_BENCHMARK
     costs: Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)] = [
         DEFAULT_COST
     ]
     seeds: Annotated[list[Count], Field(min_length=1)] = [0]
     trials: Count = 0
     walk_forward: WalkForward = WalkForward()
+    columns: list[str] | None = None
+    figures: bool = True
 
     def __init__(self, **keys: Any) -> None:
         try:
@@ -108,10 +128,12 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     @field_validator("markets", "agents", mode="before")
     @classmethod
     def _from_shorthand(cls, items: Any, info: Any) -> Any:
-        key = "source" if info.field_name == "markets" else "use"
-        if not isinstance(items, list | tuple):
-            return items
-        return [item if isinstance(item, dict | Section) else {key: item} for item in items]
+        return _tables(items, "source" if info.field_name == "markets" else "use")
+
+    @field_validator("columns")
+    @classmethod
+    def _known_columns(cls, names: list[str] | None) -> list[str] | None:
+        return names and checked_columns(names)
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -152,6 +174,7 @@ def read_study(name: str | Path) -> Study:
 _SECTIONS: Mapping[str, type[Section]] = {
     "markets": MarketSettings,
     "agents": AgentSettings,
+    "train_on": MarketSettings,
     "walk_forward": WalkForward,
 }
 

@@ -9,21 +9,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from olps_gym.accounting.terms import Terms
 from olps_gym.comparison.cells import CellResult
 from olps_gym.errors import InputError
 from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
+from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 
 FORMAT = 2
 
 _ARRAYS = (*PER_PERIOD, "opening_holdings", "final_holdings")
-_FACTS = (*FLAGS, "edge_share")
+_FACTS = (*FLAGS, "edge_share", "curves", "is_index")
 
 
 def cell_path(folder: Path, key: str) -> Path:
     return folder / "cells" / f"{key}.npz"
+
+
+def agents_path(folder: Path, key: str) -> Path:
+    return folder / "agents" / key
 
 
 def market_path(folder: Path, checksum: str) -> Path:
@@ -33,7 +39,11 @@ def market_path(folder: Path, checksum: str) -> Path:
 def encode_cell(cell: CellResult) -> bytes:
     facts = {name: getattr(cell.result, name) for name in _FACTS}
     facts |= {"terms": asdict(cell.result.terms), "chosen": cell.tuned, "notes": cell.notes}
-    return _encode(facts, {name: getattr(cell.result, name) for name in _ARRAYS})
+    arrays = {name: getattr(cell.result, name) for name in _ARRAYS}
+    if (beliefs := cell.result.beliefs) is not None:
+        facts["beliefs"] = beliefs.columns.tolist()
+        arrays |= {"beliefs": beliefs.to_numpy(), **timeline.to_arrays(beliefs.index)}
+    return _encode(facts, arrays)
 
 
 def read_cell(path: Path, name: str, tested: Market) -> CellResult:
@@ -42,9 +52,14 @@ def read_cell(path: Path, name: str, tested: Market) -> CellResult:
         held, nothing = arrays["held"], np.zeros(len(tested))
         arrays |= {"impact_share": nothing, "borrow_share": nothing, "overnight": nothing + 1}
         arrays |= {"orders": held * np.nan, "opening_holdings": held[0] * np.nan}
+        facts |= {"curves": [], "is_index": False}
         facts["fell_back"] = any("kept equal weights" in note for note in facts["notes"])
     terms = Terms(**facts["terms"] | {"assets": tuple(facts["terms"]["assets"])})
-    result = Result(name, tested, terms, **arrays, **{key: facts[key] for key in _FACTS})
+    known = {key: arrays[key] for key in _ARRAYS} | {key: facts[key] for key in _FACTS}
+    if "beliefs" in facts:
+        effects = pd.MultiIndex.from_tuples(map(tuple, facts["beliefs"]))
+        known["beliefs"] = pd.DataFrame(arrays["beliefs"], timeline.from_arrays(arrays), effects)
+    result = Result(name, tested, terms, **known)
     return CellResult(result, facts["chosen"], facts["notes"])
 
 

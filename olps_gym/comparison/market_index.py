@@ -1,0 +1,73 @@
+"""An index's prices as the benchmark, in the place of an agent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from olps_gym.accounting.terms import Terms
+from olps_gym.arrays import Floats
+from olps_gym.errors import InputError
+from olps_gym.evaluation.result import PER_PERIOD, Result
+from olps_gym.markets import names, timeline
+from olps_gym.markets.loading import load_market
+from olps_gym.markets.market import Market
+from olps_gym.markets.status import TRADABLE
+from olps_gym.registry import AgentSpec, resolve
+
+
+@dataclass(frozen=True, eq=False)
+class MarketIndex:
+    """A market of one asset, whose growth is taken as it is, without costs."""
+
+    prices: Market
+
+    @property
+    def identity(self) -> str:
+        return self.prices.checksum
+
+    def __call__(self) -> NoReturn:
+        raise InputError(f"{self.prices.assets[0]} is an index, and cannot trade")
+
+    def growth(self, tested: Market) -> Floats:
+        """Return the index's growth in each period. It must have a price at every close."""
+        prices, closes = self.prices, tested.closes
+        known = pd.Series(prices.close[:, 0], prices.closes)[prices.status[:, 0] == TRADABLE]
+        zones = {getattr(each, "tz", None) is None for each in (known.index, closes)}
+        comparable = prices.dated == tested.dated and len(zones) == 1
+        found = known.reindex(closes).to_numpy() if comparable else np.full(len(closes), np.nan)
+        if (lacking := np.isnan(found) | closes.isna()).any():
+            dates = [
+                timeline.label(close) or "the undated first close" for close in closes[lacking]
+            ]
+            raise InputError(
+                f"the index {prices.assets[0]} has no price on {names.few(dates)}, but {tested} "
+                "needs one at every close, stamped in the same way"
+            )
+        return np.asarray(found[1:] / found[:-1])
+
+    def result(self, name: str, tested: Market, terms: Terms) -> Result:
+        arrays: dict[str, Any] = {key: np.full(len(tested), at) for key, at in PER_PERIOD.items()}
+        nothing = np.zeros((len(tested), len(terms.assets)))
+        arrays |= {"growth": self.growth(tested), "held": nothing, "orders": nothing}
+        arrays |= {"opening_holdings": nothing[0], "final_holdings": nothing[0]}
+        return Result(name, tested, terms, **arrays, is_index=True)
+
+
+def resolve_benchmark(use: Any, near: Path = Path()) -> AgentSpec:
+    """Find an agent; or an index, from a Series, a market, a file of prices or yahoo:TICKER."""
+    if isinstance(use, pd.Series):
+        prices = Market.from_prices(use.to_frame("index" if use.name is None else str(use.name)))
+    elif isinstance(use, str | Path) and (near / use).is_file():
+        prices = load_market(near / use)
+    elif isinstance(use, Market | pd.DataFrame) or str(use).startswith("yahoo:"):
+        prices = load_market(use)
+    else:
+        return resolve(use, near=near)
+    if prices.n_assets > 1:
+        raise InputError(f"an index is one column of prices, but this is {prices}")
+    return AgentSpec(prices.assets[0], MarketIndex(prices))

@@ -1,0 +1,36 @@
+"""Say how far a long backtest has come. A thread does it, so the loop pays nothing."""
+
+import datetime
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+FIRST_SECONDS, LONGEST_SECONDS = 5.0, 60.0
+
+_log = logging.getLogger("olps_gym")
+
+
+@contextmanager
+def reported(what: str, total: int, done: Callable[[], int]) -> Iterator[None]:
+    """Log a line after five seconds, and then ever more rarely, down to once a minute."""
+    finished = threading.Event()
+
+    def report() -> None:
+        wait, then, before = FIRST_SECONDS, time.monotonic(), 0
+        while not finished.wait(wait):
+            now, count = time.monotonic(), done()
+            left = "still reading the history" if count == 0 else "waiting for the agent"
+            if count > before:
+                seconds = round((total - count) * (now - then) / (count - before))
+                left = f"{datetime.timedelta(seconds=seconds)} left at this pace"
+            # A warning, since only those are shown where logging is not set up.
+            _log.warning(f"{what}: {count / max(total, 1):.0%} of {total:,} periods, {left}")
+            wait, then, before = min(2 * wait, LONGEST_SECONDS), now, count
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()

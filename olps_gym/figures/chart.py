@@ -1,0 +1,157 @@
+"""What a chart shows, whoever draws it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from olps_gym.arrays import Floats
+
+STAKE = 1000
+COSTS = np.linspace(0, 0.01, 11)
+MOST_STACKED = 15
+
+# Eleven colours and four dashes first repeat together after 44 lines. Dashes tell them in grey.
+_COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#6a3d9a", "#8c5a2b", "#7f8c00", "#b2182b", "#6b7785"),
+)
+_DASHES = (), (6, 2), (1.5, 1.5), (6, 2, 1.5, 2)
+# Neighbours in a stack differ in lightness, so that they stay apart in grey.
+FILLS = (
+    *("#1f5f9f", "#ffbe7d", "#2f7d32", "#ff9da7", "#6a3d9a", "#a0cbe8", "#b2182b", "#f1e05a"),
+    *("#1f4e5f", "#d4a6c8", "#8c5a2b", "#8cd17d", "#86335e", "#d7b5a6", "#5b6200", "#c9ced6"),
+)
+
+Unit = Literal["money", "percent", "number", "whole", "close", "category"]
+
+
+class Style(NamedTuple):
+    colour: str
+    dashes: tuple[float, ...] = ()
+
+    @classmethod
+    def number(cls, k: int) -> Style:
+        return cls(_COLOURS[k % len(_COLOURS)], _DASHES[k % len(_DASHES)])
+
+
+BENCHMARK = Style("#111111")
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A value for each x of its chart, NaN where there is none, and perhaps a band around it."""
+
+    name: str
+    y: Floats
+    style: Style = Style.number(0)  # noqa: RUF009
+    band: tuple[Floats, Floats] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Lines over one x axis.
+
+    Attributes:
+        note: The market and the terms, shown under the title.
+        stacked: Whether the lines are weights, to be drawn as areas on top of one another.
+        y_range: The values at the bottom and the top, where the data should not set them.
+    """
+
+    title: str
+    note: str
+    x: pd.Index[Any]
+    lines: Sequence[Line]
+    x_label: str
+    y_label: str
+    x_unit: Unit = "close"
+    y_unit: Unit = "number"
+    stacked: bool = False
+    y_range: tuple[float, float] | None = None
+
+
+def over_time(
+    title: str, note: str, closes: pd.Index[Any], lines: Sequence[Line], y_label: str, **more: Any
+) -> Chart:
+    x_label = "Date" if isinstance(closes, pd.DatetimeIndex) else "Period"
+    return Chart(title, note, closes, lines, x_label, y_label, **more)
+
+
+def money(log_wealth: Any) -> Floats:
+    """Return what the stake has become; NaN where a log scale cannot show it."""
+    with np.errstate(over="ignore"):
+        amounts = STAKE * np.exp(np.asarray(log_wealth))
+    return np.where((amounts > 0) & (amounts < np.inf), amounts, np.nan)
+
+
+def wealth(note: str, closes: pd.Index[Any], lines: Sequence[Line]) -> Chart:
+    title = f"Wealth from ${STAKE:,}"
+    return over_time(title, note, closes, lines, "Wealth (log scale)", y_unit="money")
+
+
+def drawdown(note: str, closes: pd.Index[Any], lines: Sequence[Line]) -> Chart:
+    label = "Below the highest wealth so far"
+    return over_time("Drawdown", note, closes, lines, label, y_unit="percent")
+
+
+def allocation(name: str, note: str, weights: pd.DataFrame) -> Chart:
+    """Return a line for every asset, those held most first."""
+    order = np.argsort(-weights.abs().mean().to_numpy(), kind="stable")
+    if len(order) <= MOST_STACKED + 1:
+        order.sort()
+    lines = [
+        Line(weights.columns[i], weights.iloc[:, i].to_numpy(), Style(FILLS[min(k, MOST_STACKED)]))
+        for k, i in enumerate(order)
+    ]
+    label = "Weight through the period"
+    return over_time(
+        f"What {name} held", note, weights.index, lines, label, y_unit="percent", stacked=True
+    )
+
+
+def cost(note: str, lines: Sequence[Line]) -> Chart:
+    title, x_label = "The same trades at other costs", "Cost, on the money moved (half a side)"
+    return Chart(title, note, pd.Index(COSTS), lines, x_label, "Yearly log growth", "percent")
+
+
+def survives(note: str, terms: Sequence[str], lines: Sequence[Line], y_label: str) -> Chart:
+    """Market impact can cost without bound, so the axis follows the first few terms."""
+    values = np.array([line.y for line in lines])
+    reach = np.abs(np.nan_to_num(values[:, :3], posinf=0, neginf=0)).max()
+    y_range = (-1.5 * reach, 1.1 * reach) if reach and (values < -1.5 * reach).any() else None
+    x_label = "Terms under which the same orders are filled"
+    return Chart(
+        "What survives", note, pd.Index(terms), lines, x_label, y_label, "category", y_range=y_range
+    )
+
+
+def learning(note: str, curves: Sequence[tuple[str, Style, Sequence[Any]]]) -> Chart:
+    """Average each agent's (step, edge) curves, with a band from the least to the greatest."""
+    points = {step / own[-1][0] for _, _, many in curves for own in many for step, _ in own}
+    shares, lines = np.unique(np.round(list(points), 2)), []
+    for name, style, many in curves:
+        steps, edges = zip(*(np.array(own).T for own in many), strict=True)
+        runs = np.array(
+            [np.interp(shares, x / x[-1], y) for x, y in zip(steps, edges, strict=True)]
+        )
+        band = (runs.min(axis=0), runs.max(axis=0)) if len(runs) > 1 else None
+        lines.append(Line(name, runs.mean(axis=0), style, band))
+    labels = "Share of the training done", "Yearly log growth above equal weights"
+    return Chart(
+        "Learning curves, on validation rows", note, pd.Index(shares), lines, *labels, "percent"
+    )
+
+
+def beliefs(name: str, note: str, table: pd.DataFrame) -> list[Chart]:
+    """Return a chart for each effect, from a table with its strength, low and high."""
+    charts = []
+    for effect in table.columns.unique(0):
+        own, title = table[effect], f"What {name} learned: {effect}"
+        band = own["low"].to_numpy(), own["high"].to_numpy()
+        line = Line("Strength, with its interval", own["strength"].to_numpy(), band=band)
+        charts.append(over_time(title, note, table.index, [line], "Strength"))
+    return charts

@@ -1,0 +1,165 @@
+"""Charts as Matplotlib figures that are fit to print, in colour or in grey."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from olps_gym.figures.chart import MOST_STACKED, Chart, Line
+
+_STYLE: Any = {
+    "font.size": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e5e5e5",
+}
+_WIDTH, _LEFT, _RIGHT, _LINE = 7.0, 0.95, 0.25, 0.17  # inches
+_MARKERS = "osD^v<>PXph"
+
+
+class PaperFigure(Figure):
+    """Shows itself in a notebook without pyplot, and embeds fonts as publishers ask."""
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **keywords)
+
+    def encoded(self, suffix: str) -> bytes:
+        """Return the contents of a PDF or PNG file: the same for the same figure."""
+        file, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("once", "Glyph")
+            self.savefig(file, format=suffix, dpi=150, metadata=undated)
+        return file.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.encoded("png")
+
+
+def draw(charts: Sequence[Chart]) -> PaperFigure:
+    """Return one figure with a panel for each chart, and one legend below them all."""
+    across = 1 if len(charts) == 1 else 2
+    down, note = math.ceil(len(charts) / across), textwrap.wrap(charts[0].note, 115)
+    labels = list(dict.fromkeys(line.name for chart in charts for line in _drawn(chart)))
+    columns = min(max(100 // (min(max(map(len, labels)), 60) + 9), 1), 6)
+    # The margins are worked out here, since Matplotlib's own layout draws everything twice.
+    head = 0.3 + _LINE * len(note) + 0.25 * (across > 1)
+    foot = 0.65 + _LINE * (math.ceil(len(labels) / columns) + (charts[0].x_unit == "category"))
+    height = head + foot + (3.0 if across == 1 else 2.1 * down - 0.6)
+    with matplotlib.rc_context(_STYLE):
+        figure, handles = PaperFigure((_WIDTH, height)), {}
+        margins = _LEFT / _WIDTH, foot / height, 1 - _RIGHT / _WIDTH, 1 - head / height
+        figure.subplots_adjust(*margins, wspace=0.3, hspace=0.55)
+        for place, chart in enumerate(charts, 1):
+            axes = figure.add_subplot(down, across, place)
+            handles |= (_stack if chart.stacked else _plot)(axes, chart)
+            _label(axes, chart, few_ticks=across > 1)
+            if across > 1:
+                axes.set_title(_text(textwrap.fill(chart.title, 46)), fontsize=8.5)
+        if across == 1:
+            axes.set_title(_text(charts[0].title), pad=6 + 72 * _LINE * len(note), fontsize=11)
+        top = 1 - (0.3 if across == 1 else 0.05) / height
+        middle = (margins[0] + margins[2]) / 2 if across == 1 else 0.5
+        note_text = _text("\n".join(note))
+        figure.text(middle, top, note_text, ha="center", va="top", fontsize=7.5, color="#444444")
+        names = [_text(name if len(name) <= 60 else f"{name[:59]}…") for name in handles]
+        figure.legend(
+            handles.values(), names, loc="lower center", ncols=columns, frameon=False, fontsize=8,
+            handlelength=3,
+        )  # fmt: skip
+    return figure
+
+
+def _drawn(chart: Chart) -> list[Line]:
+    """Of many assets, a picture can tell only the largest apart."""
+    lines = list(chart.lines)
+    if not chart.stacked or len(lines) <= MOST_STACKED + 1:
+        return lines
+    rest = lines[MOST_STACKED:]
+    others = Line(f"{len(rest)} others", np.sum([line.y for line in rest], axis=0), rest[0].style)
+    return [*lines[:MOST_STACKED], others]
+
+
+def _x(chart: Chart) -> Any:
+    if isinstance(chart.x, pd.DatetimeIndex):
+        return chart.x.tz_localize(None).to_numpy()
+    return np.arange(len(chart.x)) if chart.x_unit == "category" else chart.x.to_numpy()
+
+
+def _plot(axes: Axes, chart: Chart) -> dict[str, Any]:
+    x, handles = _x(chart), {}
+    for k, line in enumerate(chart.lines):
+        (handles[line.name],) = axes.plot(
+            x,
+            line.y,
+            color=line.style.colour,
+            linestyle=(0, line.style.dashes) if line.style.dashes else "-",
+            linewidth=1.2,
+            marker=_MARKERS[k % len(_MARKERS)] if len(chart.lines) > 4 or len(x) < 30 else "",
+            markersize=3.5,
+            markevery=(k * len(x) // 80 % max(len(x) // 8, 1), len(x) // 8) if len(x) > 30 else 1,
+            label=_text(line.name),
+        )
+        if line.band is not None:
+            axes.fill_between(x, *line.band, color=line.style.colour, alpha=0.18, linewidth=0)
+    return handles
+
+
+def _stack(axes: Axes, chart: Chart) -> dict[str, Any]:
+    lines = _drawn(chart)
+    weights, colours = np.array([line.y for line in lines]), [line.style.colour for line in lines]
+    look: dict[str, Any] = {"colors": colours, "linewidth": 0, "step": "pre", "rasterized": True}
+    areas = axes.stackplot(_x(chart), weights.clip(min=0), **look)
+    if weights.min() < 0:
+        axes.stackplot(_x(chart), weights.clip(max=0), **look)
+    axes.margins(0)
+    return {line.name: area for line, area in zip(lines, areas, strict=True)}
+
+
+def _label(axes: Axes, chart: Chart, few_ticks: bool) -> None:
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    if isinstance(chart.x, pd.DatetimeIndex):
+        locator = dates.AutoDateLocator(minticks=2, maxticks=5 if few_ticks else 9)  # type: ignore[no-untyped-call]
+        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif chart.x_unit == "category":
+        width = max(80 // len(chart.x), 6)
+        names = [_text(textwrap.fill(name, width, max_lines=3)) for name in chart.x]
+        axes.set_xticks(_x(chart), names, fontsize=8 if len(names) < 10 else 6)
+    elif chart.x_unit == "percent":
+        axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+    if chart.y_range is not None:
+        axes.set_ylim(chart.y_range)
+    if chart.y_unit == "percent":
+        axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    elif chart.y_unit == "whole":
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    elif chart.y_unit == "money":
+        _money_axis(axes)
+
+
+def _money_axis(axes: Axes) -> None:
+    axes.set_yscale("log")
+    decades = np.ptp(np.log10(axes.get_ylim()))
+    steps = (1.0, 2.0, 5.0) if decades < 3 else (1.0,)
+    axes.yaxis.set_major_locator(
+        ticker.MaxNLocator(6) if decades < 1 else ticker.LogLocator(subs=steps)
+    )
+    axes.yaxis.set_major_formatter(
+        lambda amount, _: _text(f"${amount:,.0f}" if 10 <= amount < 1e7 else f"${amount:.3g}")
+    )
+    axes.yaxis.set_minor_locator(ticker.NullLocator())
+
+
+def _text(text: str) -> str:
+    return text.replace("$", r"\$")  # between two of them, Matplotlib would set mathematics

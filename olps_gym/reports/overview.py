@@ -1,0 +1,51 @@
+"""A study's answer over all of its rankings."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from olps_gym.comparison.leaderboard import Leaderboard
+from olps_gym.reports import numbers, tables
+
+
+def mean_ranks(boards: Sequence[Leaderboard]) -> "pd.Series[float]":
+    """Return the agents that every ranking ranks, best first, and then the others with NaN."""
+    ranks = pd.DataFrame([{each.name: each.rank for each in board.standings} for board in boards])
+    return ranks.astype(float).mean(skipna=False).sort_values(kind="stable")
+
+
+def sentence(boards: Sequence[Leaderboard]) -> str:
+    """Say who leads overall, and how often anyone beat the benchmark by more than luck."""
+    if not boards:
+        return "No ranking could be made."
+    wins = pd.Series([each.name for b in boards for each in b.ranked if each.edge.sign > 0])
+    decided = sum(any(each.edge.sign > 0 for each in board.ranked) for board in boards)
+    benchmark, ranks, count = boards[0].benchmark.name, mean_ranks(boards).dropna(), len(boards)
+    among = f"the {count} rankings" if count > 1 else "the one ranking"
+    found = f"In none of {among} is any agent better than {benchmark} by more than luck explains."
+    if decided:
+        often = wins.value_counts()
+        found = (
+            f"In {decided} of {among}, some agent is better than {benchmark} by more than luck "
+            f"explains; none more often than {often.index[0]}, in {often.iloc[0]}."
+        )
+    if ranks.empty:
+        return found
+    return f"{ranks.index[0]} has the best mean rank, {ranks.iloc[0]:.1f}. {found}"
+
+
+def cells(boards: Sequence[Leaderboard]) -> tables.Cells:
+    """Return each agent's edge and rank on each market and cost, with any mark."""
+    ranks = mean_ranks(boards)
+    table = {
+        "Agent": list(map(str, ranks.index)),
+        "Mean rank": [numbers.NONE if pd.isna(rank) else f"{rank:.1f}" for rank in ranks],
+    }
+    for board in boards:
+        texts = {
+            each.name: f"{numbers.points(each.edge.value)}{'*' * abs(each.edge.sign)} "
+            f"({', '.join(map(str, filter(None, [each.rank, each.runs.mark])))})"
+            for each in board.standings
+        }
+        table[tables.heading(board)] = [texts.get(name, numbers.NONE) for name in table["Agent"]]
+    return table
