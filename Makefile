@@ -36,12 +36,14 @@ learning: .venv/installed
 .venv-integrations/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -c constraints.txt -e . gymnasium==1.2.2 pandas==2.3.3 \
-		'torchrl==0.15.*' 'tianshou==2.1.*' pytest hypothesis
+		'torchrl==0.15.*' 'tianshou==2.1.*' 'skrl==2.1.*' rl-zoo3 'minari[create,hdf5]' \
+		pytest hypothesis
 	touch $@
 
 .venv-peers/installed: constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -c constraints.txt torch universal-portfolios==0.4.17 six pandas==2.3.3 \
-		gym gymnasium exchange_calendars pandas_market_calendars quantstats torch-geometric
+		gym gymnasium exchange_calendars pandas_market_calendars quantstats torch-geometric \
+		cvxportfolio==1.5.1
 	$(@D)/bin/pip install -q --no-deps tradingenv==0.1.3 rlportfolio==0.3.0
 	touch $@

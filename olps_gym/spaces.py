@@ -39,7 +39,7 @@ class Simplex(Box):
         short: float = 0.0,
     ) -> None:
         shape = tuple(np.atleast_1d(shape).tolist())
-        super().__init__(np.float32(0 - short), np.float32(1 + short), shape, np.float32, seed)  # type: ignore[arg-type]
+        super().__init__(np.float32(0 - short), np.float32(1 + short), shape, np.float32, seed)
         self.short = float(short)
         self.floor = np.full(self.shape[-1], floor, np.float64)
         self.cap = np.minimum(np.full(self.shape[-1], cap, np.float64), 1 + short)

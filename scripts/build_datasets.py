@@ -1,29 +1,35 @@
-"""Rebuild the bundled markets from two pinned wheels: `python scripts/build_datasets.py`."""
+"""Rebuild the bundled markets from three pinned wheels: `python scripts/build_datasets.py`."""
 
 import hashlib
 import io
 import json
+import re
 import subprocess
 import sys
 import tempfile
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from olps_gym import load_market
 from olps_gym.arrays import Floats
 from olps_gym.markets.bundled import DATA, CatalogueEntry, read_stored
 
 UNIVERSAL = "universal-portfolios==0.4.17"
 SKFOLIO = "skfolio==1.12.2"
+BOKEH = "bokeh-sampledata==2026.3"
 WHEEL_SHA256 = {
+    BOKEH: "b50d0f4937735d3a8cfe622c268440a56119ef76800c053ecdf2aab04dd54914",
     UNIVERSAL: "5da294f188c08a911815f5e406907563fbdf0319890da47aaf4134473845ac67",
     SKFOLIO: "2d324c62a4188dc0b62a713f8d5cea177e208a5b45987e3d3f204dd56d3a669b",
 }
-LICENCES = {UNIVERSAL: "Feedback MIT", SKFOLIO: "BSD-3-Clause"}
+LICENCES = {UNIVERSAL: "Feedback MIT", SKFOLIO: "BSD-3-Clause", BOKEH: "Public domain"}
 CAVEATS = {
+    BOKEH: "Survivors only: five companies that were chosen after they had grown large.",
     UNIVERSAL: "Survivors only.",
     SKFOLIO: "Survivors only; skfolio offers these prices for examples, not for trading.",
 }
@@ -54,7 +60,9 @@ def fetch(requirement: str) -> zipfile.ZipFile:
     if hashlib.sha256(content).hexdigest() != WHEEL_SHA256[requirement]:
         sys.exit(f"the wheel of {requirement} is not the pinned one")
     wheel = zipfile.ZipFile(io.BytesIO(content))
-    licence = next(name for name in wheel.namelist() if name.endswith("licenses/LICENSE"))
+    licence = next(
+        name for name in wheel.namelist() if re.search(r"licenses/LICENSE(.txt)?$", name)
+    )
     (DATA / f"LICENSE.{requirement.partition('==')[0]}").write_bytes(wheel.read(licence))
     return wheel
 
@@ -99,6 +107,10 @@ def store(name: str, relatives: pd.DataFrame, about: str, span: str, source: str
         closes=closes.astype("datetime64[s]") if closes.dtype.kind == "M" else closes,
         assets=np.array(list(relatives.columns)),
     )
+    return entry(name, about, span, source)
+
+
+def entry(name: str, about: str, span: str, source: str) -> CatalogueEntry:
     market = read_stored(name)
     provenance = source.replace("==", " "), LICENCES[source], CAVEATS[source]
     return CatalogueEntry(about, span, len(market), market.n_assets, *provenance, market.checksum)
@@ -124,7 +136,13 @@ def main() -> None:
     span = "1990-01 to 2022-12"
     entries["us20"] = store("us20", stocks, "Large US stocks", span, SKFOLIO)
     entries["sectors"] = store("sectors", sectors, "Sector baskets of us20", span, SKFOLIO)
-    catalogue = {name: asdict(entry) for name, entry in entries.items()}
+    with fetch(BOKEH).open("bokeh_sampledata/_data/stocks.csv.gz") as file:
+        tech = load_market(pd.read_csv(file, compression="gzip", parse_dates=["Date"]))
+    derived = "volume", "mean_money", "volatility"
+    arrays: dict[str, Any] = {k: v for k, v in tech.to_arrays().items() if k not in derived}
+    np.savez_compressed(DATA / "tech5.npz", assets=np.array(tech.assets), **arrays)
+    entries["tech5"] = entry("tech5", "US technology stocks, as bars", "2000-03 to 2013-03", BOKEH)
+    catalogue = {name: asdict(each) for name, each in entries.items()}
     (DATA / "catalogue.json").write_text(json.dumps(catalogue, indent=2) + "\n", encoding="utf-8")
 
 

@@ -24,10 +24,26 @@ from threadpoolctl import threadpool_limits
 
 import olps_agents
 import olps_baselines
-from olps_gym import Market, PortfolioEnv, PortfolioVectorEnv, backtest, load_market, synthetic
+from olps_gym import (
+    Market,
+    PortfolioEnv,
+    PortfolioVectorEnv,
+    View,
+    backtest,
+    load_market,
+    synthetic,
+)
 from olps_gym.studies import Study, run_study
 
-BATCH = 1024
+BATCH, BARS = 1024, 1500
+LONG_SHORT = np.array([0.4, 0.3, 0.3, 0.2, -0.25, 0.05])
+REAL_TERMS: dict[str, Any] = {
+    "fill": "open",
+    "capital": 1e7,
+    "participation": 0.1,
+    "short": 0.3,
+    "cash": 0.02,
+}
 FIRST_STEP = "import olps_gym; e = olps_gym.PortfolioEnv(); e.reset(); e.step([0.2] * 5)"
 LARGE_BATCH = """
 import numpy, olps_gym, resource, sys
@@ -118,6 +134,36 @@ def environments(peers: dict[str, float]) -> Iterator[Row]:
             yield title, text, ratio, target
 
 
+class Constant:
+    def reset(self, view: View) -> None:
+        pass
+
+    def act(self, view: View) -> Any:
+        return LONG_SHORT
+
+
+def trading(peers: dict[str, float]) -> Iterator[Row]:
+    market, steps = synthetic.bounce(BARS), 50_000
+    envs = PortfolioEnv(market, **REAL_TERMS), PortfolioEnv(market)
+    on, off = (steps / seconds for seconds in best(*(stepping(env, steps) for env in envs)))
+    text = f"{on:,.0f} against {off:,.0f} steps/s"
+    yield (
+        "One environment with every term of real trading, over one without",
+        text,
+        on / off,
+        "≥ 0.5",
+    )
+    (seconds,) = best(lambda: backtest(Constant(), market, start=20, **REAL_TERMS).final_wealth)
+    ours, theirs = (BARS - 20) / seconds, peers["cvxportfolio"]
+    text = f"{ours:,.0f} against {theirs:,.0f} periods/s"
+    yield (
+        "A backtest under those terms, over cvxportfolio's simulator",
+        text,
+        ours / theirs,
+        "≥ 500",
+    )
+
+
 def training(_: dict[str, float]) -> Iterator[Row]:
     market, inside = load_market("sectors").resample("W-FRI"), 0.0
     olps_agents.train("ppo", market, steps=4096)
@@ -195,7 +241,13 @@ def loading(_: dict[str, float]) -> Iterator[Row]:
 
 
 def workers(_: dict[str, float]) -> Iterator[Row]:
-    study = Study(markets=["nyse-n"], agents=["direct", "corn-u"], costs=[0.001, 0.005], seeds=4)
+    study = Study(
+        markets=["nyse-n"],
+        agents=["direct", "corn-u"],
+        costs=[0.001, 0.005],
+        seeds=4,
+        figures=False,
+    )
 
     def seconds(jobs: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
@@ -208,6 +260,9 @@ def workers(_: dict[str, float]) -> Iterator[Row]:
 def time_peers(executable: str) -> dict[str, float]:
     sectors = load_market("sectors")[:1500]
     arrays = {"nyse": load_market("nyse-o").values, "djia": load_market("djia").values}
+    bars = synthetic.bounce(BARS)
+    money = (bars.fields["close"] * bars.fields["volume"]).to_numpy()
+    arrays |= {"bounce": bars.values, "money": money, "weights": LONG_SHORT}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "markets.npz")
         np.savez(file, sectors=sectors.values, dates=sectors.dates.to_numpy(), **arrays)  # type: ignore[arg-type]
@@ -216,7 +271,7 @@ def time_peers(executable: str) -> dict[str, float]:
 
 
 def main() -> None:
-    every = (scale, environments, training, baselines, growth, loading, workers)
+    every = (scale, environments, trading, training, baselines, growth, loading, workers)
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="the Python that has the peers installed")
@@ -224,7 +279,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # Idle BLAS threads spin, which would add to the peers' CPU time.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    needed = {"environments", "baselines"} & set(arguments.parts)
+    needed = {"environments", "trading", "baselines"} & set(arguments.parts)
     peers = time_peers(arguments.peers) if needed else {}
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

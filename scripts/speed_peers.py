@@ -60,6 +60,23 @@ def universal(name: str, relatives: Any) -> float:
     return cpu_seconds(lambda: algorithm.run(prices).total_wealth)
 
 
+def cvxportfolio(data: Any) -> float:
+    """Return its periods a second at constant weights, with a spread, impact and a short."""
+    cvx = importlib.import_module("cvxportfolio")
+    days = pd.bdate_range("2000", periods=len(data["bounce"]), tz="UTC")
+    returns = pd.DataFrame(data["bounce"] - 1, days, list("ABCDE")).assign(cash=0.0)
+    volumes = pd.DataFrame(data["money"], days, list("ABCDE"))
+    with tempfile.TemporaryDirectory() as folder:
+        market = cvx.UserProvidedMarketData(
+            returns, volumes, cash_key="cash", min_history=pd.Timedelta(0), base_location=folder
+        )
+        costs = [cvx.TransactionCost(a=0.0005, b=1.0), cvx.HoldingCost(short_fees=1.0)]
+        simulator = cvx.MarketSimulator(market_data=market, costs=costs, base_location=folder)
+        policy = cvx.FixedWeights(pd.Series(data["weights"], returns.columns))
+        seconds = cpu_seconds(lambda: simulator.backtest(policy, days[20], initial_value=1e7))
+    return (len(days) - 21) / seconds
+
+
 def main() -> None:
     data = np.load(sys.argv[1])
     prices = pd.DataFrame(data["sectors"].cumprod(axis=0), data["dates"], list("ABCDE"))
@@ -68,6 +85,7 @@ def main() -> None:
             "tradingenv": tradingenv(prices),
             "rlportfolio": rlportfolio(prices),
             **{name: universal(name, data["nyse"]) for name in ("PAMR", "OLMAR", "ONS")},
+            "cvxportfolio": cvxportfolio(data),
             "CORN": universal("CORN", data["djia"]),
         }
     print(json.dumps(found))

@@ -176,7 +176,7 @@ class Leaderboard:
         return "; ".join([*parts, str(self.sample.terms)])
 
     def growth_by_part(self, parts: Sequence[Sequence[int]]) -> Floats:
-        """Return (ranked agents, parts) of yearly log growth, from each offset's first rows of them."""
+        """Return (ranked agents, parts) of yearly log growth. `parts` is laid out like `folds`."""
 
         def in_fold(results: Sequence[Result], fold: int) -> float:
             yearly = []

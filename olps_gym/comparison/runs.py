@@ -120,7 +120,7 @@ class AgentRuns:
         return _by_seed([[run.metrics for run in runs] for runs in self.seeds.values()])
 
     def against(self, benchmark: AgentRuns) -> dict[str, Floats]:
-        """Return each seed's measures against the benchmark's run of that seed, or its middle one."""
+        """Return each seed's measures against the benchmark's same seed, or its middle one."""
         middle = benchmark.seeds[benchmark.middle_seeds[(len(benchmark.middle_seeds) - 1) // 2]]
         paired = benchmark.seeds if benchmark.seeds.keys() == self.seeds.keys() else {}
         return _by_seed(

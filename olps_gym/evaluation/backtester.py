@@ -88,7 +88,7 @@ class Backtester:
     def _trade(self, periods: int, on_decision: Callable[[View, Floats], None] | None) -> None:
         simulator = self.simulator
         size, short = simulator.tables.size, simulator.terms.short > 0
-        arrays = self.trace, self.orders, *self._shown, self._bars, *simulator.arrays
+        arrays: Any = self.trace, self.orders, *self._shown, self._bars, *simulator.arrays
         for done in range(periods):
             view = self.view
             weights, no_trade = self._decide()

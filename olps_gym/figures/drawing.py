@@ -74,10 +74,8 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
         note_text = _text("\n".join(note))
         figure.text(middle, top, note_text, ha="center", va="top", fontsize=7.5, color="#444444")
         names = [_text(name if len(name) <= 60 else f"{name[:59]}…") for name in handles]
-        figure.legend(
-            handles.values(), names, loc="lower center", ncols=columns, frameon=False, fontsize=8,
-            handlelength=3,
-        )  # fmt: skip
+        look = {"ncols": columns, "frameon": False, "fontsize": 8, "handlelength": 3}
+        figure.legend(list(handles.values()), names, loc="lower center", **look)  # type: ignore[call-overload]
     return figure
 
 

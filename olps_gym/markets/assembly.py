@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.arrays import Codes, Floats
 from olps_gym.errors import InputError
-from olps_gym.markets import panel, plausibility
+from olps_gym.markets import bars, panel, plausibility
 from olps_gym.markets.names import few
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.quotes import by_month, places
@@ -54,6 +55,42 @@ def assemble(
     if status.any():
         _check_exits(quotes, relatives, status, max_gap, findings)
     return relatives, status, closes
+
+
+def field_arrays(
+    quotes: pd.DataFrame,
+    kind: str | None,
+    fields: Mapping[str, pd.DataFrame],
+    relatives: Floats,
+    status: Codes,
+    findings: Findings,
+) -> dict[str, Any]:
+    """Return the arrays of `Market` for the closes and for the other fields of the same table."""
+    monthly = by_month(quotes)
+    priced = ~np.isnan(monthly.to_numpy()).all(axis=1)
+
+    def at_closes(frame: pd.DataFrame) -> Floats:
+        if frame is not quotes:
+            frame = frame.reindex_like(quotes)
+        if len(monthly) < len(quotes):
+            frame = frame.groupby(monthly.index[monthly.index.searchsorted(quotes.index)]).last()
+        rows = frame.to_numpy(np.float64)[priced]
+        return np.pad(rows, ((len(status) - len(rows), 0), (0, 0)), constant_values=np.nan)
+
+    aligned = {name: at_closes(frame) for name, frame in fields.items()}
+    quoted = {name: aligned.pop(name) for name in bars.BAR_FIELDS if name in aligned}
+    arrays: dict[str, Any] = {}
+    if kind in (None, "prices"):
+        raw = quoted.get("close", np.array(np.nan))
+        quoted["close"] = np.where(np.isnan(raw), at_closes(quotes), raw)
+        found, faults = bars.adjusted(quoted, relatives, status)
+        arrays |= found
+        for fault, cells in faults.items():
+            findings.note(f"Counted as missing: {fault}, for {places(monthly[priced], cells)}.")
+    if aligned:
+        arrays["indicators"] = np.stack(list(aligned.values()), axis=-1)
+        arrays["indicator_names"] = tuple(aligned)
+    return arrays
 
 
 def _check_exits(

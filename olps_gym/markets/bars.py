@@ -47,7 +47,7 @@ def adjusted(
         The arrays, and for each kind of fault the bars that had it and now count as missing.
     """
     close = np.where(quoted["close"] > 0, quoted["close"], np.nan)
-    first = pd.DataFrame(np.where(status == TRADABLE, close, np.nan)).bfill().to_numpy()[0]
+    first = close[(status == TRADABLE).argmax(axis=0), np.arange(close.shape[1])]
     arrays = {"close": levels(relatives, status, np.where(np.isnan(first), 1.0, first))}
     if quoted.keys() == {"close"}:
         return arrays, {}

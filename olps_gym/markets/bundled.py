@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from olps_gym import checks
 from olps_gym.errors import InputError
@@ -49,6 +48,8 @@ def load_bundled(name: str) -> Market:
 def read_stored(name: str, notes: tuple[str, ...] = ()) -> Market:
     """Read a bundled file without comparing it with the catalogue."""
     with np.load(DATA / f"{name}.npz") as stored:
-        relatives, closes, assets = stored["relatives"], stored["closes"], stored["assets"]
-    status = np.zeros((len(closes), len(assets)), np.int8)
-    return Market(relatives, status, pd.Index(closes), tuple(assets.tolist()), name, notes)
+        arrays = dict(stored)
+    if "relatives" in arrays:  # a market of closes without gaps needs nothing else
+        arrays["values"] = relatives = arrays["relatives"]
+        arrays["status"] = np.zeros((len(relatives) + 1, relatives.shape[1]), np.int8)
+    return Market.from_arrays(arrays, assets=arrays["assets"].tolist(), name=name, notes=notes)

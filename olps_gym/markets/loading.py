@@ -15,17 +15,6 @@ from olps_gym.markets.reading.options import ReadingOptions
 
 Source = Market | pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_READING_OPTIONS = (
-    "price_column",
-    "kind",
-    "adjust",
-    "dayfirst",
-    "decimal",
-    "encoding",
-    "sheet",
-    "max_gap",
-)
-
 
 def load_market(
     source: Source,
@@ -38,6 +27,7 @@ def load_market(
     encoding: str | None = None,
     sheet: str | None = None,
     assets: Sequence[str] | None = None,
+    fields: Sequence[str] | None = None,
     max_gap: int | None = None,
 ) -> Market:
     """Return the market behind a name, files or a DataFrame. `docs/data.md` shows the layouts.
@@ -57,6 +47,7 @@ def load_market(
             Windows-1252.
         sheet: The sheet of an Excel workbook. By default the first that holds a table.
         assets: The assets to keep, in this order.
+        fields: Other numeric columns to keep in `market.fields`, such as indicators.
         max_gap: How many missing closes in a row a holding is kept through, frozen. At the next
             one it is sold at the last price. By default only an asset with no later price is sold.
 
@@ -67,16 +58,15 @@ def load_market(
         PriceWarning: The source was read, but part of it was left out or looks wrong.
     """
     options = ReadingOptions(
-        price_column, kind, adjust, dayfirst, decimal, encoding, sheet, assets, max_gap
+        price_column, kind, adjust, dayfirst, decimal, encoding, sheet, assets, fields, max_gap
     )
     if isinstance(source, str) and source in catalogue():
         source = load_bundled(source)
     elif isinstance(source, str) and source.startswith("synthetic:"):
         source = synthetic.make(source.removeprefix("synthetic:"))
     if isinstance(source, Market):
-        options.refuse(
-            f"{source.name} is already a market, with nothing to read", *_READING_OPTIONS
-        )
+        reading = (name for name in vars(options) if name != "assets")
+        options.refuse(f"{source.name} is already a market, with nothing to read", *reading)
         return source if options.assets is None else source.with_assets(options.assets)
 
     from olps_gym.markets.reading import files, sources  # slow to import

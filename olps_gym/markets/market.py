@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from olps_gym import checks
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
+from olps_gym.figures import notebook
 from olps_gym.markets import assembly, bars, names, panel, plausibility, quotes, splits, timeline
 from olps_gym.markets.named_arrays import (
     Array,
@@ -149,15 +150,18 @@ class Market:
         kind: str | None,
         max_gap: int | None,
         found: Findings,
+        fields: Mapping[str, pd.DataFrame] | None = None,
     ) -> Market:
-        """Make a market from the result of `plausibility.checked`, and raise its warnings."""
+        """Make a market from `plausibility.checked` and any raw fields, and raise its warnings."""
         values, status, closes = assembly.assemble(checked, kind, max_gap, found)
+        arrays = assembly.field_arrays(checked, kind, fields or {}, values, status, found)
         assets, notes = tuple(checked.columns), tuple(found.notes)
         # `describe` lists the splits itself, so they are no note.
         if kind in (None, "prices") and (suspects := splits.sentence(values, closes[1:], assets)):
             found.warnings.append(suspects)
         found.issue(name)
-        market = cls(values, status, closes, assets, name, notes, warnings=tuple(found.warnings))
+        warnings = tuple(found.warnings)
+        market = cls(values, status, closes, assets, name, notes, warnings=warnings, **arrays)
         if len(closes) > 2 and closes[0] is pd.NaT:  # a slice of only the first period needs this
             return replace(market, undated_periods_per_year=market[1:].periods_per_year)
         return market
@@ -438,6 +442,18 @@ class Market:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Market:
         return self  # immutable, and environments copy their arguments
+
+    def _repr_html_(self) -> str:
+        priced = self.status[:-1] != ABSENT
+        with np.errstate(divide="ignore"):
+            logs = pd.DataFrame(np.log(self.values), columns=list(self.assets)).where(priced)
+        yearly = {
+            "periods": logs.count(),
+            "yearly log growth": logs.mean() * self.periods_per_year,
+            "volatility": np.expm1(logs).std() * self.periods_per_year**0.5,
+        }
+        below = f"Fields: {', '.join(self.field_names)}.", *self.notes[:8], *self.warnings
+        return notebook.table(repr(self), pd.DataFrame(yearly), *dict.fromkeys(below))
 
     def __repr__(self) -> str:
         first, last = timeline.label(self.dates[0]), timeline.label(self.dates[-1])

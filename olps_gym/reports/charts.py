@@ -95,7 +95,7 @@ class Charts:
             if runs.name in edges.index
         ]
         y_label = f"Yearly log growth above {self.board.benchmark.name}"
-        return [chart.survives(self.note, list(edges), lines, y_label)] if lines else []
+        return [chart.survives(self.note, list(edges.columns), lines, y_label)] if lines else []
 
     def learning(self) -> list[Chart]:
         curves = [(r.label, self.styles[r.name], r.curves) for r in self.agents if r.curves]

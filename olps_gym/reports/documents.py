@@ -67,7 +67,7 @@ def panels(charts: Charts, kind: str) -> list[Chart]:
 def _figures(title: str, boards: Sequence[Leaderboard], folders: Sequence[str]) -> dict[str, bytes]:
     from olps_gym.figures.drawing import draw  # slow to import
 
-    styles, named = styles_of(boards), {}
+    styles, named = styles_of(boards), dict[str, list[Chart]]()
     for board, folder in zip(boards, folders, strict=False):
         charts = Charts(board, styles)
         named |= {folder + kind: panels(charts, kind) for kind in KINDS if getattr(charts, kind)()}

@@ -36,7 +36,7 @@ def page(
     files: Sequence[str] = (),
     ledgers: Sequence[Links] = (),
 ) -> str:
-    """Return the HTML of a ranking or a study, with links to the `files` and `ledgers` beside it."""
+    """Return the HTML of a ranking or a study, with links to its `files` and `ledgers`."""
     styles = styles_of(boards)
     charts = [{kind: getattr(Charts(board, styles), kind)() for kind in KINDS} for board in boards]
     closes = dict.fromkeys(KINDS, _MOST_CLOSES)
@@ -125,4 +125,7 @@ def _packed(values: Floats) -> dict[str, str]:
     """Seven digits do, unless the values are beyond what single precision can hold."""
     sizes = np.abs(values[values != 0])
     dtype = "f8" if ((sizes > 1e38) | (sizes < 1e-37)).any() else "f4"
-    return {"dtype": dtype, "bdata": base64.b64encode(values.astype(f"<{dtype}")).decode()}
+    return {
+        "dtype": dtype,
+        "bdata": base64.b64encode(values.astype(f"<{dtype}").tobytes()).decode(),
+    }

@@ -159,9 +159,7 @@ def load_study(folder: str | Path) -> Outcome:
     try:
         record = json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"{folder} holds no finished study: cannot read {STUDY_INDEX}"
-        ) from error
+        raise InputError(f"{folder} holds no finished study: cannot read {STUDY_INDEX}") from error
     store.check_format(file, record)
     superseded = folder.resolve().parent.name == EARLIER and not (folder / "cells").is_dir()
     return open_cells(record, folder.resolve().parents[1] if superseded else folder)

@@ -23,7 +23,6 @@ from olps_gym.studies.scheduling import Running, run_cells
 from olps_gym.studies.settings import Study, read_study, study_file
 
 
-
 def _ignore(*news: object) -> None:
     pass
 
@@ -111,7 +110,10 @@ def _fill(
     try:
         with closing(run_cells({key: cells[key] for key in keys}, jobs, scheduler, note)) as ends:
             for done, finished in enumerate(ends, stored + 1):
-                for name, content in finished.agents.items():  # first, since the cell vouches for them
+                for (
+                    name,
+                    content,
+                ) in finished.agents.items():  # first, since the cell vouches for them
                     file = store.agents_path(folder, finished.key) / name
                     file.parent.mkdir(parents=True, exist_ok=True)
                     write_durably(file, content)

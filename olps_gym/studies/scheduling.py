@@ -134,4 +134,6 @@ def _files_of(agent: Any) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         agent.save(folder := Path(scratch, "agent"))
         files = (file for file in Path(scratch).rglob("*") if file.is_file())
-        return {file.as_posix().removeprefix(folder.as_posix()): file.read_bytes() for file in files}
+        return {
+            file.as_posix().removeprefix(folder.as_posix()): file.read_bytes() for file in files
+        }

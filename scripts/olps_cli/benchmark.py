@@ -21,7 +21,8 @@ def benchmark(
     agents: Annotated[
         list[str] | None,
         typer.Option(
-            help="Names, module:Class or saved agents' folders, separated by commas. "
+            help="Names, module:Class or saved agents' folders, separated by commas; parameters go "
+            "in brackets, as olmar(window=10). "
             f"By default {DEFAULT_AGENTS.replace(',', ', ')}."
         ),
     ] = None,
@@ -33,6 +34,12 @@ def benchmark(
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(help="How many seeds each learned agent trains with.")] = 1,
+    against: Annotated[
+        str, typer.Option(help="The benchmark: an agent, or a file of an index's prices.")
+    ] = "equal-weight",
+    columns: Annotated[
+        str | None, typer.Option(help="Those of the saved Markdown and LaTeX, as sharpe,alpha.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Where to save the page and ledgers; a new folder in runs/.")
     ] = None,
@@ -45,7 +52,9 @@ def benchmark(
 ) -> None:
     """Rank agents on the same periods, under the same floor and costs."""
     from olps_gym.ranking import check_folder, compare  # the statistics are slow to import
+    from olps_gym.reports.columns import checked
 
+    chosen = None if columns is None else checked(flags.split([columns]))
     if out is not None:
         check_folder(out)
     market = flags.read_market(data, reading, rebalance)
@@ -56,6 +65,7 @@ def benchmark(
             market,
             test_from=test_from and flags.position(market, "--test-from", test_from),
             seeds=checks.whole("--seeds", seeds, 1),
+            against=against,
             in_sample=in_sample,
             progress=lambda name, share: bar.update(task, description=name, completed=share),
             **terms,
@@ -66,8 +76,8 @@ def benchmark(
     try:
         # Saved first, so that a closed pipe loses nothing; printed even if the disk is full.
         if ranking.standings:
-            report = ranking.save(out) / "report.html"
-            inform(f"Saved {report}, with results.json, the tables and the ledgers beside it.")
+            report = ranking.save(out, columns=chosen) / "report.html"
+            inform(f"Saved {report}, with the tables, figures and ledgers beside it.")
     finally:
         if json:
             print(ranking.to_json(), end="")

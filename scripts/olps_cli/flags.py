@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import tomllib
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import Field, fields
@@ -12,9 +11,11 @@ import typer
 
 from olps_cli.terminal import complain, inform
 from olps_gym import InputError, Market, describe, load_market
+from olps_gym import parameters as written
 from olps_gym.accounting.terms import TERMS
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.reading.options import ReadingOptions
+from olps_gym.registry import with_code
 
 Data = Annotated[
     list[str] | None,
@@ -45,10 +46,11 @@ def _flag(declared: Field[Any], kind: Any) -> Any:
     return Annotated[kind | None, _option(declared.metadata["help"], *names)]
 
 
+_LISTS = "assets", "fields"  # given as names with commas between them
 _GROUPS: dict[str, dict[str, Any]] = {
     "terms": {term.name: _flag(term, term.metadata["kind"]) for term in TERMS},
     "reading": {
-        each.name: _flag(each, str if each.name == "assets" else get_args(each.type)[0])
+        each.name: _flag(each, str if each.name in _LISTS else get_args(each.type)[0])
         for each in fields(ReadingOptions)
     },
 }
@@ -68,8 +70,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def regrouped(**values: Any) -> None:
-        if values.get("assets") is not None:
-            values["assets"] = split([values["assets"]])
+        values |= {name: split([values[name]]) for name in _LISTS if values.get(name) is not None}
         for name, group in groups.items():
             values[name] = given(**{flag: values.pop(flag) for flag in group})
         command(**values)
@@ -121,21 +122,12 @@ def position(market: Market, flag: str, text: str) -> int:
 
 def split(values: Iterable[str] | None) -> list[str]:
     """Flatten repeated and comma-separated values."""
-    return [item.strip() for value in values or () for item in value.split(",") if item.strip()]
+    return [item for value in values or () for item in written.split(value)]
 
 
 def parameters(pairs: Iterable[str] | None) -> dict[str, Any]:
-    """Read KEY=VALUE pairs. Values are numbers, true or false, lists, or else text."""
-    found = {}
-    for pair in pairs or ():
-        key, equals, text = pair.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
-        try:
-            found[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            found[key.strip()] = text
-    return found
+    """Read --set, and import the code that it names."""
+    return with_code(written.parse(pairs or ()))
 
 
 def amounts(text: str) -> dict[str, float]:

@@ -7,7 +7,7 @@ import typer
 from rich.progress import TaskID
 
 from olps_cli import flags
-from olps_cli.terminal import inform, print_ranking, progress_bar
+from olps_cli.terminal import inform, print_ranking, progress_bar, say
 from olps_gym import InputError, load_market
 from olps_gym.reports.escaping import one_line
 
@@ -58,6 +58,9 @@ def study(
         show([])
     for ranking in outcome.contests:
         print_ranking(ranking)
-    inform(f"Saved {out / 'report.html'}, with results.csv and the tables beside it.")
+    if len(outcome.contests) > 1:
+        say()
+        say(outcome.verdict, "bold")
+    inform(f"Saved {out / 'report.html'}, with results.csv, the tables and the figures beside it.")
     if outcome.failures:
         raise typer.Exit(1)

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 _UNWRAPPED = 10_000
 _PLAIN = str.maketrans({"–": "-", "−": "-", "×": "x", "±": "+/-", "─": "-", "━": "-"})
-_ONLY_IN_REPORT = ("Among best", "Deflated Sharpe", "Break-even cost")
+_COLUMNS = (
+    *("rank", "agent", "final_wealth", "annual_growth", "edge", "edge_before_costs"),
+    *("seed_interval", "edge_share", "volatility", "sharpe", "max_drawdown", "turnover", "fees"),
+)
 _DROPPED_FIRST = ("Fees", "Volatility", "Over seeds", "Max drop", "Sharpe", "Growth", "Turnover")
 
 
@@ -75,7 +78,7 @@ def print_ranking(ranking: "Ranking") -> None:
 
     say()
     say(f"{ranking.title}: {ranking.conditions}", "bold")
-    print_table(tables.cells(ranking, _ONLY_IN_REPORT), ["Agent"], _DROPPED_FIRST)
+    print_table(tables.cells(ranking, tables.telling(ranking, _COLUMNS)), ["Agent"], _DROPPED_FIRST)
     for footnote in tables.footnotes(ranking):
         say(footnote, "dim")
     if survives := tables.survival_cells(ranking):

@@ -54,10 +54,10 @@ def test_compare_is_backtest_and_a_study_is_compare(tmp_path):
     assert ranking.table.final_wealth["olmar"] == expected.final_wealth
     assert [len(ranking.results[name]) for name in ("pamr", "up")] == [1, 2]
 
-    study = Study(markets=["msci"], agents=agents, seeds=[3, 4], costs=[0.002])
+    study = Study(markets=["msci"], agents=agents, seeds=[3, 4], costs=[0.002], figures=False)
     (same,) = run_study(study, tmp_path / "study", jobs=1).contests
     pd.testing.assert_frame_equal(same.table, ranking.table)
-    saved = ranking.save(tmp_path / "one")
+    saved = ranking.save(tmp_path / "one", figures=False)
     assert (saved / "ranking.csv").read_text() == (tmp_path / "study/ranking.csv").read_text()
     assert set(pd.read_csv(saved / "ranking.csv")) == {"agent", *ranking.table}
 
@@ -135,7 +135,7 @@ def test_a_ruined_benchmark_is_named_and_the_ranking_saved(tmp_path):
     doomed = olps_baselines.EqualWeight([1, 0])
     ranking = compare({"also": doomed, "safe": "equal-weight"}, market, against="also", **FREE)
     assert "The benchmark, also, was ruined" in ranking.verdict
-    assert "nan" not in (ranking.save(tmp_path) / "ranking.md").read_text()
+    assert "nan" not in (ranking.save(tmp_path, figures=False) / "ranking.md").read_text()
 
 
 def test_a_lead_of_saved_fees_is_called_that():
@@ -172,9 +172,9 @@ def test_warnings_fallbacks_and_the_cost_a_side_reach_every_table(tmp_path):
         agent.trained_on = Training(TrainingSpan.of(market), fell_back=True)
         return agent
 
-    compare([trainer], market.resample(2)).save(tmp_path / "one")
-    run_study(Study(markets=[market], agents=[trainer]), tmp_path / "study", jobs=1)
-    load_study(tmp_path / "study").contests[0].save(tmp_path / "reopened")
+    compare([trainer], market.resample(2)).save(tmp_path / "one", figures=False)
+    run_study(Study(markets=[market], agents=[trainer], figures=False), tmp_path / "study", jobs=1)
+    load_study(tmp_path / "study").contests[0].save(tmp_path / "reopened", figures=False)
     files = [tmp_path / run / name for run in ("one", "study", "reopened") for name in TABLES]
     for file in (*files, tmp_path / "one/results.json", tmp_path / "study/results.csv"):
         text = file.read_text(encoding="utf-8").replace("\\", "")
@@ -185,7 +185,7 @@ def test_warnings_fallbacks_and_the_cost_a_side_reach_every_table(tmp_path):
 
 def test_a_folder_holds_one_whole_run_and_nothing_is_lost(tmp_path, monkeypatch):
     first, second = (compare([name], "djia") for name in ("pamr", "olmar"))
-    first.save(tmp_path)
+    first.save(tmp_path, figures=False)
     (tmp_path / "ledgers/mine.csv").write_text("mine")
     (tmp_path / "ranking.md").write_text("edited")
     before = contents(tmp_path)
@@ -203,10 +203,10 @@ def test_a_folder_holds_one_whole_run_and_nothing_is_lost(tmp_path, monkeypatch)
     for owner, name, after in ((os, "fsync", 4), (Path, "replace", 14)):
         with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
             patch.setattr(owner, name, failing(getattr(owner, name), after))
-            second.save(tmp_path)
+            second.save(tmp_path, figures=False)
         assert contents(tmp_path) == before
 
-    second.save(tmp_path)
+    second.save(tmp_path, figures=False)
     assert {file.name for file in (tmp_path / "ledgers").iterdir()} == {"mine.csv", "olmar.csv"}
     assert json.loads((tmp_path / "results.json").read_text())["agents"][0]["agent"] == "olmar"
     (earlier,) = (tmp_path / "earlier").iterdir()
@@ -218,5 +218,5 @@ def test_a_users_file_is_never_replaced(tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("{}")
     with pytest.raises(InputError, match="is in the way"):
-        compare(["pamr"], "djia").save(tmp_path)
+        compare(["pamr"], "djia").save(tmp_path, figures=False)
     assert contents(tmp_path) == {name: b"{}"}

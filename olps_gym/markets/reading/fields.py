@@ -12,6 +12,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets import quotes
 from olps_gym.markets.names import few
 from olps_gym.markets.notes import Findings
+from olps_gym.markets.reading import bar_columns
 from olps_gym.markets.reading import vocabulary as words
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
@@ -64,7 +65,14 @@ def are_fields(
 def of_asset(
     columns: Sequence[Column], options: ReadingOptions, findings: Findings
 ) -> dict[str, Column]:
-    """Return one asset's price, and by their keys the columns that may adjust it."""
+    """Return one asset's price, and by their keys the columns that adjust it or are kept too."""
+    found = _price_and_events(columns, options, findings)
+    return found | bar_columns.find(found[PRICE], columns, options, findings)
+
+
+def _price_and_events(
+    columns: Sequence[Column], options: ReadingOptions, findings: Findings
+) -> dict[str, Column]:
     chosen = (
         _best(columns, options)
         if options.price_column is None

@@ -26,7 +26,7 @@ _CRSP_RETURNS = ("ret", "retx", "dlyret", "mthret")  # in which A to E mark a mi
 
 @dataclass(frozen=True)
 class Panel:
-    """A table's quotes, under `PRICE`, and those of each field that may adjust them."""
+    """A table's quotes, under `PRICE`, and those of each field that adjusts them or is kept."""
 
     fields: dict[str, pd.DataFrame]
     named_by: Literal["file", "header", "ticker"]
@@ -71,7 +71,8 @@ def read(table: Table, options: ReadingOptions, findings: Findings, partial: boo
     if not (owned := [owned[i] for i in chosen([name for name, _ in owned])]):
         return None
     quotes.check_size(len(table.lines), len(owned))
-    wide = not two_level and not bars
+    if wide := not two_level and not bars:
+        options.refuse("a wide table has only a price for each asset", "fields")
     names, found = [name for name, _ in owned], []
     for name, own in owned:
         try:
@@ -89,7 +90,7 @@ def read(table: Table, options: ReadingOptions, findings: Findings, partial: boo
     if not rows.is_unique and rows.nunique() < 0.75 * len(rows):
         advice = "If the rows are of several assets, add a column named ticker that says which"
     panel = {PRICE: quotes.ordered(pd.DataFrame(values, rows, names, copy=False), advice)}
-    for key in {key for own in found for key in own} - {PRICE}:
+    for key in [*dict.fromkeys(key for own in found for key in own)][1:]:
         events = {
             n: _events(own[key], decimal) for n, own in zip(names, found, strict=True) if key in own
         }
@@ -214,8 +215,12 @@ def _values(
 
 
 def _events(column: Column, decimal: str) -> Floats:
-    """Convert a column that may adjust the prices. A split may be written 2:1."""
+    """Convert a column beside the price. A split may be written 2:1, and a volume 1.2M."""
     values = column.numbers(decimal)
+    if column.plain is None and not column.typed and column.key in vocabulary.BARS["volume"]:
+        parts = column.text.str.extract(r"^(?P<number>.*\d) ?(?P<unit>[KMB])$")
+        units = parts["unit"].astype(object).map({"K": 1e3, "M": 1e6, "B": 1e9}).astype(float)
+        return np.where(np.isnan(values), numerals.read(parts["number"], decimal) * units, values)
     if (
         column.plain is not None
         or column.typed

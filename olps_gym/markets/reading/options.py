@@ -28,6 +28,7 @@ class ReadingOptions:
     encoding: str | None = _option("The encoding of a text file, such as gbk.")
     sheet: str | None = _option("The sheet of an Excel workbook.")
     assets: Sequence[str] | None = _option("The assets to keep, in this order.")
+    fields: Sequence[str] | None = _option("Other columns to keep, such as indicators.")
     max_gap: int | None = _option("Sell a holding after this many missing closes (no limit).")
 
     def __post_init__(self) -> None:
@@ -44,8 +45,9 @@ class ReadingOptions:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, str) and value.strip()):
                 raise InputError(f"{name} must be a name, as text, not {value!r}")
-        if self.assets is not None:
-            object.__setattr__(self, "assets", _names(self.assets))
+        for name in ("assets", "fields"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, _names(name, getattr(self, name)))
 
     @property
     def holds_prices(self) -> bool:
@@ -58,7 +60,8 @@ class ReadingOptions:
                 raise InputError(f"{name} does not apply: {reason}")
 
 
-def _names(assets: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(assets, str | set) or not hasattr(assets, "__len__") or len(assets) == 0:
-        raise InputError(f"assets must be a list of names, such as ['XLK', 'XLV'], not {assets!r}")
-    return tuple(str(name).strip() for name in assets)
+def _names(what: str, given: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(given, str | set) or not hasattr(given, "__len__") or len(given) == 0:
+        example = "['XLK', 'XLV']" if what == "assets" else "['macd']"
+        raise InputError(f"{what} must be a list of names, such as {example}, not {given!r}")
+    return tuple(str(name).strip() for name in given)

@@ -13,6 +13,7 @@ from olps_gym.markets.market import Market
 from olps_gym.markets.names import choose, few, repeated, tidy
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import adjustments, files, joining, layouts, table, yahoo
+from olps_gym.markets.reading.bar_columns import KEPT
 from olps_gym.markets.reading.fields import PRICE
 from olps_gym.markets.reading.options import ReadingOptions
 
@@ -54,17 +55,19 @@ def read_files(paths: Sequence[Path], name: str, options: ReadingOptions) -> Mar
 
 
 def read_yahoo(source: str, options: ReadingOptions) -> Market:
-    reason = "Yahoo gives adjusted closes"
-    options.refuse(reason, "price_column", "adjust", "dayfirst", "decimal", "encoding", "sheet")
+    reason = "Yahoo gives adjusted bars"
+    options.refuse(
+        reason, "price_column", "adjust", "dayfirst", "decimal", "encoding", "sheet", "fields"
+    )
     if not options.holds_prices:
         options.refuse(reason, "kind")
     findings = Findings()
-    closes = yahoo.snapshot(source.partition(":")[2], options.kind, findings).astype(float)
+    closes, bars = yahoo.snapshot(source.partition(":")[2], options.kind, findings)
     if options.assets is not None:
         closes = closes.iloc[:, choose(options.assets, list(closes.columns))]
     with _blaming(f"{source} ({findings.notes[0]})"):
         closes = plausibility.checked(closes, "prices", findings)
-        return Market.from_quotes(closes, source, options.kind, options.max_gap, findings)
+        return Market.from_quotes(closes, source, options.kind, options.max_gap, findings, bars)
 
 
 def _panel(
@@ -110,9 +113,10 @@ def _joined(parts: list[joining.Part], options: ReadingOptions) -> dict[str, pd.
 def _market(
     fields: dict[str, pd.DataFrame], name: str, options: ReadingOptions, findings: Findings
 ) -> Market:
+    kept = {key.removeprefix(KEPT): fields.pop(key) for key in list(fields) if key.startswith(KEPT)}
     prices = adjustments.adjusted(fields, options.adjust, findings)
     joining.refuse_unshared_dates(prices)
-    return Market.from_quotes(prices, name, options.kind, options.max_gap, findings)
+    return Market.from_quotes(prices, name, options.kind, options.max_gap, findings, kept)
 
 
 @contextmanager

@@ -26,6 +26,12 @@ DOUBTFUL_CLOSES = _words("last nav settle value px")
 RETURNS = _words("ret dlyret mthret totalreturn return returns relative relatives")
 VOLUMES = _words("volume volumen wolumen volumes totalvolume tickvol tickvolume umsatz turnover")
 RANGES = _words("open high low openprice highprice lowprice pxopen pxhigh pxlow")
+BARS = {
+    "open": _words("open openprice openingprice pxopen opnpric 开盘 开盘价"),
+    "high": _words("high highprice pxhigh hghpric 最高 最高价"),
+    "low": _words("low lowprice pxlow lwpric 最低 最低价"),
+    "volume": _words("volume vol pxvolume totalvolume volumes volumen wolumen 成交量"),
+}
 
 # What shows that a close is not adjusted.
 PREVIOUS_CLOSES = _words(

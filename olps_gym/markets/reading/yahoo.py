@@ -1,4 +1,4 @@
-"""Adjusted closes from Yahoo Finance, downloaded once and then frozen."""
+"""Daily bars from Yahoo Finance, downloaded once and then frozen."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from filelock import FileLock
 
 from olps_gym.errors import InputError
 from olps_gym.markets import plausibility
+from olps_gym.markets.bars import BAR_FIELDS
 from olps_gym.markets.names import few, repeated
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.quotes import refuse
@@ -25,8 +25,10 @@ def cache_folder() -> Path:
     return Path(root) / "yahoo"
 
 
-def snapshot(listed: str, kind: str | None, findings: Findings) -> pd.DataFrame:
-    """Return the closes of comma-separated tickers, a column each.
+def snapshot(
+    listed: str, kind: str | None, findings: Findings
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """Return the adjusted closes of comma-separated tickers, a column each, and their raw bars.
 
     Yahoo rewrites past adjusted prices at every dividend, so only a stored copy lets a rerun agree.
     """
@@ -50,20 +52,28 @@ def snapshot(listed: str, kind: str | None, findings: Findings) -> pd.DataFrame:
             f"cannot write to {folder} ({error}): set OLPS_GYM_CACHE to another folder"
         ) from error
     try:
-        closes = pd.read_parquet(path)[tickers]
+        stored = pd.read_parquet(path).astype(float)
+        closes = stored[tickers]
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"the snapshot {path} is damaged: delete it to download again") from error
     taken = path.stem.partition("_")[2]
     findings.note(f"Yahoo's adjusted closes as of {taken}. For newer ones, delete {path}.")
-    return closes
+    bars = {
+        field: stored.reindex(columns=[f"{ticker} {field}" for ticker in tickers]).set_axis(
+            tickers, axis=1
+        )
+        for field in BAR_FIELDS
+    }
+    return closes, bars
 
 
 def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:
+    """Return a column "XLK" of adjusted closes and, from format 2 on, "XLK open" and so on."""
     try:
         import yfinance
     except ImportError as error:
         raise InputError("yahoo: needs yfinance: install it, or olps-gym's yahoo extra") from error
-    closes = {}
+    closes, bars = {}, {}
     # One ticker at a time, because yfinance.download turns every failure into an empty column.
     for ticker in tickers:
         try:
@@ -72,7 +82,9 @@ def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:
             raise InputError(f"Yahoo's rate limit stopped {ticker}: try again later") from error
         except Exception as error:  # yfinance lets its HTTP client's errors through
             raise InputError(f"Yahoo gave no prices for {ticker}: {error}") from error
-        closes[ticker] = _finished_closes(history, ticker)
+        history = _finished_days(history, ticker)
+        closes[ticker] = history["Adj Close"]
+        bars |= {f"{ticker} {f}": history[f.title()] for f in BAR_FIELDS if f.title() in history}
     reply = pd.concat(closes, axis=1, sort=True).rename_axis(None)
     # Checked before it is stored, or a bad reply would fail for ever.
     values = reply.to_numpy(np.float64)
@@ -81,21 +93,21 @@ def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:
         raise InputError(f"Yahoo gave too few prices for {few(tickers)}: one period needs two")
     if kind is None:
         plausibility.refuse_other_units(reply, (reply / reply.ffill().shift()).to_numpy()[1:])
-    return reply
+    return pd.concat([reply, pd.DataFrame(bars)], axis=1, sort=True).rename_axis(None)
 
 
-def _finished_closes(history: pd.DataFrame, ticker: str) -> pd.Series[Any]:
+def _finished_days(history: pd.DataFrame, ticker: str) -> pd.DataFrame:
     # Asking for Adj Close by name, since a failed auto_adjust only logs and returns raw closes.
-    closes = history["Adj Close"].dropna() if "Adj Close" in history else pd.Series()
-    if not closes.empty:
-        stamps = pd.DatetimeIndex(closes.index)
+    rows = history.dropna(subset="Adj Close") if "Adj Close" in history else pd.DataFrame()
+    if not rows.empty:
+        stamps = pd.DatetimeIndex(rows.index)
         days = stamps.tz_localize(None).normalize().as_unit("us")
         today = pd.Timestamp.now(stamps.tz).tz_localize(None).normalize()
         # Today's row is a live quote until the market shuts.
-        closes = closes.set_axis(days)[(days < today) & ~days.duplicated(keep="last")]
-    if closes.empty:
+        rows = rows.set_axis(days)[(days < today) & ~days.duplicated(keep="last")]
+    if rows.empty:
         raise InputError(
             f"Yahoo gave no prices for {ticker}: the ticker is unknown or delisted, or Yahoo "
             "cannot be reached"
         )
-    return closes
+    return rows

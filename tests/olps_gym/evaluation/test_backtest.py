@@ -1,3 +1,6 @@
+import re
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +14,7 @@ from olps_gym import (
     load_market,
     next_weights,
 )
+from olps_gym.evaluation import progress
 from olps_gym.evaluation.backtest import Scripted
 
 
@@ -94,6 +98,18 @@ def test_labelled_weights_go_by_their_labels(weekly):
 def test_a_failing_agent_is_named_with_the_date(weekly, act, error, words):
     with pytest.raises(error, match=f"mine failed on 1990-{words}"):
         backtest(Acting(act), weekly)
+
+
+def test_a_long_backtest_says_how_far_it_is(weekly, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "FIRST_SECONDS", 0.01)
+
+    def act(view):
+        while view.period == 50 and "25% of 200" not in caplog.text:
+            time.sleep(0.01)
+        return view.weights
+
+    backtest(Acting(act), weekly)
+    assert re.search(r"mine on sectors: \d+% of 200 periods, 0:\d\d:\d\d left", caplog.text)
 
 
 def test_a_class_is_not_an_agent(weekly):

@@ -190,7 +190,7 @@ def test_bars_without_a_known_close_need_price_column(style, read):
 
 def test_bars_with_one_close_are_read_from_it_and_say_so(read):
     market = read(export(*ONE_ASSET["tiingo"]))
-    assert market.notes == ("Column used: adjClose.",)
+    assert market.notes[0] == "Column used: adjClose."
 
 
 def test_unadjusted_close_on_request_warns_of_its_split(read):

@@ -103,6 +103,17 @@ def test_a_snapshot_of_the_first_release_is_read(replies, tmp_path):
     np.testing.assert_allclose(market.values, [[1.1, 1.05], [1.2, 1]], rtol=1e-15)
 
 
+def test_bars_are_kept_adjusted_and_a_snapshot_of_format_2_is_read(replies, tmp_path):
+    replies["AAA"] = replies["AAA"].assign(Open=99.0, High=101.0, Low=98.0)
+    fresh = load_market("yahoo:AAA")
+    assert fresh.fields["open"].AAA.tolist() == pytest.approx([108.9, 130.68])
+    assert (fresh.fields["volume"] * fresh.fields["close"]).AAA.tolist() == pytest.approx([500] * 2)
+    shutil.rmtree(tmp_path / "yahoo")
+    shutil.copytree(Path(__file__).parent / "yahoo_format_2", tmp_path / "yahoo")
+    replies.clear()
+    assert load_market("yahoo:AAA").checksum == fresh.checksum
+
+
 def test_a_damaged_snapshot_is_named(tmp_path):
     load_market("yahoo:AAA")
     next(tmp_path.glob("yahoo/*.parquet")).write_text("damaged")

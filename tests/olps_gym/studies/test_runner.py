@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olps_baselines import PAMR
-from olps_gym import InputError, load_market
+from olps_baselines import PAMR, EqualWeight
+from olps_gym import InputError, Training, TrainingSpan, load_market
 from olps_gym.studies import Study, load_study, read_study, run_study, runner
 from olps_gym.studies.plan import plan
 
@@ -42,6 +42,7 @@ agents = ["pamr", "dip-buyer", {agents}]
 costs = [0.0, 0.001]
 seeds = 2
 trials = 3
+figures = false
 walk_forward = {{ test = 40, gap = 1 }}
 """
 
@@ -93,7 +94,9 @@ def test_a_study_resumes_and_never_reuses_a_stale_cell(write_study, tmp_path):
 
 def test_an_edit_that_is_not_loaded_yet_is_not_taken_for_the_new_code(write_study, tmp_path):
     def key():
-        return next(key for key, c in plan(read_study(file), tmp_path) if c.spec.name == "Mine")
+        return next(
+            key for key, c in plan(read_study(file), tmp_path).cells if c.spec.name == "Mine"
+        )
 
     file = write_study("Mine")
     before = key()
@@ -107,19 +110,94 @@ def test_an_edit_that_is_not_loaded_yet_is_not_taken_for_the_new_code(write_stud
 def test_values_held_in_a_closure_count_as_code():
     def keys(tilt):
         study = Study(markets=["djia"], agents=[{"use": lambda: tilt, "name": "mine"}])
-        return plan(study, Path())[0][0]
+        return plan(study, Path()).cells[0][0]
 
     assert keys(1) == keys(1) != keys(2)
 
 
 def test_ready_made_agents_take_part_and_their_state_counts(tmp_path):
     def study(epsilon):
-        return Study(markets=["synthetic:alternating"], agents=[PAMR(epsilon)], costs=[0], floor=0)
+        return Study(
+            markets=["synthetic:alternating"],
+            agents=[PAMR(epsilon)],
+            costs=[0],
+            floor=0,
+            figures=False,
+        )
 
     assert [recomputed(study(epsilon), tmp_path) for epsilon in (0.5, 0.5, 1)] == [2, 0, 1]
     pamr = load_study(tmp_path).results.iloc[0]
     assert (pamr.agent, pamr.final_wealth) == ("pamr", pytest.approx(1.5**50))
     assert pamr.edge_share == pytest.approx(np.log(1.5 / 1.25) / np.log(2 / 1.25))
+
+
+def test_an_index_is_the_benchmark_and_the_outcome_is_short_and_plots(tmp_path):
+    index = load_market("us20").fields["close"].KO["2022":]
+    index.to_csv(tmp_path / "index.csv")
+    lines = (
+        'markets = ["sectors"]',
+        'agents = ["pamr"]',
+        'benchmark = "index.csv"',
+        "costs = [0, 0.01]",
+    )
+    more = (
+        'columns = ["alpha"]',
+        "figures = false",
+        "walk_forward = { test_from = -200, test = 100 }",
+    )
+    (file := tmp_path / "my.toml").write_text("\n".join([*lines, *more]))
+    run_study(file, tmp_path / "out", jobs=1)
+    outcome = load_study(tmp_path / "out")
+    table = outcome.ranking(cost=0.01).table
+    assert table.final_wealth["KO"] == pytest.approx(index.iloc[-1] / index.iloc[-201])
+    assert table.edge_late["KO"] == 0
+    assert outcome.results.query("agent == 'KO'").beta.tolist() == pytest.approx([1] * 6)
+    assert "| Agent | Alpha |" in (tmp_path / "out" / "ranking.md").read_text(encoding="utf-8")
+    assert len(repr(outcome)) < 100 < len(outcome._repr_html_()) < 2000
+    assert outcome.plot("ranks").axes[0].get_title() == "Rank by market and cost"
+
+    index[:-1].to_csv(tmp_path / "index.csv")
+    with pytest.raises(InputError, match="KO has no price on 2022-12-28"):
+        run_study(file, tmp_path / "other", jobs=1)
+
+
+def test_an_agent_trains_on_other_markets_up_to_the_test_and_is_kept(tmp_path):
+    class Keeps(EqualWeight):
+        def __init__(self, market):
+            super().__init__()
+            self.seen = [f"{each.name} to {each.dates[-1]:%F}" for each in market]
+            self.trained_on = Training(TrainingSpan.of(market[0]), curve=((1, 0.5),))
+
+        def save(self, folder):
+            folder.mkdir()
+            (folder / "seen.txt").write_text(", ".join(self.seen))
+
+    agent = {"use": Keeps, "train_on": ["us20", {"source": "tech5", "until": "2005"}]}
+    settings = {"walk_forward": {"test_from": "2021", "test": 252}, "figures": False}
+    run_study(Study(markets=["sectors"], agents=[agent], **settings), tmp_path, jobs=1)
+    outcome = load_study(tmp_path)
+    folders = outcome.results.query("agent == 'Keeps' and fold != 'all'").saved_agent
+    assert [(tmp_path / folder / "seen.txt").read_text() for folder in folders] == [
+        f"us20 to {year}-12-31, tech5 to 2005-12-30" for year in (2020, 2021)
+    ]
+    assert outcome.contests[0].results["Keeps"][0].curves == [[[1, 0.5]]] * 2
+
+
+def test_code_among_the_parameters_is_imported_and_counts_as_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    study = Study(markets=["djia"], agents=["ppo(asset_features=my_features:lagged, window=3)"])
+
+    def cell(lag):
+        (tmp_path / "my_features.py").write_text(f"def lagged(m): return m.relatives.shift({lag})")
+        sys.modules.pop("my_features", None)
+        return plan(study, tmp_path).cells[0]
+
+    (key, first), (other, _) = cell(1), cell(22)
+    assert key != other
+    assert (first.spec.params["asset_features"].__name__, first.spec.params["window"]) == (
+        "lagged",
+        3,
+    )
 
 
 def test_a_failing_cell_is_reported_and_the_rest_finish(write_study, tmp_path):
@@ -256,7 +334,7 @@ def test_a_mistake_is_named_by_key_before_any_work(line, words, tmp_path):
 
 @pytest.mark.parametrize(("name", "contests"), [("smoke", 2), ("sectors", 4), ("classic", 18)])
 def test_the_built_in_studies_plan(name, contests):
-    cells = plan(read_study(name), Path())
+    cells = plan(read_study(name), Path()).cells
     assert len({(cell.market.name, cell.options["cost"]) for _, cell in cells}) == contests
 
 

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import olps_baselines
+from olps_gym import InputError, Training, TrainingSpan, backtest, compare, load_market
+from olps_gym.comparison.runs import AgentRuns
+from olps_gym.evaluation.result import PLOTS
+from olps_gym.ranking import Ranking
+from olps_gym.reports.charts import KINDS
+
+
+class Believer(olps_baselines.EqualWeight):
+    def __init__(self, market, seed):
+        super().__init__()
+        self.trained_on = Training(TrainingSpan.of(market), curve=((5, 0.1), (10, seed)))
+
+    def beliefs(self):
+        columns = pd.MultiIndex.from_product([["reversal"], ["strength", "low", "high"]])
+        return pd.DataFrame([[0, -1, 1], [2, 1, 3]], [0, 100], columns)
+
+
+@pytest.fixture(scope="module")
+def ranking():
+    return compare(["pamr", Believer], load_market("tech5")[-300:], seeds=2, short=0.2)
+
+
+def curve(figure, name):
+    line = next(line for line in figure.axes[0].lines if line.get_label() == name)
+    return pd.Series(line.get_ydata(), line.get_xdata())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_figure_has_a_title_labels_terms_and_a_legend(ranking, kind):
+    believer = ranking.results["Believer"][0]
+    for figure in [ranking.plot(kind), *(believer.plot(kind) for _ in {kind} & {*PLOTS})]:
+        assert all(
+            each.get_title() and each.get_xlabel() and each.get_ylabel() for each in figure.axes
+        )
+        assert "0.05% a side" in figure.texts[0].get_text().replace("\n", " ")
+        assert figure.legends[0].get_texts()
+
+
+def test_every_plotted_value_is_true_for_its_date(ranking):
+    wealth = ranking.results["pamr"][0].wealth
+    drawdown = wealth / wealth.cummax().clip(lower=1) - 1
+    for kind, ledger in (("wealth", 1000 * wealth), ("drawdown", drawdown)):
+        for shown in (ranking, ranking.results["pamr"][0]):
+            np.testing.assert_allclose(
+                curve(shown.plot(kind), "pamr")[ledger.index], ledger, atol=1e-9
+            )
+    assert curve(ranking.plot("learning"), "Believer").to_dict() == {0.5: 0.1, 1: 0.5}
+
+
+def test_a_curve_of_many_seeds_and_offsets_has_a_band_and_ends_at_its_tables_value():
+    markets = [load_market("sectors")[:900].resample(3, offset) for offset in range(3)]
+
+    def runs(name, agents):
+        return AgentRuns(name, {k: [backtest(a, m) for m in markets] for k, a in enumerate(agents)})
+
+    olmar = runs("olmar", [olps_baselines.OLMAR(window) for window in (2, 3, 5, 9, 20)])
+    equal = runs("equal", [olps_baselines.EqualWeight()])
+    ranking = Ranking([olmar, equal], equal, [[0]] * 3, [0, 1, 2])
+    figure = ranking.plot("wealth")
+    for name, wealth in ranking.table.final_wealth.items():
+        assert curve(figure, name).iloc[-1] == pytest.approx(1000 * wealth)
+    assert len(figure.axes[0].collections) == 1
+    assert len(ranking.plot("ranks").axes) == 2
+
+
+def test_saving_writes_each_figure_and_names_stay_text(marked_up, tmp_path):
+    files = {file.name: file for file in (marked_up.save(tmp_path) / "figures").iterdir()}
+    kinds = set(KINDS) - {"learning", "beliefs"}
+    assert files.keys() == {f"{kind}.{end}" for kind in kinds for end in ("pdf", "png")}
+    assert b"/Type3" not in files["wealth.pdf"].read_bytes()
+    assert len(marked_up.plot().legends[0].get_texts()) == 3
+
+
+def test_a_plot_that_cannot_be_made_says_why(marked_up):
+    with pytest.raises(InputError, match="no agent was trained"):
+        marked_up.plot("learning")
+    with pytest.raises(InputError, match="Did you mean 'wealth'"):
+        marked_up.plot("wealt")
+    with pytest.raises(InputError, match="unknown agent 'pamr'"):
+        marked_up.plot("wealth", ["pamr"])
