@@ -94,7 +94,7 @@ def wealth(note: str, closes: pd.Index[Any], lines: Sequence[Line]) -> Chart:
 
 
 def drawdown(note: str, closes: pd.Index[Any], lines: Sequence[Line]) -> Chart:
-    label = "Below the highest wealth so far"
+    label = "Below the peak so far"
     return over_time("Drawdown", note, closes, lines, label, y_unit="percent")
 
 
@@ -103,14 +103,15 @@ def allocation(name: str, note: str, weights: pd.DataFrame) -> Chart:
     order = np.argsort(-weights.abs().mean().to_numpy(), kind="stable")
     if len(order) <= MOST_STACKED + 1:
         order.sort()
-    lines = [
-        Line(weights.columns[i], weights.iloc[:, i].to_numpy(), Style(FILLS[min(k, MOST_STACKED)]))
-        for k, i in enumerate(order)
+    lines, title = stacked_lines(weights.iloc[:, order]), f"What {name} held"
+    return over_time(title, note, weights.index, lines, "Weight", y_unit="percent", stacked=True)
+
+
+def stacked_lines(weights: pd.DataFrame) -> list[Line]:
+    return [
+        Line(str(name), own.to_numpy(), Style(FILLS[min(k, MOST_STACKED)]))
+        for k, (name, own) in enumerate(weights.items())
     ]
-    label = "Weight through the period"
-    return over_time(
-        f"What {name} held", note, weights.index, lines, label, y_unit="percent", stacked=True
-    )
 
 
 def cost(note: str, lines: Sequence[Line]) -> Chart:
@@ -123,7 +124,7 @@ def survives(note: str, terms: Sequence[str], lines: Sequence[Line], y_label: st
     values = np.array([line.y for line in lines])
     reach = np.abs(np.nan_to_num(values[:, :3], posinf=0, neginf=0)).max()
     y_range = (-1.5 * reach, 1.1 * reach) if reach and (values < -1.5 * reach).any() else None
-    x_label = "Terms under which the same orders are filled"
+    x_label = "How the same orders are filled"
     return Chart(
         "What survives", note, pd.Index(terms), lines, x_label, y_label, "category", y_range=y_range
     )
@@ -140,7 +141,7 @@ def learning(note: str, curves: Sequence[tuple[str, Style, Sequence[Any]]]) -> C
         )
         band = (runs.min(axis=0), runs.max(axis=0)) if len(runs) > 1 else None
         lines.append(Line(name, runs.mean(axis=0), style, band))
-    labels = "Share of the training done", "Yearly log growth above equal weights"
+    labels = "Share of the training done", "Edge (yearly log growth)"
     return Chart(
         "Learning curves, on validation rows", note, pd.Index(shares), lines, *labels, "percent"
     )

@@ -5,6 +5,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import matplotlib
@@ -14,7 +15,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from olps_gym.figures.chart import MOST_STACKED, Chart, Line
+from olps_gym.figures.chart import MOST_STACKED, Chart, Line, stacked_lines
 
 _STYLE: Any = {
     "font.size": 8.5,
@@ -49,13 +50,15 @@ class PaperFigure(Figure):
 
 def draw(charts: Sequence[Chart]) -> PaperFigure:
     """Return one figure with a panel for each chart, and one legend below them all."""
-    across = 1 if len(charts) == 1 else 2
+    across, charts = min(len(charts), 2), _in_one_order(charts)
     down, note = math.ceil(len(charts) / across), textwrap.wrap(charts[0].note, 115)
     labels = list(dict.fromkeys(line.name for chart in charts for line in _drawn(chart)))
-    columns = min(max(100 // (min(max(map(len, labels)), 60) + 9), 1), 6)
+    columns = min(max(110 // (min(max(map(len, labels)), 60) + 9), 1), 6)
     # The margins are worked out here, since Matplotlib's own layout draws everything twice.
     head = 0.3 + _LINE * len(note) + 0.25 * (across > 1)
-    foot = 0.65 + _LINE * (math.ceil(len(labels) / columns) + (charts[0].x_unit == "category"))
+    foot = 0.65 + _LINE * (
+        math.ceil(len(labels) / columns) + 2.5 * (charts[0].x_unit == "category")
+    )
     height = head + foot + (3.0 if across == 1 else 2.1 * down - 0.6)
     with matplotlib.rc_context(_STYLE):
         figure, handles = PaperFigure((_WIDTH, height)), {}
@@ -77,6 +80,18 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
         look = {"ncols": columns, "frameon": False, "fontsize": 8, "handlelength": 3}
         figure.legend(list(handles.values()), names, loc="lower center", **look)  # type: ignore[call-overload]
     return figure
+
+
+def _in_one_order(charts: Sequence[Chart]) -> Sequence[Chart]:
+    """Stacks that share a legend must give each asset one colour."""
+    if len(charts) < 2 or not charts[0].stacked or len(charts[0].lines) <= MOST_STACKED + 1:
+        return charts
+    tables = [pd.DataFrame({line.name: line.y for line in chart.lines}) for chart in charts]
+    order = pd.concat(tables).abs().mean().sort_values(ascending=False, kind="stable").index
+    return [
+        replace(chart, lines=stacked_lines(table[order]))
+        for chart, table in zip(charts, tables, strict=True)
+    ]
 
 
 def _drawn(chart: Chart) -> list[Line]:
@@ -131,9 +146,11 @@ def _label(axes: Axes, chart: Chart, few_ticks: bool) -> None:
         locator = dates.AutoDateLocator(minticks=2, maxticks=5 if few_ticks else 9)  # type: ignore[no-untyped-call]
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif chart.x_unit == "category":
-        width = max(80 // len(chart.x), 6)
-        names = [_text(textwrap.fill(name, width, max_lines=3)) for name in chart.x]
-        axes.set_xticks(_x(chart), names, fontsize=8 if len(names) < 10 else 6)
+        names = [_text(textwrap.fill(name, 11, max_lines=3)) for name in chart.x]
+        crowded = len(names) > (4 if few_ticks else 9)
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axes.set_xticks(_x(chart), names, fontsize=6.5 if crowded else 8, **slant)
+        axes.set_xlim(-0.5, len(names) - 0.5)
     elif chart.x_unit == "percent":
         axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
     if chart.y_range is not None:

@@ -94,8 +94,12 @@ class Charts:
             for runs in self.agents
             if runs.name in edges.index
         ]
-        y_label = f"Yearly log growth above {self.board.benchmark.name}"
-        return [chart.survives(self.note, list(edges.columns), lines, y_label)] if lines else []
+        note = f"{self.note}; against {self.board.benchmark.name}"
+        return (
+            [chart.survives(note, list(edges.columns), lines, "Edge (yearly log growth)")]
+            if lines
+            else []
+        )
 
     def learning(self) -> list[Chart]:
         curves = [(r.label, self.styles[r.name], r.curves) for r in self.agents if r.curves]

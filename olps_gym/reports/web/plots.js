@@ -116,7 +116,7 @@ function save(chart, lines, format) {
     ...layout(chart, lines, false),
     title: {text: escaped(chart.title), subtitle: {text: note}},
     showlegend: true,
-    legend: {itemwidth: 40},
+    legend: {itemwidth: 40, traceorder: "normal"},
     margin: {l: 20, r: 20, t: 110, b: 20},
   };
   const size = {width: 1100, height: Math.max(560, 200 + 19.5 * count), scale: format === "png" ? 2 : 1};

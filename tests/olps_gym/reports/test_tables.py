@@ -50,8 +50,8 @@ def test_csv_cells_cannot_be_formulas_and_numbers_stay_numbers():
 
 
 def test_chosen_columns_carry_their_spread_over_seeds():
-    ranking = compare(["up(portfolios=3)", "pamr"], "msci", seeds=3)
-    sharpes = [run.metrics["sharpe"] for run in ranking.results["up(portfolios=3)"]]
+    ranking = compare(["up(samples=3)", "pamr"], "msci", seeds=3)
+    sharpes = [run.metrics["sharpe"] for run in ranking.results["up(samples=3)"]]
     text = ranking.to_markdown(["sharpe", "beta"])
     assert "| Agent | Sharpe | Beta |" in text
     assert f"| {np.mean(sharpes):.2f} ± {np.std(sharpes, ddof=1):.2f} |" in text
