@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,13 +10,16 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib import dates, ticker
+from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from olps_gym.figures.chart import MOST_STACKED, Chart, Line, stacked_lines
 
+# Matplotlib's own font has no Chinese, Japanese or Korean, so it falls back on any that has.
+_CJK = {"Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Hiragino Sans", "Microsoft YaHei"}
 _STYLE: Any = {
+    "font.family": ["sans-serif", *sorted(_CJK & set(font_manager.get_font_names()))],
     "font.size": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -39,9 +41,7 @@ class PaperFigure(Figure):
     def encoded(self, suffix: str) -> bytes:
         """Return the contents of a PDF or PNG file: the same for the same figure."""
         file, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
-        with warnings.catch_warnings():
-            warnings.filterwarnings("once", "Glyph")
-            self.savefig(file, format=suffix, dpi=150, metadata=undated)
+        self.savefig(file, format=suffix, dpi=150, metadata=undated)
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -277,7 +278,7 @@ class Market:
         """The length of each period in years."""
         return timeline.period_years(self.closes, self.undated_periods_per_year)
 
-    @property
+    @cached_property
     def periods_per_year(self) -> float:
         """The real frequency: periods over the years that they span, or bars in a trading year."""
         if not self.dated:

@@ -10,7 +10,8 @@ from olps_cli.terminal import inform, print_ranking, progress_bar
 from olps_gym import checks
 
 DEFAULT_AGENTS = (
-    "ppo,pamr,corn,bandit,panic-seller,performance-chaser,dip-buyer,equal-weight,buy-and-hold"
+    "ppo,bayes-kelly,pamr,corn,bandit,panic-seller,performance-chaser,dip-buyer,"
+    "equal-weight,buy-and-hold"
 )
 
 

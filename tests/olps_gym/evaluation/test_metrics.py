@@ -28,6 +28,7 @@ def test_metrics_by_hand():
             "sortino": 2 * 0.05 / 0.05,
             "max_drawdown": 0.1,
             "calmar": 1.88,
+            "cvar": 0.1,
         }
     )
 
