@@ -25,6 +25,10 @@ class ForesightError(LookAheadError, InputError):
     """A feature foretells the next return as nothing honest could."""
 
 
+class FailureWarning(UserWarning):
+    """An agent failed, and is left out of a ranking whose other agents finished."""
+
+
 def explain(error: BaseException) -> str:
     """Return our own errors' messages as they are, and any other's after its type."""
     return str(error) if isinstance(error, OlpsError) else f"{type(error).__name__}: {error}"

@@ -18,6 +18,7 @@ from olps_gym import checks
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.lineup import DEFAULT_BENCHMARK, line_up, play
 from olps_gym.comparison.verdict import verdict
+from olps_gym.errors import FailureWarning
 from olps_gym.evaluation.result import Result
 from olps_gym.figures import notebook
 from olps_gym.markets.loading import Source, load_market
@@ -148,7 +149,7 @@ def compare(
     )
     played = play(lineup, progress or (lambda name, share: None))
     for failure in played.failures:
-        warnings.warn(failure, stacklevel=2)
+        warnings.warn(failure, FailureWarning, stacklevel=2)
     return Ranking(**played._asdict())
 
 

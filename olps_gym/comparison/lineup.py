@@ -101,7 +101,9 @@ def _specs(
         specs = [replace(resolve(use), name=str(name)) for name, use in agents.items()]
     else:
         specs = [resolve(use) for use in uses]
-    same = [use is against or (isinstance(use, str) and use == against) for use in uses]
+    same = [
+        use is against or (type(use) is type(against) is str and use == against) for use in uses
+    ]
     if not any(same) and isinstance(against, str):  # it may be one of the agents, by its name
         same = [spec.name == against != DEFAULT_BENCHMARK for spec in specs]
     if not any(same):

@@ -132,7 +132,8 @@ def _plot(axes: Axes, chart: Chart) -> dict[str, Any]:
 def _stack(axes: Axes, chart: Chart) -> dict[str, Any]:
     lines = _drawn(chart)
     weights, colours = np.array([line.y for line in lines]), [line.style.colour for line in lines]
-    look: dict[str, Any] = {"colors": colours, "linewidth": 0, "step": "pre", "rasterized": True}
+    look: dict[str, Any] = {"colors": colours, "linewidth": 0, "step": "pre", "zorder": 0}
+    axes.set_rasterization_zorder(0.1)  # thousands of steps would make a PDF slow to open
     areas = axes.stackplot(_x(chart), weights.clip(min=0), **look)
     if weights.min() < 0:
         axes.stackplot(_x(chart), weights.clip(max=0), **look)

@@ -11,7 +11,7 @@ import joblib
 
 from olps_gym import checks
 from olps_gym.comparison.cells import Cell
-from olps_gym.errors import InputError
+from olps_gym.errors import FailureWarning, InputError
 from olps_gym.files import write_durably
 from olps_gym.markets.market import Market
 from olps_gym.reports import documents, escaping
@@ -84,7 +84,7 @@ def run_study(
         )
         replace_run(folder, {**beside, **shown})
     for failure in outcome.failures:
-        warnings.warn(f"Failed: {failure}", stacklevel=2)
+        warnings.warn(f"Failed: {failure}", FailureWarning, stacklevel=2)
     return outcome
 
 

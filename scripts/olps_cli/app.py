@@ -10,6 +10,7 @@ import typer
 from olps_cli import allocate, audit, benchmark, listing, reproduce, study, train
 from olps_cli.terminal import allow_any_encoding, complain
 from olps_gym import OlpsError
+from olps_gym.errors import FailureWarning
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -49,6 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input exits with 2, and an agent's failure with 1."""
     allow_any_encoding()
     with warnings.catch_warnings():
+        warnings.simplefilter("always", FailureWarning)  # it is part of the result
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="olps-gym")

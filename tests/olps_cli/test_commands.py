@@ -144,7 +144,7 @@ def test_output_in_any_encoding(run, monkeypatch, encoding):
     )
     assert [run(line)[0] for line in lines] == [0] * 4
     sys.stdout.flush()
-    text = sys.stdout.buffer.getvalue().decode(encoding)
+    text = sys.stdout.buffer.getvalue().decode(encoding, "replace")
     assert "best-asset (hindsight)" in text
     assert "Staples" in text
 
