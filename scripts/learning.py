@@ -1,11 +1,18 @@
 """Measure the learned agents against their targets: `make learning`.
 
 Every agent trains with its defaults on the first half of a market and trades the second.
+Times are CPU seconds of one core.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -17,12 +24,44 @@ from olps_gym import Agent, Market, Result, backtest, load_market, synthetic
 from olps_gym.markets.bundled import CLASSIC
 
 SEEDS = range(5)
+SLOW = ("sac", "td3", "ddpg")  # these get two seeds
 PERIODS = 10_000
 SIGNALS = ((-0.2, 1), (0.2, 3), (-0.2, 10), (0.2, 20))  # strength and lag
 SHARE_TARGETS = {"direct": 0.85, "ppo": 0.70}
 NOISE_TARGET = -0.02
 HURDLE = 1
 RIVALS = ("equal-weight", "pamr", "olmar", "corn-k", "tco-1", "tco-2")
+
+RELEASED = "101e978"
+SOONER = {"ppo": 5, "direct": 3}
+ROOT = Path(__file__).parents[1]
+
+# Runs in a process of its own, on today's code or on the released code.
+TIMING = """
+import json, resource, sys, time
+from statistics import mean
+import olps_agents
+from olps_gym import backtest, synthetic
+
+name, rows, tested, planted = json.loads(sys.argv[1])
+olps_agents.train(name, synthetic.noise(100), steps=2)  # imports and compiles
+seconds, shares = [], []
+
+def progress(_):
+    if not tested:
+        print(json.dumps({"first": time.process_time() - began}))
+        sys.exit()
+
+for keywords in planted:
+    market = synthetic.planted(rows + tested, **keywords)
+    began = time.process_time()
+    agent = olps_agents.train(name, market[:rows], floor=0, cost=0, progress=progress)
+    seconds.append(time.process_time() - began)
+    shares.append(backtest(agent, market, start=rows, floor=0, cost=0).edge_share)
+unit = 1e9 if sys.platform == "darwin" else 1e6
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+print(json.dumps({"seconds": mean(seconds), "share": mean(shares), "gigabytes": peak}))
+"""
 
 Task = tuple[str, Market, float, int]
 
@@ -35,9 +74,15 @@ def baseline_growth(name: str, market: Market, cost: float) -> float:
     return second_half(olps_baselines.make(name), market, cost).metrics["log_growth"]
 
 
-def trained(name: str, market: Market, cost: float, seed: int) -> dict[str, float]:
+def seeds_of(name: str) -> Sequence[int]:
+    return SEEDS[:2] if name in SLOW else SEEDS
+
+
+def trained(name: str, market: Market, cost: float, seed: int, **own: Any) -> dict[str, float]:
     began = time.process_time()
-    agent = olps_agents.train(name, market[: len(market) // 2], floor=0, cost=cost, seed=seed)
+    agent = olps_agents.train(
+        name, market[: len(market) // 2], floor=0, cost=cost, seed=seed, **own
+    )
     found = {"seconds": time.process_time() - began}
     if market.name in CLASSIC:
         found["online"] = second_half(agent.with_online(True), market, cost).metrics["log_growth"]
@@ -50,9 +95,9 @@ def trained(name: str, market: Market, cost: float, seed: int) -> dict[str, floa
     return second_half(agent, market, cost).metrics | found
 
 
-def run(tasks: Iterable[Task]) -> dict[str, Any]:
+def run(tasks: Iterable[Task], **own: Any) -> dict[str, Any]:
     """Return each measure as an array over the tasks."""
-    rows = joblib.Parallel()(joblib.delayed(trained)(*task) for task in tasks)
+    rows = joblib.Parallel()(joblib.delayed(trained)(*task, **own) for task in tasks)
     return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
 
@@ -78,6 +123,56 @@ def judged(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
+def python(code: Path, *arguments: str) -> tuple[str, float]:
+    """Run Python on one copy of the project, and return its output and its CPU seconds."""
+    folders = [str(code / folder) for folder in ("", "baselines", "agents", "scripts")]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(folders), "OMP_NUM_THREADS": "1"}
+    before = os.times()
+    with tempfile.TemporaryDirectory() as empty:
+        command = [sys.executable, *arguments]
+        output = subprocess.check_output(command, cwd=empty, env=variables, text=True)
+    after = os.times()
+    return output, sum(after[2:4]) - sum(before[2:4])
+
+
+def timing(code: Path, name: str, rows: int, tested: int, *planted: Any) -> dict[str, float]:
+    output, _ = python(code, "-c", TIMING, json.dumps([name, rows, tested, planted]))
+    return dict(json.loads(output))
+
+
+def speed(names: Sequence[str]) -> None:
+    heading(f"Speed, against {RELEASED}", "Work", "Then", "Now", "Ratio", "Target")
+    signals = [{"strength": strength, "lag": lag, "seed": 100} for strength, lag in SIGNALS]
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASED], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        both, half = (Path(folder), ROOT), PERIODS // 2
+        for name in (name for name in SOONER if name in names):
+            then, now = (timing(code, name, half, half, *signals) for code in both)
+            ratio, target = then["seconds"] / now["seconds"], SOONER[name]
+            verdict = f"{target}× at 90%: {judged(ratio >= target and now['share'] >= 0.9)}"
+            row(f"{name}, planted signals", taken(then), taken(now), f"{ratio:.1f}×", verdict)
+
+            few, many = (timing(ROOT, name, half, 1000, {"assets": n}) for n in (20, 500))
+            ratio, peak = many["seconds"] / few["seconds"], many["gigabytes"]
+            shown = f"{taken(many)}, {peak:.1f} GB; on 20, {taken(few)}"
+            verdict = f"4×, 2 GB: {judged(ratio <= 4 and peak < 2)}"
+            row(f"{name}, 500 assets", "", shown, f"{ratio:.1f}× that on 20", verdict)
+
+            wait = timing(ROOT, name, 500_000, 0, {})["first"]
+            row(f"{name}, first progress on 500,000 rows", "", f"{wait:.1f} s", "", "seconds")
+        # The first run of each compiles.
+        old, new = (
+            min(python(code, "-m", "olps_cli", "benchmark")[1] for _ in range(2)) for code in both
+        )
+        verdict = f"15 s: {judged(new < 15)}"
+        row("make run, compiled", f"{old:.1f} s", f"{new:.1f} s", f"{old / new:.1f}×", verdict)
+
+
+def taken(found: dict[str, float]) -> str:
+    return f"{found['seconds']:.1f} s at {found['share']:.0%}"
+
+
 def planted(names: Sequence[str]) -> None:
     heading("Share of the possible edge", "Agent", "Strength", "Lag", "Share", "Target", "Slowest")
     for name in names:
@@ -85,7 +180,7 @@ def planted(names: Sequence[str]) -> None:
             markets = [
                 synthetic.planted(PERIODS, strength=strength, lag=lag, seed=100 + s) for s in SEEDS
             ]
-            found = run((name, markets[seed], 0.0, seed) for seed in SEEDS)
+            found = run((name, markets[seed], 0.0, seed) for seed in seeds_of(name))
             shares, target = found["edge_share"], SHARE_TARGETS.get(name)
             verdict = "" if target is None else f"{target:.0%}: {judged(shares.mean() >= target)}"
             row(name, strength, lag, spread(shares, ".0%"), verdict, slowest(found))
@@ -97,8 +192,8 @@ def noise(names: Sequence[str]) -> None:
     markets = [synthetic.noise(PERIODS, seed=100 + seed) for seed in SEEDS]
     equal = np.array([baseline_growth("equal-weight", market, 0.001) for market in markets])
     for name in names:
-        found = run((name, markets[seed], 0.001, seed) for seed in SEEDS)
-        edges = found["log_growth"] - equal
+        found = run((name, markets[seed], 0.001, seed) for seed in seeds_of(name))
+        edges = found["log_growth"] - equal[: len(seeds_of(name))]
         verdict = f"{NOISE_TARGET}: {judged(edges.mean() >= NOISE_TARGET)}"
         row(name, spread(edges, "+z.3f"), verdict, found["cleared"].sum(), slowest(found))
 
@@ -116,8 +211,33 @@ def classic(_: Sequence[str]) -> None:
         row(name, plain, found["cleared"].sum(), online, moved, *rivals, slowest(found))
 
 
+def lead_lag(names: Sequence[str]) -> None:
+    heading("Share of the possible edge on lead_lag", "Agent", "Share", "Target", "Slowest")
+    for name in (name for name in ("attention", "direct", "eiie", "ppo") if name in names):
+        found = run((name, synthetic.lead_lag(PERIODS, seed=100 + s), 0.0, s) for s in SEEDS[:3])
+        shares = found["edge_share"]
+        verdict = f"70%: {judged(shares.mean() >= 0.7)}" if name == "attention" else ""
+        row(name, spread(shares, ".0%"), verdict, slowest(found))
+
+
+def kelly(_: Sequence[str]) -> None:
+    heading("Share of the weak edge of kelly(8000, win=0.56)", "direct", "Share")
+    markets = [synthetic.kelly(8000, win=0.56, seed=100 + seed) for seed in SEEDS]
+    for label, own in {"By default": {}, "lag_shrinkage=0": {"lag_shrinkage": 0}}.items():
+        found = run((("direct", markets[seed], 0.0, seed) for seed in SEEDS), **own)
+        row(label, spread(found["edge_share"], ".0%"))
+
+
+def mlp(names: Sequence[str]) -> None:
+    heading("Share of a planted reversal with policy='mlp', one seed", "Agent", "Share", "Time")
+    market = synthetic.planted(PERIODS, seed=100)
+    for name in (name for name in names if "policy" in olps_agents.ALGORITHMS[name].applicable):
+        found = run([(name, market, 0.0, 0)], policy="mlp")
+        row(name, f"{found['edge_share'][0]:.0%}", slowest(found))
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (planted, noise, classic)}
+    parts = {part.__name__: part for part in (speed, planted, noise, classic, lead_lag, kelly, mlp)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = list(olps_agents.ALGORITHMS)

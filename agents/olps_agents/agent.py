@@ -133,8 +133,6 @@ def load(folder: str | Path, network: Factory | None = None, **features: Any) ->
         built.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"{misfit}: {str(error).splitlines()[1].strip()}") from error
-    if own is not None and isinstance(built, OwnNetwork):
-        found, saved = built.signature(), own.signature
-        if len(found) != len(saved) or not np.allclose(found, saved, rtol=1e-3, atol=1e-4):
-            raise InputError(f"{misfit}: the weights fit, but give other scores")
+    if own is not None and isinstance(built, OwnNetwork) and not built.has_signature(own.signature):
+        raise InputError(f"{misfit}: the weights fit, but give other scores")
     return LearnedAgent(description, built, features)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from olps_agents.networks import Network
 from olps_agents.objectives import Objective
-from olps_agents.rollout_networks import RolloutNetwork
+from olps_agents.rollout_networks import DirectNetwork, RolloutNetwork
 from olps_agents.scales import typical_lead
 from olps_agents.settings import Settings
 from olps_agents.torch_rewards import log_growth
@@ -103,6 +103,9 @@ class GradientTrainer:
         self.optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
         self.markets = [Rollouts(network, each, settings.rollout) for each in simulators]
         self._rows = torch.tensor([float(each.rows) for each in self.markets])
+        self.lag_shrinkage = settings.lag_shrinkage
+        if self.lag_shrinkage is None:
+            self.lag_shrinkage = _usual_lag_shrinkage(simulators)
 
     def step(self, random: torch.Generator) -> float:
         """Update the network once, and return the loss."""
@@ -112,6 +115,8 @@ class GradientTrainer:
         loss = -gains.mean() / rollouts.unit
         if self.settings.shrinkage:
             loss = loss + self.settings.shrinkage * self.network.complexity()
+        if isinstance(self.network, DirectNetwork) and self.lag_shrinkage:
+            loss = loss + self.lag_shrinkage * self.network.reliance_on_lags()
         if not (loss.isfinite() and growth.isfinite().all()):
             raise AgentError(
                 f"the loss became {'inf' if loss.isinf() else 'nan'}: lower learning_rate from "
@@ -121,3 +126,9 @@ class GradientTrainer:
         loss.backward()  # type: ignore[no-untyped-call]
         self.optimizer.step()
         return loss.item()
+
+
+def _usual_lag_shrinkage(simulators: Sequence[Simulator]) -> float:
+    """With few returns, the window's noise fits better than a weak edge does, unless it is dear."""
+    leads = sum(len(each.relatives) * max(each.n_assets - 1, 1) for each in simulators)
+    return float(0.1 * min(3000 / leads, 1) ** 2)

@@ -25,6 +25,10 @@ def name_of(function: object) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
+def _alike(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and torch.allclose(one, other, rtol=1e-3, atol=1e-4)
+
+
 class OwnNetwork(Network):
     """Shares the money by a softmax of a module's scores.
 
@@ -61,23 +65,32 @@ class OwnNetwork(Network):
 
     def check(self, assets: int) -> None:
         """Refuse a module that cannot score this many assets, or cannot learn to."""
+        tables = self._made_up(assets)
         with torch.enable_grad():
-            scores = self._play(self._made_up(assets))
+            scores, alone = self._play(tables), self._play(tables[:, :1])
         if not scores.isfinite().all():
             raise InputError(f"network {self.name} returns scores that are not finite")
         if not scores.requires_grad:
             raise InputError(f"the scores of network {self.name} have no gradient to learn by")
+        if not _alike(alone, scores[:, :1]):
+            raise InputError(
+                f"network {self.name} mixes the rows of a batch, which are different periods, or "
+                "is random in eval mode: look for a layer that needs batch_first=True"
+            )
 
     def signature(self) -> tuple[float, ...]:
         """Return its scores on made-up observations, by which `load` knows the same network."""
         with torch.no_grad():
             return tuple(self._play(self._made_up(self._assets))[-1, :, :8].flatten().tolist())
 
+    def has_signature(self, saved: tuple[float, ...]) -> bool:
+        return _alike(torch.tensor(self.signature()), torch.tensor(saved))
+
     def knows_places(self) -> bool:
         tables = self._made_up(self._assets)
         with torch.no_grad():
             moved = self._play(tables.roll(1, -2)).roll(-1, -1)
-            return not torch.allclose(moved, self._play(tables), rtol=1e-3, atol=1e-4)
+            return not _alike(moved, self._play(tables))
 
     def _scores(self, table: Tensor) -> Tensor:
         scores = self.module(table, memory=self._memory) if self.remembers else self.module(table)

@@ -62,9 +62,17 @@ class DirectNetwork(RolloutNetwork):
 
     def complexity(self) -> Tensor:
         # A group lasso, which switches off whole lags and whole hidden units.
-        by_input = torch.linalg.vector_norm(torch.cat([self.linear, self.inner], -1), dim=-1)
-        total: Tensor = (by_input.sum() + self.outer.abs().sum()) / self.members
-        return total
+        return (self._by_input().sum() + self.outer.abs().sum()) / self.members
+
+    def reliance_on_lags(self) -> Tensor:
+        """Return the part of the complexity that reads the window."""
+        sizes, layout = self._by_input(), self.layout
+        bars = sizes[:, layout.window + 2 + layout.extras :]
+        return (sizes[:, : layout.window].sum() + bars.sum()) / self.members
+
+    def _by_input(self) -> Tensor:
+        sizes: Tensor = torch.linalg.vector_norm(torch.cat([self.linear, self.inner], -1), dim=-1)
+        return sizes
 
 
 class EiieNetwork(RolloutNetwork):

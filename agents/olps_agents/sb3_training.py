@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
 from olps_agents import sb3_algorithms, sb3_policies
@@ -23,6 +24,7 @@ from olps_gym import AgentError, InputError
 from olps_gym.envs.simulator import Simulator
 
 _WARM_UP = 1024  # random steps before SAC, TD3 and DDPG first learn
+_LOG_SPREAD = -1.0  # of a Gaussian policy at first
 _LEAST_ENVIRONMENTS = 4
 _MOST_REPLAYED_FLOATS = 10**8
 
@@ -56,6 +58,8 @@ def build(
         policy, policy_kwargs = "MlpPolicy", {"net_arch": list(MLP_WIDTHS[name])}
     else:
         policy_kwargs = {"feature_names": description.feature_names, "hidden": settings.hidden}
+        if policy is sb3_policies.SharedPolicy:
+            policy_kwargs["log_std_init"] = _LOG_SPREAD
         if isinstance(network, OwnActor):
             policy, policy_kwargs["actor"] = sb3_policies.OwnPolicy, network
             if network.remembers:
@@ -72,10 +76,11 @@ def build(
         keywords["buffer_size"] = max(min(settings.steps, most), _WARM_UP)
         keywords["learning_starts"] = min(_WARM_UP, settings.steps // 2)
         keywords |= {"ent_coef": 0.002} if name == "sac" else {"noise": 0.4}
+    rate = settings.learning_rate
     model = algorithm(
         policy,
         env,
-        learning_rate=settings.learning_rate,
+        learning_rate=LinearSchedule(rate, rate / 10, 1) if "n_steps" in keywords else rate,
         gamma=settings.gamma,
         seed=description.seed,
         device=device,
@@ -115,7 +120,7 @@ def learn(
             raise
         raise AgentError(
             f"the loss became nan at step {model.num_timesteps}: lower learning_rate from "
-            f"{model.learning_rate}, or rescale your reward"
+            f"{model.lr_schedule(1.0):g}, or rescale your reward"
         ) from error
     report()
 

@@ -17,7 +17,7 @@ class Settings:
 
     Attributes:
         steps: Environment steps for the SB3 algorithms; gradient steps for the others.
-        learning_rate: Adam's step size.
+        learning_rate: The step size. For PPO and A2C it falls to a tenth by the end.
         hidden: The width of the network that every asset shares.
         validation: The share of the rows, at their end, that picks the checkpoint. With 0, the
             last checkpoint is kept.
@@ -29,6 +29,8 @@ class Settings:
             objective is measured.
         members: How many networks the ensemble has.
         shrinkage: The weight of the penalty on the network's parameters.
+        lag_shrinkage: A further penalty on those of `direct` that read the window. By default it
+            is the larger, the fewer returns there are to learn from.
         online: Whether the agent goes on learning, from the past, while it trades.
     """
 
@@ -42,6 +44,7 @@ class Settings:
     rollout: int = 32
     members: int = 1
     shrinkage: float = 0.0
+    lag_shrinkage: float | None = None
     online: bool = False
 
     def __post_init__(self) -> None:
@@ -56,6 +59,8 @@ class Settings:
         checks.whole("rollout", self.rollout, 1, 1024)
         checks.whole("members", self.members, 1, 256)
         checks.number("shrinkage", self.shrinkage, 0)
+        if self.lag_shrinkage is not None:
+            checks.number("lag_shrinkage", self.lag_shrinkage, 0)
         if not isinstance(self.online, bool):
             raise InputError(f"online must be True or False, not {self.online!r}")
 
@@ -72,7 +77,7 @@ class Algorithm:
     Attributes:
         applicable: Its settings, and `network` and `objective` if it takes them.
         by_gradient: Whether it follows the gradient of the accounting, or else is one of SB3's.
-        otherwise: The defaults that differ with another network than ours.
+        otherwise: The defaults that differ with a user's network, or for SB3's with "mlp".
     """
 
     about: str
@@ -89,13 +94,15 @@ class Algorithm:
         check_objective(objective)
         mlp = changes.get("policy") == "mlp"
         if network is not None:
-            _refuse("with a network of your own", only(("hidden", "members"), changes))
+            _refuse(
+                "with a network of your own", only(("hidden", "members", "lag_shrinkage"), changes)
+            )
             _refuse("with a network of your own", {"policy": "mlp"} if mlp else {})
         if mlp:
             _refuse("policy='mlp' has SB3's own widths", only(("hidden",), changes))
         if self.by_gradient or objective != LOG_GROWTH:
             _refuse("it maximises its objective, not a reward", only(REWARD_OPTIONS, given))
-        ours = network is None and not mlp
+        ours = network is None if self.by_gradient else not mlp
         settings = replace(self.defaults, **(changes if ours else {**self.otherwise, **changes}))
         if objective != LOG_GROWTH:
             checks.whole("rollout, with an objective,", settings.rollout, 2)
@@ -126,13 +133,19 @@ def _gradient(about: str, defaults: Settings, *own: str, **otherwise: Any) -> Al
 ALGORITHMS = {
     "ppo": _sb3(
         "PPO with one network shared by all assets",
-        Settings(200_000, 3e-3),
+        Settings(200_000, 0.01),
         "policy",
         "rollout",
         *_OWN,
+        learning_rate=3e-3,
     ),
-    "ppo-dirichlet": _sb3("PPO that draws its weights on the simplex", Settings(200_000, 3e-3)),
-    "a2c": _sb3("Advantage actor-critic with shared networks", Settings(200_000, 2e-3), "policy"),
+    "ppo-dirichlet": _sb3("PPO that draws its weights on the simplex", Settings(200_000, 0.01)),
+    "a2c": _sb3(
+        "Advantage actor-critic with shared networks",
+        Settings(200_000, 5e-3),
+        "policy",
+        learning_rate=7e-4,
+    ),
     "sac": _sb3("Soft actor-critic with shared networks", Settings(60_000, 1e-3), "policy"),
     "td3": _sb3("Twin delayed DDPG with shared networks", Settings(60_000, 1e-3), "policy"),
     "ddpg": _sb3("Deterministic policy gradient, shared too", Settings(60_000, 1e-3), "policy"),
@@ -140,6 +153,7 @@ ALGORITHMS = {
         "Follows the gradient of net log wealth through the accounting",
         Settings(200, 0.02, rollout=16, members=8, shrinkage=1e-3),
         "members",
+        "lag_shrinkage",
         "online",
         *_OWN,
         learning_rate=0.01,

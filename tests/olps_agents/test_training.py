@@ -8,7 +8,16 @@ import torch
 
 import olps_agents
 from olps_agents import train
-from olps_gym import AgentError, InputError, Market, audit, backtest, load_market, synthetic
+from olps_gym import (
+    AgentError,
+    InputError,
+    Market,
+    audit,
+    backtest,
+    load_market,
+    make_agent,
+    synthetic,
+)
 from olps_gym.registry import resolve
 
 BRIEF = dict.fromkeys(("ppo", "ppo-dirichlet", "a2c"), 4096)
@@ -33,7 +42,10 @@ def same_weights(one, other):
         *(
             pytest.param(*case, marks=pytest.mark.slow)
             for case in [("direct", 0.2, 15, 0.85), ("ppo", -0.2, 9, 0.70)]
-            + [(name, -0.2, 2, 0.6) for name in ("ppo-dirichlet", "sac", "td3", "eiie")]
+            + [
+                (name, -0.2, 2, 0.6)
+                for name in ("ppo-dirichlet", "a2c", "sac", "td3", "ddpg", "eiie")
+            ]
         ),
     ],
 )
@@ -63,6 +75,27 @@ def test_a_hurdle_finds_nothing_in_noise(name):
 def test_direct_learns_other_kinds_of_market(market):
     agent = train("direct", market[:4000], floor=0, cost=0)
     assert backtest(agent, market, start=4000, floor=0, cost=0).edge_share > 0.6
+
+
+@pytest.mark.parametrize("seed", [7, pytest.param(8, marks=pytest.mark.slow)])
+def test_direct_does_not_fit_the_noise_around_a_weak_edge(seed):
+    market = synthetic.kelly(8000, win=0.56, seed=seed)
+    agent = train("direct", market[:4000], floor=0, cost=0)
+    stakes = backtest(agent, market[:5000], start=4000, floor=0, cost=0).held[:, 1]
+    assert stakes.mean() > 0.8  # Kelly stakes everything
+
+
+@pytest.mark.parametrize("name", ["direct", "ppo"])
+def test_the_validation_edge_is_that_of_a_backtest(name):
+    terms = {"delay": 1, "cost": 0.002, "cash": 0.02}
+    market = synthetic.planted(601, strength=-0.6, lag=2)
+    agent = brief(name, market, validation=0.25, **terms)
+    own, equal = (
+        np.log(backtest(each, market, start=400, **terms).growth[-150:])
+        for each in (agent, make_agent("equal-weight"))
+    )
+    edge = dict(agent.trained_on.curve)[agent.description.kept_step]
+    assert edge == pytest.approx(252 * (own - equal).mean(), rel=1e-3)
 
 
 @pytest.mark.parametrize("name", BRIEF)

@@ -1,0 +1,133 @@
+"""Several markets in one training, and wide markets in baskets."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import olps_agents
+from olps_agents import train
+from olps_agents.baskets import baskets
+from olps_agents.sb3_envs import training_env
+from olps_gym import InputError, Market, backtest, synthetic
+from olps_gym.envs.simulator import Simulator
+
+STEPS = {"direct": 6, "ppo": 1024, "ppo-dirichlet": 1024, "td3": 512}
+SMALL, LARGE = synthetic.planted(240, 3, seed=1), synthetic.planted(400, 7, seed=2)
+
+
+def weights(agent):
+    return torch.nn.utils.parameters_to_vector(agent.network.parameters())
+
+
+@pytest.mark.parametrize(("name", "steps"), [("direct", 40), ("ppo", 40_000)])
+def test_each_market_teaches(name, steps):
+    def market(lag, assets, seed):
+        return synthetic.planted(600, assets, strength=-0.6, lag=lag, seed=seed)
+
+    free = {"floor": 0, "cost": 0}
+    agent = train(name, [market(1, 4, 0), market(2, 6, 1)], steps=steps, window=2, **free)
+    for lag in (1, 2):
+        assert backtest(agent, market(lag, 5, 9)[:300], **free).edge_share > 0.3
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_no_validation_row_of_any_market_is_learned_from(name):
+    def last_checkpoint(markets):
+        found = []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(
+                "olps_agents.validation.Selection.consider",
+                lambda selection, step: found.append(weights(selection)),
+            )
+            train(name, markets, steps=STEPS[name], window=2)
+        return found[-1]
+
+    def changed(market, first):
+        values = market.values.copy()
+        values[first:] = 1 / values[first:]
+        return Market.from_relatives(values)
+
+    original = last_checkpoint([SMALL, LARGE])
+    assert torch.equal(original, last_checkpoint([changed(SMALL, 180), changed(LARGE, 300)]))
+    assert not torch.equal(original, last_checkpoint([changed(SMALL, 170), LARGE]))
+
+
+def test_the_guard_covers_every_market_after_saving(tmp_path):
+    train("direct", [SMALL[:200], LARGE[:300]], steps=2).save(tmp_path)
+    agent = olps_agents.load(tmp_path)
+    for market, end in ((SMALL, 200), (LARGE, 300)):
+        marks = [backtest(agent, market, start=start).mark for start in (end - 1, end)]
+        assert marks == ["in-sample", ""]
+
+
+def test_names_are_markets_and_files_are_one_market(tmp_path):
+    agent = train("direct", ["djia", "synthetic:alternating"], steps=1, validation=0)
+    assert [span.name for span in agent.trained_on.span.others] == ["alternating"]
+    prices = SMALL.relatives.cumprod().set_axis(np.arange("2020-01", 240, dtype="M8[D]"))
+    for asset in prices:
+        prices[asset].rename("Close").rename_axis("Date").to_csv(tmp_path / f"{asset}.csv")
+    span = train("direct", sorted(tmp_path.iterdir()), steps=1).trained_on.span
+    assert (len(span.assets), span.others) == (3, ())
+
+
+def test_validation_rows_that_another_market_teaches_draw_a_warning():
+    with pytest.warns(UserWarning, match="validation rows of .* recur"):
+        train("direct", [LARGE[:200], LARGE], steps=1)
+
+
+@pytest.mark.parametrize(
+    ("markets", "keywords", "words"),
+    [
+        ([SMALL, LARGE.resample(5)], {}, "frequencies .* 252 and 50"),
+        ([SMALL, LARGE], {"market_features": lambda m: m.relatives}, "features .* differ in A4"),
+        ([SMALL, LARGE], {"policy": "mlp"}, "tied to its assets"),
+        ([SMALL, LARGE[:10]], {}, r"too few rows to train: reversal \(10 periods"),
+    ],
+)
+def test_markets_that_do_not_go_together_are_refused(markets, keywords, words):
+    with pytest.raises(InputError, match=words):
+        train("ppo", markets, progress=pytest.fail, **keywords)
+
+
+@pytest.mark.parametrize("short", [0, 0.3])
+def test_padding_changes_no_action(short):
+    agent = train("ppo", [SMALL, LARGE], steps=1024, window=2, short=short)
+    env = training_env(
+        [(each, {"window": 2, "short": short}) for each in (SMALL, LARGE)], 2, None, 1
+    )
+    padded = torch.tensor(env.reset()[:1])
+    limits = olps_agents.weighting.Limits(0.0, short)
+    alone = agent.network.decide(padded[:, : 3 * agent.network.layout.width], limits)
+    torch.testing.assert_close(agent.network.decide(padded, limits)[:, :3], alone)
+
+
+def test_baskets_share_out_the_assets_the_money_and_the_limits():
+    market = synthetic.bounce(60, 60)
+    costs = {asset: i / 1e4 for i, asset in enumerate(market.assets)}
+    options = {"floor": 0.005, "cap": 0.1, "capital": 3e6, "cost": costs, "cash": 0.0}
+    whole = Simulator(market, options | {"asset_features": lambda m: m.relatives.rank(axis=1)})
+    parts = [Simulator(*basket) for basket in baskets(whole, 0)]
+    assert sorted(asset for part in parts for asset in part.market.assets) == sorted(market.assets)
+    for part in parts:
+        terms, columns = part.terms, [market.assets.index(a) for a in part.market.assets]
+        assert (terms.floor, terms.cap, terms.capital) == pytest.approx((0.015, 0.3, 1e6))
+        assert terms.cost == tuple(i / 1e4 for i in columns)
+        np.testing.assert_array_equal(part.tables.extras[:, :-1], whole.tables.extras[:, columns])
+
+
+@pytest.mark.parametrize("terms", [{"cap": 0.05}, {"short": 0.3, "cap": 0.05, "cash": 0.0}])
+def test_baskets_of_a_ragged_panel_train(terms):
+    prices = synthetic.noise(120, 60).relatives.cumprod().to_numpy().copy()
+    prices[:70, 22:] = prices[:100, 55:] = np.nan
+    market = replace(Market.from_prices(prices), name="late")
+    agent = train("ppo", market, steps=512, window=2, **terms)
+    assert backtest(agent, market, **terms).held[:, :60].max() <= 0.05 + 1e-12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["direct", "ppo"])
+def test_a_wide_market_is_learned(name):
+    market, free = synthetic.planted(2500, 300, seed=7), {"floor": 0, "cost": 0}
+    assert backtest(train(name, market[:1500], **free), market, start=1500, **free).edge_share > 0.6
