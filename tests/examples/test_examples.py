@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from olps_gym import backtest, synthetic
+from olps_gym import backtest, load_market, make_agent, synthetic
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CASES = [
@@ -17,6 +17,8 @@ CASES = [
     ("plain_ppo", None),
     pytest.param("torchrl_ppo", None, marks=pytest.mark.integration),
     pytest.param("tianshou_ppo", None, marks=pytest.mark.integration),
+    pytest.param("skrl_ppo", None, marks=pytest.mark.integration),
+    pytest.param("rl_zoo", None, marks=pytest.mark.integration),
 ]
 
 
@@ -31,3 +33,16 @@ def test_training_improves_the_policy(example, algorithm):
     )
     assert np.abs(after.held - before.held).max() > 0.1
     assert after.edge_share > before.edge_share + 0.3
+
+
+@pytest.mark.integration
+def test_behaviour_cloning_recovers_pamr_from_its_data_set(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    module, market = runpy.run_path(str(EXAMPLES / "minari_cloning.py")), load_market("sectors")
+    dataset = module["record"]("pamr", market[:2000])
+    assert dataset.recover_environment().unwrapped.market.checksum == market[:2000].checksum
+    original, clone = (
+        backtest(agent, market[:3000], start=2000, floor=0).held
+        for agent in (make_agent("pamr"), module["clone"](dataset))
+    )
+    assert np.abs(original - clone).sum(axis=1).mean() / 2 < 0.05
