@@ -143,6 +143,8 @@ class Leaderboard:
             return runs.replay(**terms).log_growth
 
         def survival(runs: AgentRuns) -> Survival:
+            if any(run.ruined for run in (*runs.results, *self.benchmark.results)):
+                return Survival()  # there are no orders after a ruin
             return Survival.of(
                 lambda **terms: growth(runs, **terms) - growth(self.benchmark, **terms),
                 self.sample.market,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -62,6 +62,8 @@ def resolve_benchmark(use: Any, near: Path = Path()) -> AgentSpec:
     """Find an agent; or an index, from a Series, a market, a file of prices or yahoo:TICKER."""
     if isinstance(use, pd.Series):
         prices = Market.from_prices(use.to_frame("index" if use.name is None else str(use.name)))
+        if not prices.dated:  # its own row numbers say which periods it belongs to
+            prices = replace(prices, closes=use.dropna().index)
     elif isinstance(use, str | Path) and (near / use).is_file():
         prices = load_market(near / use)
     elif isinstance(use, Market | pd.DataFrame) or str(use).startswith("yahoo:"):

@@ -19,7 +19,7 @@ def known_at(what: str, stamps: pd.Index[Any], market: Market, trusted: bool) ->
     closes = market.closes.dropna()
     if isinstance(stamps, pd.DatetimeIndex) and isinstance(closes, pd.DatetimeIndex):
         if not trusted:
-            _refuse_month_starts(what, stamps, closes)
+            _refuse_period_starts(what, stamps, closes)
         stamps, matching = _on_the_clock_of(closes, what, stamps)
     else:
         matching = not market.dated and stamps.dtype.kind in "iu" and any(stamps.isin(closes))
@@ -36,6 +36,10 @@ def _on_the_clock_of(
     closes: pd.DatetimeIndex, what: str, stamps: pd.DatetimeIndex
 ) -> tuple[pd.DatetimeIndex, bool]:
     """Return when the stamps are known, and whether any of them belongs to a close."""
+    if stamps.tz is not None and closes.tz is not None and not _are_days(stamps):
+        # Reading with utc=True moves days from their midnight; they are days all the same.
+        zones = map(stamps.tz_convert, (closes.tz, "America/New_York"))
+        stamps = next(filter(_are_days, zones), stamps)
     local = stamps.tz_localize(None)
     if closes.tz is None and _are_days(closes):
         once = local.duplicated() & ~stamps.duplicated()  # the hour that a change of clocks repeats
@@ -60,15 +64,21 @@ def _are_days(stamps: pd.DatetimeIndex) -> bool:
     return bool((local == local.normalize()).all())
 
 
-def _refuse_month_starts(what: str, stamps: pd.DatetimeIndex, closes: pd.DatetimeIndex) -> None:
-    """Monthly and quarterly figures are often dated by the day on which their period begins."""
-    monthly = len(stamps) > 2 and stamps.is_month_start.all() and _are_days(stamps)
-    if monthly and not closes.is_month_start.all():
-        raise InputError(
-            f"every row of {what} is dated the first of a month, which would show a month's "
-            "figure from its first day. Date each row by the day it became known, or pass "
-            "trust_features=True if that is the first"
-        )
+def _refuse_period_starts(what: str, stamps: pd.DatetimeIndex, closes: pd.DatetimeIndex) -> None:
+    """Weekly and monthly figures are often dated by the day on which their period begins."""
+    for period, start in (("month", "the first days of a month"), ("week", "a Monday")):
+        if _begin_periods(stamps, period) and not _begin_periods(closes, period):
+            raise InputError(
+                f"every row of {what} is dated {start}, which would show a {period}'s figure from "
+                "its beginning. Date each row by the day it became known, or pass "
+                "trust_features=True if that is so already"
+            )
+
+
+def _begin_periods(stamps: pd.DatetimeIndex, period: str) -> bool:
+    first = stamps.day <= 4 if period == "month" else stamps.day_of_week == 0
+    spread = len(stamps) > 2 and stamps.max() - stamps.min() > 7 * _DAY
+    return bool(spread and first.all() and _are_days(stamps))
 
 
 def _refuse_an_early_end(what: str, stamps: pd.Index[Any], market: Market) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from olps_gym.arrays import Flags, Floats
 from olps_gym.errors import ForesightError
 from olps_gym.markets.market import Market
-from olps_gym.markets.status import TRADABLE
+from olps_gym.markets.status import ABSENT, TRADABLE
 
 # Correlations above these are refused. One index can lead another that closes hours earlier.
 _ON_AVERAGE, _FOR_ONE_ASSET = 0.35, 0.7
@@ -19,8 +19,20 @@ _LAGS, _ABOVE_THE_PAST = 50, 0.15  # where past returns foretell much, so may a 
 
 def check(name: str, feature: Floats, market: Market) -> None:
     """Check a feature with a row for each close, and a column for each asset or one for all."""
-    priced = (market.status[:-1] == TRADABLE) & (market.status[1:] == TRADABLE)
-    returns = _without_outliers(market.values) - 1
+    tradable = market.status == TRADABLE
+    _check(name, feature, market.values, tradable[:-1] & tradable[1:], market.assets)
+    # A weekly figure that is dated by its Monday foretells the week far better than the day.
+    changes = np.flatnonzero(np.diff(feature, axis=0).any(axis=1)) + 1
+    if _LEAST_PERIODS <= len(changes) < len(market) / 2:
+        spans = np.multiply.reduceat(market.values[: changes[-1]], changes[:-1], axis=0)
+        listed = market.status[changes] != ABSENT
+        _check(name, feature[changes], spans, listed[:-1] & listed[1:], market.assets)
+
+
+def _check(
+    name: str, feature: Floats, relatives: Floats, priced: Flags, assets: tuple[str, ...]
+) -> None:
+    returns = _without_outliers(relatives) - 1
     leads = returns - returns.mean(axis=1, keepdims=True)
     # Tomorrow's price gives tomorrow's return away only by how it changes.
     change = np.diff(np.arcsinh(feature[:-1]), axis=0, prepend=np.arcsinh(feature[:1]))
@@ -28,7 +40,7 @@ def check(name: str, feature: Floats, market: Market) -> None:
     counts = np.append(priced.sum(axis=0), priced.any(axis=1).sum())
     by_chance = np.tanh(_STANDARD_ERRORS / np.sqrt(np.maximum(counts - 3, 1)))
     by_chance[counts < _LEAST_PERIODS] = np.inf
-    usual = np.append(np.full(market.n_assets, _FOR_ONE_ASSET), _ON_AVERAGE)
+    usual = np.append(np.full(len(assets), _FOR_ONE_ASSET), _ON_AVERAGE)
     for outcome in (returns, leads):
         for signal in signals:
             found = _strengths(signal, outcome, priced)
@@ -39,7 +51,7 @@ def check(name: str, feature: Floats, market: Market) -> None:
                 which = int(np.flatnonzero(beyond)[-1])
                 raise ForesightError(
                     f"the feature {name!r} foretells the next return of "
-                    f"{[*market.assets, 'the assets'][which]} with a correlation of "
+                    f"{[*assets, 'the assets'][which]} with a correlation of "
                     f"{found[which]:.2f}, so it seems to hold the future. Date each row by the "
                     "close at which it is known, or pass trust_features=True if you mean it"
                 )

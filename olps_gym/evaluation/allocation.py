@@ -76,6 +76,11 @@ def allocate(
             raise InputError(
                 "the holdings are worth nothing: give what you hold, or leave them out"
             )
+        if terms.capital and min(abs(total / whole - 1) for whole in (1, terms.capital)) > 0.01:
+            raise InputError(
+                f"the holdings are worth {total:,.0f}, but capital is {terms.capital:,.0f}: set "
+                "capital to their worth, or give them as shares that sum to 1"
+            )
         holdings = np.array([amounts.get(asset, 0.0) for asset in terms.assets]) / total
     table = next_weights(agent, market, holdings=holdings, **given)
     trades = (table["target"] - table["holding"]).to_numpy()

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from olps_gym.accounting.frictions import Frictions
+from olps_gym.accounting.bounded_projection import project_within
+from olps_gym.accounting.frictions import ROOM, Frictions
 from olps_gym.accounting.period import NO_TRADE, ROW, WEALTH, all_finite
-from olps_gym.accounting.projection import hold
+from olps_gym.accounting.projection import hold, project
 from olps_gym.arrays import Codes, Floats, Singles, read_only
 from olps_gym.compiling import inlined
 from olps_gym.envs.actions import as_action, not_finite
@@ -107,10 +108,20 @@ class Backtester:
         weights, no_trade = self._decide()
         if not _are_weights(weights, self._past.terms.short > 0):
             raise self._refusal(weights)
-        if not no_trade:
-            return self.view.project(weights)
-        hold(weights.copy(), self.simulator.status[self.view.period], weights)
-        return weights
+        # As if it were filled now: the limits of a later fill are not known yet.
+        simulator, row, held = self.simulator, self.view.period, self.view.weights.copy()
+        frictions, target = simulator.frictions, np.empty_like(weights)
+        status = (simulator.status if frictions is None else frictions.status)[row]
+        if no_trade:
+            hold(held, status, target)
+        elif frictions is None:
+            project(weights, held, status, simulator.limits, target)
+        else:
+            room = frictions.table[row, ROOM]
+            project_within(
+                weights, held, status, frictions.bounds, frictions.short, room, 1.0, target
+            )
+        return target
 
     def result(self) -> Result:
         """Return the record of a run to the market's end."""

@@ -136,7 +136,13 @@ class Result:
             checks.known("term", name, TERM_NAMES)
         if self.is_index:
             return self
-        return self._replayed(self.terms.changed(**terms)).with_edge_share()
+        result = self._replayed(self.terms.changed(**terms))
+        if self.ruined and result.growth[: self.growth.argmin() + 1].all() and self.growth[-1]:
+            raise InputError(
+                f"{self.name} gave no orders after its ruin, which these terms avoid: "
+                "run backtest with them instead"
+            )
+        return result.with_edge_share()
 
     def _replayed(self, terms: dict[str, Any]) -> Result:
         if not self.replayable:
@@ -224,8 +230,8 @@ class Result:
     @property
     def growth_before_costs(self) -> Floats:
         """Each period's growth, had the same trades been free of spread, impact and borrowing."""
-        gross: Floats = self.growth / np.maximum(costs.share_kept(self.fee_share), 1e-300)
-        return gross
+        kept = costs.share_kept(self.fee_share)
+        return np.asarray(self.growth / np.where(kept > 0, kept, np.nan))  # the fee took all
 
     def growth_at(self, cost: float) -> Floats:
         """Return each period's growth, had the same trades been made at another `cost`."""

@@ -337,7 +337,7 @@ class Market:
             ends = np.arange(last % count, last + 1, count)
         if len(ends) < 2:
             raise InputError(f"{self} has too few rows to rebalance every {every!r}")
-        market = self._at_closes(panel.best_quoted(self.status, ends), step)
+        market = self._at_closes(panel.best_quoted(self.status, ends, self.closes), step)
         priced = np.logical_or.reduceat(self.status == TRADABLE, ends[:-1]).sum(axis=0)
         traded = (market.status == TRADABLE).sum(axis=0)
         if not (shut_out := np.flatnonzero(priced > 2 * traded + 4)).size:

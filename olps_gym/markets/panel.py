@@ -4,10 +4,17 @@ A relative depends only on the rows up to its own, and so does whether an asset 
 Later rows only tell a pause from a delisting.
 """
 
+from __future__ import annotations
+
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from olps_gym.arrays import Codes, Flags, Floats, Ints
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+
+_LONGEST_HOLIDAY = pd.Timedelta(days=4)
 
 
 def from_prices(
@@ -48,9 +55,20 @@ def from_relatives(
     return relatives, status
 
 
-def best_quoted(status: Codes, ends: Ints) -> Ints:
-    """Return the last close with the fewest frozen assets up to each end, and the last end."""
-    frozen = (status[: ends[-1] + 1] == FROZEN).sum(axis=1)
+def best_quoted(status: Codes, ends: Ints, closes: pd.Index[Any]) -> Ints:
+    """Return the last close with the fewest frozen assets near each end, and the last end.
+
+    Weekends and holidays move a close. One asset's halt does not, or it would move everyone's.
+    """
+    if not isinstance(closes, pd.DatetimeIndex):
+        return ends
+    gaps, listed = status[: ends[-1] + 1] == FROZEN, status[: ends[-1] + 1] != ABSENT
+    regular = gaps.sum(axis=0) >= 0.1 * listed.sum(axis=0)
+    regular &= (gaps[1:] & ~gaps[:-1]).sum(axis=0) > 2
+    others = gaps[:, ~regular].sum(axis=1)
+    frozen = gaps[:, regular].sum(axis=1) + others * (others >= 0.2 * listed.sum(axis=1))
+    period_end = closes[ends[np.searchsorted(ends, np.arange(len(gaps)))]]
+    frozen[period_end - closes[: len(gaps)] > _LONGEST_HOLIDAY] = gaps.shape[1] + 1
     starts = np.insert(ends[:-1] + 1, 0, 0)
     fewest = np.repeat(np.minimum.reduceat(frozen, starts), ends - starts + 1)
     best = np.maximum.reduceat(np.where(frozen == fewest, np.arange(len(frozen)), 0), starts)

@@ -74,8 +74,9 @@ def _run_files(folder: Path) -> list[str]:
         names = [STUDY_INDEX, "results.csv", "report.html"]
         names += [f"ranking.{suffix}" for suffix in ("csv", "md", "tex")]
     elif _read(folder / RANKING_INDEX, "benchmark", "verdict", "agents"):
-        ledgers = sorted(f"ledgers/{file.name}" for file in folder.glob("ledgers/*.csv"))
-        names = [RANKING_INDEX, "report.html", *ledgers]
+        files = sorted(folder.glob("ledgers/*.csv"))
+        ledgers = (file for file in files if file.read_bytes().startswith(b"decision_date,"))
+        names = [RANKING_INDEX, "report.html", *(f"ledgers/{file.name}" for file in ledgers)]
     return [name for name in names if (folder / name).is_file()]
 
 

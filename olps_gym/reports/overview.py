@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from olps_gym.comparison.leaderboard import Leaderboard
+from olps_gym.comparison.verdict import verdict
 from olps_gym.reports import numbers, tables
 
 
@@ -18,10 +19,12 @@ def sentence(boards: Sequence[Leaderboard]) -> str:
     """Say who leads overall, and how often anyone beat the benchmark by more than luck."""
     if not boards:
         return "No ranking could be made."
+    if len(boards) == 1:
+        return verdict(boards[0])
     wins = pd.Series([each.name for b in boards for each in b.ranked if each.edge.sign > 0])
     decided = sum(any(each.edge.sign > 0 for each in board.ranked) for board in boards)
     benchmark, ranks, count = boards[0].benchmark.name, mean_ranks(boards).dropna(), len(boards)
-    among = f"the {count} rankings" if count > 1 else "the one ranking"
+    among = f"the {count} rankings"
     found = f"In none of {among} is any agent better than {benchmark} by more than luck explains."
     if decided:
         often = wins.value_counts()

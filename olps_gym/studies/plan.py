@@ -62,6 +62,9 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
                 tuned = any(spec.tuning for spec in playing)
                 folds = cut(market, settings.walk_forward or study.walk_forward, tuned)
             data = [fingerprints.installation(), market.checksum, market.periods_per_year, folds]
+            data.append(
+                joblib.hash(market.close)
+            )  # agents may read levels, which no checksum holds
             with _blamed_on(f"on {title}"):
                 for cost, spec in product(study.costs, playing):
                     terms = Terms.on(market, **study.terms_at(cost)).keywords
