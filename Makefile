@@ -13,7 +13,8 @@ test-slow: .venv/installed
 	$(BIN)/pytest -n auto -m slow
 
 test-integrations: .venv/installed .venv-integrations/installed
-	.venv-integrations/bin/pytest -m "integration or portable" tests/examples tests/olps_gym
+	.venv-integrations/bin/pytest -m "integration or portable" tests/examples tests/olps_gym \
+		--ignore tests/olps_gym/reports
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Standing:
         among_best: Whether it is in the model confidence set.
         seed_interval: On its yearly log growth; None with one seed.
         break_even_cost: Where its lead would end, were the trades the same.
+        survival: What is left of its edge under harder terms.
     """
 
     runs: AgentRuns
@@ -47,6 +48,7 @@ class Standing:
     deflated_sharpe: float
     seed_interval: tuple[float, float] | None
     break_even_cost: float
+    survival: Survival
 
     @property
     def name(self) -> str:
@@ -100,6 +102,7 @@ class Leaderboard:
                     statistics.seed_interval(seeds) if len(seeds) > 1 and not runs.ruins else None
                 ),
                 break_even_cost=self._break_even(runs),
+                survival=self._survival(runs),
             )
 
         return [standing(runs) for runs in ordered]
@@ -132,26 +135,23 @@ class Leaderboard:
             lambda cost: runs.log_growth_at(cost) - self.benchmark.log_growth_at(cost)
         )
 
+    def _survival(self, runs: AgentRuns) -> Survival:
+        """Replay the agent's orders and the benchmark's. There are none after a ruin."""
+        both = *runs.results, *self.benchmark.results
+        if any(run.ruined or not run.replayable for run in both):
+            return Survival()
+
+        def edge(**terms: Any) -> float:
+            if (key := tuple(terms.items())) not in self._replayed:
+                self._replayed[key] = self.benchmark.replay(**terms).log_growth
+            return runs.replay(**terms).log_growth - self._replayed[key]
+
+        return Survival.of(edge, self.sample.market, self.sample.terms)
+
     @cached_property
-    def survivals(self) -> list[Survival]:
-        """What is left of each standing's edge, with the benchmark's orders replayed too."""
-        if not self.sample.replayable:
-            return [Survival()] * len(self.standings)
-
-        @cache
-        def growth(runs: AgentRuns, **terms: Any) -> float:
-            return runs.replay(**terms).log_growth
-
-        def survival(runs: AgentRuns) -> Survival:
-            if any(run.ruined for run in (*runs.results, *self.benchmark.results)):
-                return Survival()  # there are no orders after a ruin
-            return Survival.of(
-                lambda **terms: growth(runs, **terms) - growth(self.benchmark, **terms),
-                self.sample.market,
-                self.sample.terms,
-            )
-
-        return [survival(standing.runs) for standing in self.standings]
+    def _replayed(self) -> dict[Any, float]:
+        """The benchmark's growth under other terms, which every agent asks for."""
+        return {}
 
     @property
     def ranked(self) -> list[Standing]:

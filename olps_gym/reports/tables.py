@@ -12,7 +12,6 @@ from olps_gym.accounting.terms import percent
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.verdict import verdict
 from olps_gym.evaluation.result import Result
-from olps_gym.evaluation.survival import CAPITALS
 from olps_gym.reports import columns, escaping, numbers
 from olps_gym.reports.numbers import NONE
 
@@ -55,8 +54,8 @@ def telling(board: Leaderboard, names: Sequence[str]) -> list[str]:
 def survival_edges(board: Leaderboard) -> pd.DataFrame:
     """Return each agent's edge as tested and under harder terms; empty without their orders."""
     rows = {
-        each.name: {"As tested": each.edge.value, **left.by_title()}
-        for each, left in zip(board.standings, board.survivals, strict=True)
+        each.name: {"As tested": each.edge.value, **each.survival.by_title()}
+        for each in board.standings
     }
     edges = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
     return edges if edges.shape[1] > 1 else pd.DataFrame()
@@ -67,7 +66,7 @@ def survival_cells(board: Leaderboard) -> Cells:
         return {}
     found = {str(title): [*map(numbers.points, edges[title])] for title in edges}
     if "volume" in board.sample.market.field_names:
-        found["Gone at"] = [numbers.capital(left.capacity) for left in board.survivals]
+        found |= cells(board, ["capacity"])
     return cells(board, ["agent"]) | found
 
 
@@ -109,15 +108,12 @@ def records(board: Leaderboard) -> list[dict[str, Any]]:
             "break_even_cost": each.break_even_cost,
             "edge_before_costs": each.edge_before_costs,
             "log10_wealth": each.runs.log_wealth / math.log(10),
-            "edge_late": left.late,
-            "edge_at_open": left.at_open,
-            **{
-                f"edge_at_1e{math.log10(capital):.0f}": edge
-                for capital, edge in zip(CAPITALS.values(), left.at_capital, strict=False)
-            },
-            "capacity": left.capacity,
+            "edge_late": each.survival.late,
+            "edge_at_open": each.survival.at_open,
+            **dict(zip(columns.AT_CAPITAL, each.survival.at_capital, strict=False)),
+            "capacity": each.survival.capacity,
         }
-        for each, left in zip(board.standings, board.survivals, strict=True)
+        for each in board.standings
     ]
 
 

@@ -116,6 +116,8 @@ class Outcome:
         for each in self.contests:
             if market in (None, each.title) and cost in (None, each.sample.terms.cost):
                 return each
+        if not self.contests:
+            raise InputError("this study has no ranking, since its benchmark failed: see failures")
         there = ", ".join(f"{each.title} at {each.sample.terms.cost}" for each in self.contests)
         raise InputError(f"no ranking has market {market!r} and cost {cost!r}. There are: {there}")
 

@@ -18,6 +18,7 @@ class Figure {
       button.onclick = () => save(this.chart, this.visible(), button.dataset.format);
     }
     this.open(panels[0]);
+    this.plot.addEventListener("click", (event) => Plotly.Fx.hover(this.plot, event, "xy")); // a tap
     this.plot.on("plotly_hover", ({points}) => this.read(points[0].pointIndex));
   }
 

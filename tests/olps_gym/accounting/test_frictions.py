@@ -278,6 +278,21 @@ def test_allocate_charges_what_the_backtest_would():
     result = backtest(olps_baselines.PAMR(), market, start=-1, **terms)
     assert answer.fee == pytest.approx(result.fees[0])
     assert answer.table.target.tolist() == pytest.approx(result.held[0])
+    later = allocate(olps_baselines.PAMR(), market[:-1], fill="open", delay=1, **terms)
+    assert later.table.target.tolist() == pytest.approx(result.held[0])
+    with pytest.raises(InputError, match="worth 900, but capital"):
+        allocate(olps_baselines.PAMR(), market, {"A1": 900}, **terms)
+
+
+def test_no_orders_are_invented_after_a_ruin():
+    ranking = compare(
+        ["olmar"], synthetic.bounce(100), floor=0, capital=1e14, against="buy-and-hold"
+    )
+    (result,) = ranking.results["olmar"]
+    assert result.replay().ruined
+    assert ranking.table[["edge_at_1e5", "edge_before_costs"]].isna().all(axis=None)
+    with pytest.raises(InputError, match="no orders after its ruin"):
+        result.replay(capital=1e5)
 
 
 @pytest.mark.parametrize(

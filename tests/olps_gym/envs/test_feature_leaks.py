@@ -59,12 +59,27 @@ def test_a_days_value_is_known_once_the_day_is_over(prices, feature, known):
     assert values.index[values == 9][0] == pd.Timestamp(known)
 
 
-def test_a_months_value_dated_by_its_first_day_is_refused_unless_declared():
+@pytest.mark.parametrize("period", ["MS", "BMS", "W-MON"])
+def test_a_value_dated_by_the_start_of_its_period_is_refused_unless_declared(period):
     market = load_market("sectors")[:200]
-    monthly = market.relatives.Energy.resample("MS").std()
-    with pytest.raises(InputError, match="first of a month"):
-        seen(market, monthly)
-    assert seen(market, monthly, trust_features=True).iloc[-1] == pytest.approx(monthly.iloc[-1])
+    slow = market.relatives.Energy.resample(period, closed="left", label="left").std().dropna()
+    slow.index = pd.DatetimeIndex(slow.index.tolist())  # as from a file, without a frequency
+    with pytest.raises(InputError, match="from its beginning"):
+        seen(market, slow)
+    assert seen(market, slow, trust_features=True).iloc[-1] == pytest.approx(slow.iloc[-1])
+
+
+def test_a_slow_feature_is_held_against_its_whole_period():
+    hours = pd.date_range("2023-01-01", periods=4800, freq="h", tz="UTC")
+    market = hourly(hours)
+    days = market.fields["close"].tz_convert("Asia/Tokyo").resample("D").last().pct_change()
+    assert PortfolioEnv(market, asset_features=days).layout.extras == 1
+    with pytest.raises(InputError, match="foretells"):
+        PortfolioEnv(market, asset_features=days.tz_convert("UTC"))
+    in_new_york = pd.Series(
+        range(201), pd.date_range("2022-12-31", periods=201, tz="America/New_York")
+    )
+    assert seen(market, in_new_york.tz_convert("UTC")).equals(seen(market, in_new_york))
 
 
 LEAKS = {

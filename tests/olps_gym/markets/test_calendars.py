@@ -70,6 +70,13 @@ def test_resampling_trades_only_where_all_have_a_price(every):
     assert Market.from_prices(coin_and_stocks()).resample(*every).tradable.all(axis=None)
 
 
+@pytest.mark.parametrize(("assets", "halt"), [(3, "2023-02-02"), (10, "2023-02-27")])
+def test_a_halt_moves_nobodys_month_end(assets, halt):
+    prices = walks(pd.bdate_range("2023-01-02", "2023-04-28"), [f"S{k}" for k in range(assets)])
+    prices.loc[halt:"2023-03-10", "S0"] = np.nan
+    assert Market.from_prices(prices).resample("ME").closes.day.tolist() == [31, 28, 31, 28]
+
+
 def test_a_long_halt_leaves_the_others_their_fridays():
     prices = coin_and_stocks()
     prices.loc["2023-03-06":"2023-09-03", "BRAVO"] = np.nan

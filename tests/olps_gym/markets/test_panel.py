@@ -69,9 +69,6 @@ def test_resampling_pays_what_a_holder_earns_until_the_asset_is_sold(prices, max
             market.resample(step, offset)
         return
     thinned = market.resample(step, offset)
-    frozen = (status == FROZEN).sum(axis=1)
-    periods = [range(end, max(end - step, -1), -1) for end in kept]
-    kept = sorted({kept[-1], *(min(rows, key=frozen.__getitem__) for rows in periods)})
     assert list(thinned.closes) == kept
     np.testing.assert_array_equal(thinned.status, status[kept])
     for period, asset in np.ndindex(thinned.values.shape):

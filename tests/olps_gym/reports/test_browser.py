@@ -4,6 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from olps_gym import compare, load_market
 from olps_gym.studies import Study, run_study
@@ -14,8 +15,6 @@ DAY = "2020-03-13"
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     assert program, "these tests need Chromium on the PATH; .ci/run installs it"
     with sync_playwright() as playwright:
@@ -138,9 +137,15 @@ def test_on_a_phone_no_value_is_cut_and_a_swipe_scrolls(visit, request, folder):
     plot = page.locator("section:visible [data-kind=wealth] .plot")
     plot.scroll_into_view_if_needed()
     box, before = plot.bounding_box(), page.evaluate("scrollY")
-    swipe = {"x": 200, "y": box["y"] + 150, "yDistance": -100, "gestureSourceType": "touch"}
-    page.context.new_cdp_session(page).send("Input.synthesizeScrollGesture", swipe)
-    assert page.evaluate("scrollY") > before + 50
+    touch = page.context.new_cdp_session(page)
+    for step in range(9):
+        kind = {0: "touchStart", 8: "touchEnd"}.get(step, "touchMove")
+        points = [{"x": 200, "y": box["y"] + 150 - 15 * step}] * (step < 8)
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    page.wait_for_function(f"scrollY > {before + 50}")
+    last = (reading := plot.locator("..").locator(".reading")).inner_text()
+    plot.tap()
+    expect(reading).not_to_have_text(last)
 
 
 def test_printed_charts_fit_a4_with_their_keys(visit, thirty):

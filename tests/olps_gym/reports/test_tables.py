@@ -77,6 +77,17 @@ def test_alpha_beta_and_the_rest_against_an_index():
         compare(["pamr"], market, against=index.drop("2022-12-01"))
 
 
+def test_an_undated_index_goes_by_its_row_numbers():
+    market, first = (
+        load_market("djia"),
+        {"use": "equal-weight", "params": {"weights": np.eye(30)[0]}},
+    )
+    index = market.fields["close"].A1[100:]
+    ranking = compare({"same": first}, market[:400], against=index, floor=0, cost=0)
+    assert ranking.table.loc["same", ["beta", "edge"]].tolist() == pytest.approx([1, 0])
+    assert "| One period late |" in ranking.to_markdown(["edge_late"])
+
+
 def test_amounts_beyond_a_float_and_below_a_cent(tmp_path):
     ranking = compare(["pamr", "buy-and-hold"], synthetic.alternating(4000), test_from=0, floor=0)
     result, cells = ranking.results["pamr"][0], tables.cells(ranking, ["final_wealth", "fees"])

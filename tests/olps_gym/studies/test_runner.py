@@ -115,6 +115,12 @@ def test_values_held_in_a_closure_count_as_code():
     assert keys(1) == keys(1) != keys(2)
 
 
+def test_the_level_of_prices_counts_as_data():
+    prices = 100 * load_market("sectors")[:50].relatives.cumprod()
+    studies = (Study(markets=[prices * unit], agents=["pamr"]) for unit in (1, 16))
+    assert len({plan(study, Path()).cells[0][0] for study in studies}) == 2
+
+
 def test_ready_made_agents_take_part_and_their_state_counts(tmp_path):
     def study(epsilon):
         return Study(
