@@ -1,0 +1,112 @@
+"""Measure `bayes-kelly` for docs/bayes-kelly.md. Every market is traded on its second half.
+
+python scripts/bayes_kelly.py                         # synthetic markets, terms and speed
+python scripts/bayes_kelly.py a.csv b.csv:percent     # its rank on your files, of these kinds
+"""
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from olps_baselines import make, names
+from olps_gym import Market, Result, backtest, load_market, synthetic
+from olps_gym.markets.bundled import CLASSIC
+
+NAME = "bayes-kelly"
+SEEDS = range(100, 105)
+SIGNALS = ((-0.2, 1), (0.2, 3), (-0.2, 10), (0.2, 20))  # strength and lag
+COSTS = (0.0, 0.001, 0.005)
+HEED_THE_COST = (NAME, "tco-1", "tco-2")  # the others' orders can be replayed at another cost
+TOO_SLOW = ("corn", "corn-u", "corn-k", "bk", "bnn", "anticor", "anticor-2", "up")
+FIELD = [name for name in names() if name not in (*TOO_SLOW, "best-asset", "bcrp")]
+
+
+def second_half(name: str, market: Market, **terms: Any) -> Result:
+    return backtest(make(name), market, start=len(market) // 2, floor=0, **terms)
+
+
+def growth(result: Result) -> float:
+    return result.metrics["log_growth"]
+
+
+def spread(values: Iterable[float], form: str) -> str:
+    found = np.array(list(values))
+    return f"{found.mean():{form}} ({found.min():{form}} to {found.max():{form}})"
+
+
+def on_synthetic_markets() -> None:
+    for strength, lag in SIGNALS:
+        markets = [synthetic.planted(10_000, strength=strength, lag=lag, seed=s) for s in SEEDS]
+        shares = (second_half(NAME, market, cost=0).metrics["edge_share"] for market in markets)
+        print(f"Share of a planted edge of {strength} at lag {lag}:", spread(shares, ".0%"))
+    markets = [synthetic.noise(10_000, seed=seed) for seed in SEEDS]
+    for cost in COSTS[1:]:
+        ours = [second_half(NAME, market, cost=cost) for market in markets]
+        equal = [second_half("equal-weight", market, cost=cost) for market in markets]
+        edges = (growth(a) - growth(b) for a, b in zip(ours, equal, strict=True))
+        away = np.mean([np.abs(result.held - 0.2).sum(axis=1) / 2 for result in ours])
+        print(f"Noise at {cost:.1%}: edge {spread(edges, '.3f')}, {away:.0%} off equal weights")
+
+
+def a_period_late() -> None:
+    table = {}
+    for name in CLASSIC:
+        market = load_market(name)
+        prompt, late = (second_half(NAME, market, delay=delay) for delay in (0, 1))
+        runs = {"On time": prompt, "Replayed late": prompt.replay(delay=1), "Told": late}
+        equal = growth(second_half("equal-weight", market))
+        table[name] = {label: growth(result) - equal for label, result in runs.items()}
+    print("Edge at 0.1% cost:", pd.DataFrame(table).round(2), sep="\n")
+
+
+def seconds(name: str, market: Market) -> float:
+    def once() -> float:
+        began = time.process_time()
+        backtest(make(name), market, floor=0)
+        return time.process_time() - began
+
+    return min(once() for _ in range(3))
+
+
+def speed() -> None:
+    market = load_market("nyse-o")
+    ours, pamr = seconds(NAME, market), seconds("pamr", market)
+    print(f"nyse-o: {ours:.2f} s, or {ours / pamr:.1f} times PAMR's")
+    for periods, assets in [(1000, 50), (10_000, 50), (1000, 500)]:
+        taken = seconds(NAME, synthetic.planted(periods, assets))
+        print(f"{periods} periods of {assets} assets: {taken:.2f} s")
+
+
+def on_files(sources: list[str]) -> None:
+    found = {}
+    for source in sources:
+        path, _, kind = source.partition(":")
+        market = load_market(path, kind=kind) if kind else load_market(path)
+        for name in FIELD:
+            free = second_half(name, market, cost=0)
+            for cost in COSTS:
+                again = cost and name in HEED_THE_COST
+                result = second_half(name, market, cost=cost) if again else free.replay(cost=cost)
+                found[cost, name, market.name] = growth(result)
+    table = pd.Series(found).unstack()
+    for cost in COSTS:
+        rows: Any = table.loc[cost]
+        ranks, rivals = rows.rank(ascending=False), rows.drop(NAME)
+        columns = {NAME: rows.loc[NAME], "rank": ranks.loc[NAME], "equal": rows.loc["equal-weight"]}
+        columns |= {"best rival": rivals.idxmax(), "its growth": rivals.max()}
+        print(f"\nYearly log growth at {cost:.1%}, among {len(FIELD)}")
+        print(pd.DataFrame(columns).round(3).to_string())
+        print("Mean ranks:", ranks.mean(axis=1).nsmallest(4).round(1).to_dict())
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        on_files(sys.argv[1:])
+    else:
+        on_synthetic_markets()
+        a_period_late()
+        speed()
