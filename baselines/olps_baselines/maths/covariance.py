@@ -10,7 +10,8 @@ import numpy as np
 
 from olps_baselines.maths.matrices import LowRank
 from olps_gym import View
-from olps_gym.arrays import Floats, Ints
+from olps_gym.arrays import Codes, Flags, Floats, Ints
+from olps_gym.compiling import compiled
 from olps_gym.markets.status import TRADABLE
 
 _FEWEST_RETURNS = 10  # an asset with fewer counts as one of average risk
@@ -38,12 +39,12 @@ class Sample(NamedTuple):
     def shrunk_covariance(self) -> LowRank:
         """Return the covariance, moved towards a multiple of I as far as it is noisy."""
         (periods, assets), usual = self.moves.shape, self.variances.mean()
-        squares = self.moves**2
-        measured = squares.sum(axis=0)
+        measured = np.einsum("ti,ti->i", self.moves, self.moves)
+        by_period = np.einsum("ti,ti->t", self.moves, self.moves)
         # Either product has the covariance's sum of squares, so take the smaller.
         gram = self.moves @ self.moves.T if periods < assets else self.moves.T @ self.moves
         size = np.vdot(gram, gram) - measured @ measured + self.variances @ self.variances
-        noise = (squares.sum(axis=1) ** 2).sum() - size / periods
+        noise = by_period @ by_period - size / periods
         distance = size - assets * usual**2
         shrinkage = min(max(noise / distance, 0), 1) if distance > 0 else 1.0
         own = shrinkage * usual + (1 - shrinkage) * np.maximum(self.variances - measured, 0)
@@ -52,18 +53,38 @@ class Sample(NamedTuple):
 
 def trailing_sample(view: View, columns: Ints, window: int) -> Sample | None:
     """Return the last `window` returns that have a price at both ends, if there are enough."""
-    quoted = (view.status[-window - 1 :] == TRADABLE).take(columns, axis=1)
-    priced = quoted[:-1] & quoted[1:]
-    counts = priced.sum(axis=0)
-    known = counts >= min(window, _FEWEST_RETURNS)
+    rows = view.relatives[-window:], view.status[-window - 1 :]
+    means, variances, moves, known = _moments(*rows, columns, min(window, _FEWEST_RETURNS))
     if not known.any():
         return None
-    counted, counts = (priced & known).astype(np.float64), np.maximum(counts, 1)
-    moves = view.relatives[-window:].take(columns, axis=1) - 1
-    means = np.einsum("ti,ti->i", moves, counted) / counts
-    moves -= means
-    moves *= counted
-    moves *= 1 / np.sqrt(counts)
-    variances = np.maximum(np.einsum("ti,ti->i", moves, moves), _LEAST_VARIANCE)
-    means[~known], variances[~known] = means[known].mean(), variances[known].mean()
+    if not known.all():
+        means[~known], variances[~known] = means[known].mean(), variances[known].mean()
     return Sample(means, variances, moves)
+
+
+@compiled
+def _moments(
+    relatives: Floats, status: Codes, columns: Ints, fewest: int
+) -> tuple[Floats, Floats, Floats, Flags]:
+    """Return the fields of a `Sample`, and which assets have at least the `fewest` returns."""
+    periods, assets = len(relatives), len(columns)
+    moves, priced = np.empty((periods, assets)), np.empty((periods, assets))
+    counts, means, variances = np.zeros(assets), np.zeros(assets), np.zeros(assets)
+    for t in range(periods):
+        for k, i in enumerate(columns):
+            priced[t, k] = (status[t, i] == TRADABLE) & (status[t + 1, i] == TRADABLE)
+            moves[t, k] = relatives[t, i] - 1.0
+            counts[k] += priced[t, k]
+            means[k] += priced[t, k] * moves[t, k]
+    known, scale = np.empty(assets, np.bool_), np.empty(assets)
+    for k in range(assets):
+        known[k] = counts[k] >= fewest
+        means[k] /= max(counts[k], 1.0)
+        scale[k] = 1.0 / np.sqrt(counts[k]) if known[k] else 0.0
+    for t in range(periods):
+        for k in range(assets):
+            moves[t, k] = (moves[t, k] - means[k]) * priced[t, k] * scale[k]
+            variances[k] += moves[t, k] ** 2
+    for k in range(assets):
+        variances[k] = max(variances[k], _LEAST_VARIANCE)
+    return means, variances, moves, known

@@ -27,7 +27,7 @@ class Dense(NamedTuple):
 
     def solve(self, rows: Ints, right: Floats) -> Floats:
         """Solve the system of the block that has these rows and columns."""
-        return np.asarray(np.linalg.solve(self.entries[rows].take(rows, axis=1), right))
+        return np.asarray(np.linalg.solve(self.entries[rows[:, None], rows], right))
 
 
 class LowRank(NamedTuple):
@@ -58,5 +58,6 @@ class LowRank(NamedTuple):
         if len(rows) <= len(factors) or not own.all():
             return np.asarray(np.linalg.solve(LowRank(own, factors).dense(), right))
         scaled = factors / own
-        small = scaled @ factors.T + np.eye(len(factors))
+        small = scaled @ factors.T
+        small.flat[:: len(small) + 1] += 1
         return right / own[:, None] - scaled.T @ np.linalg.solve(small, scaled @ right)

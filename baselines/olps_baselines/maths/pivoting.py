@@ -8,7 +8,9 @@ import numpy as np
 
 from olps_baselines.maths.matrices import Dense, LowRank
 from olps_baselines.maths.quadratic import TOLERANCE, minimise_quadratic
-from olps_gym.arrays import Floats
+from olps_baselines.maths.vectors import summed
+from olps_gym.arrays import Flags, Floats, Ints
+from olps_gym.compiling import compiled
 
 _MANY = 64
 _ROUNDS, _PATIENCE = 200, 3
@@ -54,7 +56,6 @@ def _pivot(
 ) -> Floats | None:
     """Return the minimum, or None if it cannot be proved to be that."""
     slack = TOLERANCE * max(matrix.diagonal().max(), np.abs(linear).max()) / 2
-    movable = lower < upper
     free = (lower < last) & (last < upper)
     point = np.where(last >= upper, upper, lower)
     slope, fewest, patience = matrix.times(point) - linear, len(point) + 1, _PATIENCE
@@ -64,23 +65,52 @@ def _pivot(
             able = point < upper if side > 0 else point > lower
             free[np.where(able, side * slope, np.inf).argmin()] = True
         # Level the slopes of the free weights, whatever their bounds.
-        rows = np.flatnonzero(free)
-        sides = np.column_stack([slope[rows].mean() - slope[rows], np.ones(len(rows))])
-        step, per_level = matrix.solve(rows, sides).T
-        step = step + per_level * (total - point.sum() - step.sum()) / per_level.sum()
-        point[rows] += step
+        rows = free.nonzero()[0]
+        sides = np.ones((len(rows), 2))
+        sides[:, 0] = slope[rows[0]] - slope[rows]
+        step = _spend(matrix.solve(rows, sides), rows, total, point)
         slope += matrix.rows_times(rows, step)
 
-        above = slope - slope[rows].mean()
-        held_back = ~free & movable & (np.where(point == upper, above, -above) > slack)
-        wrong = np.flatnonzero(held_back | (point < lower) | (point > upper))
+        wrong, unevenness = _misplaced(point, slope, free, lower, upper, slack)
         if not len(wrong):
-            return point if np.abs(above[rows]).max() <= slack else None
-        fewest, patience = (
-            (len(wrong), _PATIENCE) if len(wrong) < fewest else (fewest, patience - 1)
-        )
+            return point if unevenness <= slack else None
+        patience = _PATIENCE if len(wrong) < fewest else patience - 1
+        fewest = min(fewest, len(wrong))
         wrong = wrong if patience >= 0 else wrong[-1:]  # one at a time breaks a cycle
         bounded = np.minimum(np.maximum(point[wrong], lower[wrong]), upper[wrong])
         slope += matrix.rows_times(wrong, bounded - point[wrong])
         point[wrong], free[wrong] = bounded, ~free[wrong]
     return None
+
+
+@compiled
+def _spend(solved: Floats, rows: Ints, total: float, point: Floats) -> Floats:
+    """Move by the first column, plus as much of the second as meets the total. Return the step."""
+    missing, per_level = total - summed(point), 0.0
+    for k in range(len(rows)):
+        missing, per_level = missing - solved[k, 0], per_level + solved[k, 1]
+    step = np.empty(len(rows))
+    for k, i in enumerate(rows):
+        step[k] = solved[k, 0] + solved[k, 1] * missing / per_level
+        point[i] += step[k]
+    return step
+
+
+@compiled
+def _misplaced(
+    point: Floats, slope: Floats, free: Flags, lower: Floats, upper: Floats, slack: float
+) -> tuple[Ints, float]:
+    """Return the weights past a bound or held back by one, and how uneven the free slopes are."""
+    level, count = 0.0, 0
+    for i in range(len(point)):
+        level, count = level + slope[i] * free[i], count + free[i]
+    level /= count
+    wrong, count, unevenness = np.empty(len(point), np.int64), 0, 0.0
+    for i in range(len(point)):
+        wrong[count] = i
+        if free[i]:
+            unevenness = max(unevenness, abs(slope[i] - level))
+            count += not lower[i] <= point[i] <= upper[i]
+        elif lower[i] < upper[i]:
+            count += (slope[i] - level if point[i] == upper[i] else level - slope[i]) > slack
+    return wrong[:count], unevenness if abs(level) < np.inf else np.inf
