@@ -1,6 +1,6 @@
 """Can a policy that starts from the decisions of `bayes-kelly` learn to improve on them?
 
-    python scripts/kelly_policy.py    # about five minutes on one core
+    python scripts/kelly_policy.py    # about three minutes on one core
 
 One policy serves every market and cost. It follows the gradient of net log wealth through
 `TorchEnv`, on synthetic markets and on the first halves of the bundled ones. It is then backtested
@@ -25,7 +25,7 @@ BUNDLED = (*CLASSIC, "us20", "sectors")
 COSTS = (0.0, 0.001, 0.005)
 SEEDS = range(3)
 UPDATES, LESSONS_PER_UPDATE, EPISODES, ROLLOUT = 400, 4, 32, 12
-LAGS, HIDDEN = 5, 32
+LAGS, HIDDEN, TRACE = 5, 32, 0.01
 FEATURES = LAGS + 7
 
 
@@ -58,32 +58,32 @@ def lessons(market: Market, start: int) -> Iterator[Lesson]:
 
 
 class Policy(nn.Module):
-    """Mixes the weights of `bayes-kelly`, its own holdings, and a softmax of its own scores.
+    """Tilts the weights of `bayes-kelly`, and may go only part of the way from its holdings.
 
-    It learns the scores and the mix, which begins at 96% of `bayes-kelly`.
+    It begins within a few percent of those weights. Every asset keeps a trace, so that the gradient
+    reaches those that `bayes-kelly` leaves out.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.body = nn.Sequential(nn.Linear(FEATURES + 1, HIDDEN), nn.Tanh())
-        self.score, self.mix = nn.Linear(HIDDEN, 1), nn.Linear(3 * HIDDEN, 3)
-        with torch.no_grad():
-            self.mix.weight.zero_()
-            self.mix.bias.copy_(torch.tensor([4.0, 0.0, 0.0]))
+        self.tilt, self.stay = nn.Linear(HIDDEN, 1), nn.Linear(2 * HIDDEN, 1)
+        nn.init.zeros_(self.tilt.weight)
+        nn.init.zeros_(self.stay.weight)
+        nn.init.constant_(self.stay.bias, -3.0)
 
     def forward(self, features: Tensor, holdings: Tensor) -> Tensor:
         hidden = self.body(torch.cat([features, holdings[..., None]], dim=-1))
-        own = (5 * self.score(hidden)[..., 0]).softmax(dim=-1)
-        choices = torch.stack([features[..., -1], holdings, own], dim=-2)
-        mix = self.mix((choices @ hidden).flatten(-2)).softmax(dim=-1)
-        weights: Tensor = (mix[..., None] * choices).sum(dim=-2)
-        return weights
+        kelly = features[..., -1] + TRACE / holdings.shape[-1]
+        wanted = (kelly.log() + 5 * self.tilt(hidden)[..., 0]).softmax(dim=-1)
+        stay = self.stay((torch.stack([wanted, holdings], -2) @ hidden).flatten(-2)).sigmoid()
+        return torch.lerp(wanted, holdings, stay)
 
 
 def train(course: list[Lesson], seed: int) -> Policy:
     torch.manual_seed(seed)
     policy, random = Policy(), np.random.default_rng(seed)
-    optimiser = torch.optim.Adam(policy.parameters(), lr=0.01)
+    optimiser = torch.optim.Adam(policy.parameters(), lr=0.005)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, UPDATES)
     envs = [
         TorchEnv(each.market, EPISODES, episode_length=120, floor=0, cost=each.cost, window=1)
@@ -122,11 +122,12 @@ class Trader:
         return weights
 
 
-def gain(policy: Policy, lesson: Lesson) -> float:
-    """Return the policy's yearly log growth above that of `bayes-kelly`."""
+def against_kelly(policy: Policy, lesson: Lesson) -> tuple[float, float]:
+    """Return the yearly log growth above `bayes-kelly`, and the share of money held differently."""
     market, cost, start, kelly, _ = lesson
     result = backtest(Trader(policy, lesson), market, start=start, floor=0, cost=cost)
-    return result.metrics["log_growth"] - kelly.metrics["log_growth"]
+    apart = float(np.abs(result.held - kelly.held).sum(axis=1).mean() / 2)
+    return result.metrics["log_growth"] - kelly.metrics["log_growth"], apart
 
 
 def invented(seeds: range) -> Iterator[Market]:
@@ -152,16 +153,17 @@ def main() -> None:
     exam += [("synthetic", each) for m in invented(range(100, 108)) for each in lessons(m, 500)]
     found = pd.DataFrame(
         [
-            (seed, name, lesson.cost, gain(policy, lesson))
+            (seed, name, lesson.cost, *against_kelly(policy, lesson))
             for seed, policy in ((seed, train(course, seed)) for seed in SEEDS)
             for name, lesson in exam
         ],
-        columns=["seed", "market", "cost", "gain"],
+        columns=["seed", "market", "cost", "gain", "apart"],
     )
     print("Yearly log growth above bayes-kelly, on rows that the policy has not seen")
     print(found.pivot_table("gain", "cost", "market", sort=False).round(3).to_string())
     print("\nThe mean of the bundled markets, by seed")
-    print(found[found["market"] != "synthetic"].pivot_table("gain", "cost", "seed").round(3))
+    bundled = found[found["market"] != "synthetic"]
+    print(bundled.pivot_table(["gain", "apart"], "cost", "seed").round(3))
 
 
 if __name__ == "__main__":

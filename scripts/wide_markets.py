@@ -43,7 +43,8 @@ def wide_market(periods: int, missing: float) -> Market:
 def measure(name: str, periods: int, missing: float) -> tuple[float, float]:
     """Return the milliseconds of CPU time that a period takes, and the final wealth."""
     market = wide_market(periods, missing)
-    backtest(make(name), Market.from_relatives(market.values[:20, :5]), floor=0)  # compiles
+    for assets in (5, 70):  # compiles both solvers
+        backtest(make(name), Market.from_relatives(market.values[:20, :assets]), floor=0)
     began = time.process_time()
     wealth = backtest(make(name), market, floor=0).final_wealth
     return 1000 * (time.process_time() - began) / periods, wealth

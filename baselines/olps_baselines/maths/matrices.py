@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from olps_gym.arrays import Floats, Ints
 
@@ -27,7 +28,7 @@ class Dense(NamedTuple):
 
     def solve(self, rows: Ints, right: Floats) -> Floats:
         """Solve the system of the block that has these rows and columns."""
-        return np.asarray(np.linalg.solve(self.entries[rows[:, None], rows], right))
+        return _solve(self.entries[rows[:, None], rows], right)
 
 
 class LowRank(NamedTuple):
@@ -56,8 +57,17 @@ class LowRank(NamedTuple):
         """Solve the system of the block that has these rows and columns, by Woodbury's identity."""
         own, factors = self.own[rows], self.factors.take(rows, axis=1)
         if len(rows) <= len(factors) or not own.all():
-            return np.asarray(np.linalg.solve(LowRank(own, factors).dense(), right))
-        scaled = factors / own
-        small = scaled @ factors.T
+            return _solve(LowRank(own, factors).dense(), right)
+        root = 1 / np.sqrt(own)
+        factors *= root
+        small, right = factors @ factors.T, right * root[:, None]
         small.flat[:: len(small) + 1] += 1
-        return right / own[:, None] - scaled.T @ np.linalg.solve(small, scaled @ right)
+        return (right - factors.T @ _solve(small, factors @ right)) * root[:, None]
+
+
+def _solve(matrix: Floats, right: Floats) -> Floats:
+    """Solve by Cholesky's method, without the checks that cost more than a small system does."""
+    _, solution, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return np.asarray(solution)
