@@ -161,12 +161,13 @@ def speed(names: Sequence[str]) -> None:
 
             wait = timing(ROOT, name, 500_000, 0, {})["first"]
             row(f"{name}, first progress on 500,000 rows", "", f"{wait:.1f} s", "", "seconds")
-        # The first run of each compiles.
-        old, new = (
-            min(python(code, "-m", "olps_cli", "benchmark")[1] for _ in range(2)) for code in both
-        )
-        verdict = f"15 s: {judged(new < 15)}"
-        row("make run, compiled", f"{old:.1f} s", f"{new:.1f} s", f"{old / new:.1f}×", verdict)
+
+
+def command(_: Sequence[str]) -> None:
+    heading("The default benchmark", "Work", "Time", "Target")
+    # The first run compiles.
+    seconds = min(python(ROOT, "-m", "olps_cli", "benchmark")[1] for _ in range(2))
+    row("make run, compiled", f"{seconds:.1f} s", f"15 s: {judged(seconds < 15)}")
 
 
 def taken(found: dict[str, float]) -> str:
@@ -237,7 +238,10 @@ def mlp(names: Sequence[str]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, planted, noise, classic, lead_lag, kelly, mlp)}
+    parts = {
+        part.__name__: part
+        for part in (speed, command, planted, noise, classic, lead_lag, kelly, mlp)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = list(olps_agents.ALGORITHMS)

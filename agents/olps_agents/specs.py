@@ -49,5 +49,9 @@ SPECS = [
 def saved(folder: Path, **own: Any) -> AgentSpec:
     """Return a saved agent; `own` is its network and features, if it had any of the user's."""
     agent = olps_agents.load(folder, **own)
-    # The description holds the weights' checksum.
-    return AgentSpec(folder.resolve().name, Copier(agent, agent.description.model_dump_json()))
+    identity = agent.description.model_dump_json()  # it holds the weights' checksum
+    if own:  # a study must not keep its results when the user's code changes
+        from olps_gym.studies.fingerprints import of_builder
+
+        identity += repr({name: of_builder(value) for name, value in sorted(own.items())})
+    return AgentSpec(folder.resolve().name, Copier(agent, identity))

@@ -21,7 +21,9 @@ def weights(agent):
     return torch.nn.utils.parameters_to_vector(agent.network.parameters())
 
 
-@pytest.mark.parametrize(("name", "steps"), [("direct", 40), ("ppo", 40_000)])
+@pytest.mark.parametrize(
+    ("name", "steps"), [("direct", 40), pytest.param("ppo", 40_000, marks=pytest.mark.slow)]
+)
 def test_each_market_teaches(name, steps):
     def market(lag, assets, seed):
         return synthetic.planted(600, assets, strength=-0.6, lag=lag, seed=seed)

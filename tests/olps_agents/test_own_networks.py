@@ -105,7 +105,14 @@ def downside(returns):
 
 @pytest.mark.parametrize(
     ("name", "objective"),
-    [("direct", "sharpe"), ("direct", downside), ("ppo", "sharpe"), ("ppo", wary)],
+    [
+        ("direct", "sharpe"),
+        ("ppo", wary),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [("direct", downside), ("ppo", "sharpe")]
+        ),
+    ],
 )
 def test_an_objective_that_minds_risk_takes_less(name, objective):
     # The second asset grows faster, and the first has by far the better Sharpe ratio.
@@ -187,6 +194,11 @@ def test_an_agent_carries_its_features_until_it_is_saved(tmp_path):
         backtest(olps_agents.load(tmp_path), market)
     again = backtest(olps_agents.load(tmp_path, asset_features=lagged), market, start=100)
     assert again.final_wealth == ranking.results["mine"][0].final_wealth
+    one, same, other = (
+        resolve(str(tmp_path), {"asset_features": table}).build.identity
+        for table in (lagged(market), lagged(market), 2 * lagged(market))
+    )
+    assert one == same != other
 
 
 @pytest.mark.parametrize("short", [0, 0.3])

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from torch import nn
 
 import olps_agents
 from olps_agents import storage
@@ -38,7 +39,7 @@ def test_stored_agents_trade_as_they_did_and_save_again(name, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("version", "earned"), [("format-1", 1.6808729213404263), ("format-2", 1.6605515001567406)]
+    ("version", "earned"), [("format-1", 1.6808729213404263), ("format-2", 1.6379904799955975)]
 )
 def test_stored_terms_features_and_rows_open_whole(version, earned):
     agent = olps_agents.load(SAVED.parent / version / "all-terms")
@@ -52,6 +53,20 @@ def test_stored_terms_features_and_rows_open_whole(version, earned):
     )
     assert after.final_wealth == pytest.approx(earned, rel=1e-5)
     assert (before.mark, after.mark) == ("in-sample", "")
+
+
+@pytest.mark.parametrize("name", ["direct", "eiie", "attention", "ppo", "own"])
+def test_stored_agents_of_two_markets_of_bars_trade_as_they_did(name):
+    def linear(features):
+        return nn.Sequential(nn.Linear(features, 1), nn.Flatten(-2))
+
+    stored = SAVED.parent / "format-2"
+    agent = olps_agents.load(stored / name, linear if name == "own" else None)
+    result = backtest(agent, synthetic.bounce(200), start=100, **agent.trained_on.terms)
+    earned = json.loads((stored / "wealth.json").read_text())[name]
+    assert result.final_wealth == pytest.approx(earned, rel=1e-5)
+    assert agent.trained_on.terms["short"] == 0.3
+    assert [span.periods for span in agent.trained_on.span.others] == [40]
 
 
 @pytest.mark.parametrize("name", ["equal-weights", "untrained-sac"])

@@ -195,6 +195,20 @@ def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, b
     np.testing.assert_allclose(trained_on.log(), rewards, atol=1e-7)  # it sees float32 holdings
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_single_precision_stays_close(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    options = {"short": 0.3, "fill": "open", "capital": 1e7, "participation": 0.1, "delay": 1}
+    single = TorchEnv(market_of(3, True), 8, device=device, episode_length=9, **options)
+    double = TorchEnv(market_of(3, True), 8, dtype=torch.float64, episode_length=9, **options)
+    single.reset(seed=0), double.reset(seed=0)
+    for actions in np.random.default_rng(0).normal(size=(20, 8, 5)):
+        seen, rewards, *_ = single.step(actions)
+        assert (seen.dtype, rewards.device.type) == (torch.float32, device)
+        assert_same(rewards.cpu(), double.step(actions)[1], 1e-5)
+
+
 def test_bad_input_changes_nothing():
     envs = TorchEnv(market_of(0, False), 2)
     with pytest.raises(EpisodeError, match="reset"):

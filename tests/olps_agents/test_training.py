@@ -24,6 +24,11 @@ BRIEF = dict.fromkeys(("ppo", "ppo-dirichlet", "a2c"), 4096)
 BRIEF |= dict.fromkeys(("sac", "td3", "ddpg"), 2048)
 BRIEF |= dict.fromkeys(("direct", "eiie", "attention"), 10)
 STRONG = synthetic.planted(400, strength=-0.6)
+# One agent of each family is quick, and the others are slow.
+EVERY = [
+    pytest.param(name, marks=[pytest.mark.slow] * (name not in ("direct", "ppo", "td3")))
+    for name in BRIEF
+]
 
 
 def brief(name, market=STRONG, **keywords):
@@ -77,7 +82,8 @@ def test_direct_learns_other_kinds_of_market(market):
     assert backtest(agent, market, start=4000, floor=0, cost=0).edge_share > 0.6
 
 
-@pytest.mark.parametrize("seed", [7, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [7, 8])
 def test_direct_does_not_fit_the_noise_around_a_weak_edge(seed):
     market = synthetic.kelly(8000, win=0.56, seed=seed)
     agent = train("direct", market[:4000], floor=0, cost=0)
@@ -98,7 +104,7 @@ def test_the_validation_edge_is_that_of_a_backtest(name):
     assert edge == pytest.approx(252 * (own - equal).mean(), rel=1e-3)
 
 
-@pytest.mark.parametrize("name", BRIEF)
+@pytest.mark.parametrize("name", EVERY)
 def test_seeds_reproduce_and_agents_pass_the_audit(name):
     one, again, other = (brief(name, seed=seed) for seed in (1, 1, 2))
     assert same_weights(one, again)
@@ -128,7 +134,7 @@ def test_the_untrained_candidate_is_equal_weights(name):
     np.testing.assert_allclose(result.held, 1 / 6, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", BRIEF)
+@pytest.mark.parametrize("name", EVERY)
 def test_the_best_trained_checkpoint_is_kept_even_if_it_loses(name):
     later = synthetic.planted(133, strength=0.6, seed=1)  # validation punishes what was learned
     market = Market.from_relatives(np.vstack([STRONG.values, later.values]))
@@ -147,6 +153,7 @@ def test_a_cleared_hurdle_is_no_fallback():
     assert not backtest(agent, STRONG).fell_back
 
 
+@pytest.mark.slow
 def test_every_reward_and_seed_gives_its_own_result():
     market = synthetic.noise(300)
     wealths = {
@@ -182,7 +189,7 @@ def test_the_callers_generators_are_left_alone(name, tmp_path):
     assert all(state == before for state in [*during, global_generators()])
 
 
-@pytest.mark.parametrize("name", BRIEF)
+@pytest.mark.parametrize("name", EVERY)
 def test_threads_and_the_callers_draws_change_nothing(name):
     def disturb(_):
         torch.rand(1), np.random.rand(), random.random()  # noqa: NPY002
@@ -201,6 +208,16 @@ def test_a_features_name_changes_nothing(name, feature):
         return backtest(brief(name, **features), STRONG, **features).final_wealth
 
     assert run(feature) == run("plain")
+
+
+def test_truncated_episodes_are_valued_as_sb3_values_them(monkeypatch):
+    def weights():
+        agent = brief("ppo", STRONG[:24], steps=1024)
+        return torch.nn.utils.parameters_to_vector(agent.network.parameters())
+
+    batched = weights()
+    monkeypatch.setattr("olps_agents.sb3_training._Callback._on_step", lambda self: True)
+    torch.testing.assert_close(batched, weights())
 
 
 def test_validation_rows_choose_but_do_not_teach():
