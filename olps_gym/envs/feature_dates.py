@@ -38,7 +38,7 @@ def _on_the_clock_of(
     """Return when the stamps are known, and whether any of them belongs to a close."""
     if stamps.tz is not None and closes.tz is not None and not _are_days(stamps):
         # Reading with utc=True moves days from their midnight; they are days all the same.
-        zones = map(stamps.tz_convert, (closes.tz, "America/New_York"))
+        zones = stamps.tz_convert(closes.tz), stamps.tz_convert("America/New_York")
         stamps = next(filter(_are_days, zones), stamps)
     local = stamps.tz_localize(None)
     if closes.tz is None and _are_days(closes):

@@ -316,7 +316,7 @@ class Result:
                 lambda **terms: self.yearly(self.replay(**terms).growth), self.market, self.terms
             )
             found = pd.Series({"As tested": self.yearly(self.growth), **left.by_title()}).dropna()
-            line = Line(name, found.to_numpy(np.float64))
+            line = Line(name, np.asarray(found, np.float64))
             return [chart.survives(note, list(found.index), [line], "Yearly log growth")]
         if kind == "learning":
             return (

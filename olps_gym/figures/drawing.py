@@ -61,7 +61,8 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
     )
     height = head + foot + (3.0 if across == 1 else 2.1 * down - 0.6)
     with matplotlib.rc_context(_STYLE):
-        figure, handles = PaperFigure((_WIDTH, height)), {}
+        figure = PaperFigure((_WIDTH, height))
+        handles: dict[str, Any] = {}
         margins = _LEFT / _WIDTH, foot / height, 1 - _RIGHT / _WIDTH, 1 - head / height
         figure.subplots_adjust(*margins, wspace=0.3, hspace=0.55)
         for place, chart in enumerate(charts, 1):
@@ -78,7 +79,7 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
         figure.text(middle, top, note_text, ha="center", va="top", fontsize=7.5, color="#444444")
         names = [_text(name if len(name) <= 60 else f"{name[:59]}…") for name in handles]
         look = {"ncols": columns, "frameon": False, "fontsize": 8, "handlelength": 3}
-        figure.legend(list(handles.values()), names, loc="lower center", **look)  # type: ignore[call-overload]
+        figure.legend(list(handles.values()), names, loc="lower center", **look)
     return figure
 
 
@@ -149,8 +150,9 @@ def _label(axes: Axes, chart: Chart, few_ticks: bool) -> None:
     elif chart.x_unit == "category":
         names = [_text(textwrap.fill(name, 11, max_lines=3)) for name in chart.x]
         crowded = len(names) > (4 if few_ticks else 9)
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axes.set_xticks(_x(chart), names, fontsize=6.5 if crowded else 8, **slant)
+        axes.set_xticks(_x(chart), names, fontsize=6.5 if crowded else 8)
+        for name in axes.get_xticklabels() if crowded else []:
+            name.set(rotation=45, ha="right", rotation_mode="anchor")
         axes.set_xlim(-0.5, len(names) - 0.5)
     elif chart.x_unit == "percent":
         axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))

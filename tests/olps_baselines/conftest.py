@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olps_gym import Market
-from olps_gym.markets.reading.findings import PriceWarning
+from olps_gym import Market, PriceWarning
 
 
 @pytest.fixture(scope="session")

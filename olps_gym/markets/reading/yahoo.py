@@ -73,7 +73,7 @@ def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:
         import yfinance
     except ImportError as error:
         raise InputError("yahoo: needs yfinance: install it, or olps-gym's yahoo extra") from error
-    closes, bars = {}, {}
+    closes, bars = {}, dict[str, pd.Series]()
     # One ticker at a time, because yfinance.download turns every failure into an empty column.
     for ticker in tickers:
         try:
@@ -93,7 +93,7 @@ def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:
         raise InputError(f"Yahoo gave too few prices for {few(tickers)}: one period needs two")
     if kind is None:
         plausibility.refuse_other_units(reply, (reply / reply.ffill().shift()).to_numpy()[1:])
-    return pd.concat([reply, pd.DataFrame(bars)], axis=1, sort=True).rename_axis(None)
+    return reply.join(pd.DataFrame(bars))
 
 
 def _finished_days(history: pd.DataFrame, ticker: str) -> pd.DataFrame:

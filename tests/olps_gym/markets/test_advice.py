@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olps_gym import Market, load_market
+from olps_gym import Market, PriceWarning, load_market
 from olps_gym.errors import InputError
-from olps_gym.markets.reading.findings import PriceWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from olps_gym import Market
+from olps_gym import Market, PriceWarning
 from olps_gym.errors import InputError
-from olps_gym.markets.reading.findings import PriceWarning
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
 NEW_YORK = "America/New_York"

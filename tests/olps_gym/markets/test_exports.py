@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olps_gym import load_market
+from olps_gym import PriceWarning, load_market
 from olps_gym.errors import InputError
-from olps_gym.markets.reading.findings import PriceWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 

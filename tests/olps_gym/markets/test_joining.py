@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from olps_gym import Market, load_market
+from olps_gym import Market, PriceWarning, load_market
 from olps_gym.errors import InputError
-from olps_gym.markets.reading.findings import PriceWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olps_gym import Market, load_market
+from olps_gym import Market, PriceWarning, load_market
 from olps_gym.markets import synthetic
 from olps_gym.markets.named_arrays import at_kept, declare
-from olps_gym.markets.reading.findings import PriceWarning
 
 
 def hourly(zone):

@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from olps_gym import Market, backtest, load_market
+from olps_gym import Market, PriceWarning, backtest, load_market
 from olps_gym.errors import InputError
 from olps_gym.markets import panel
-from olps_gym.markets.reading.findings import PriceWarning
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
 NAN = np.nan

@@ -10,10 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olps_gym import Market, load_market
+from olps_gym import Market, PriceWarning, load_market
 from olps_gym.errors import InputError
 from olps_gym.markets.reading import files
-from olps_gym.markets.reading.findings import PriceWarning
 from olps_gym.markets.status import ABSENT, FROZEN
 
 CLEAN = "Date,A,B\n2023-03-01,10.5,20\n2023-03-02,11.5,21\n2023-03-03,12.5,22\n"

@@ -8,7 +8,7 @@ from olps_gym import Market, load_market
 from olps_gym.markets.summary import describe
 
 NAN = np.nan
-pytestmark = pytest.mark.filterwarnings("ignore::olps_gym.markets.reading.findings.PriceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::olps_gym.PriceWarning")
 
 
 def test_every_kind_of_event_is_named_with_its_asset_and_date():
