@@ -139,7 +139,7 @@ class Leaderboard:
         """Replay the agent's orders and the benchmark's. There are none after a ruin."""
         both = *runs.results, *self.benchmark.results
         if any(run.ruined or not run.replayable for run in both):
-            return Survival()
+            return Survival.unknown(self.sample.market)
 
         def edge(**terms: Any) -> float:
             if (key := tuple(terms.items())) not in self._replayed:

@@ -64,6 +64,7 @@ class Backtester:
             read_only(bars),
             market.field_names,
             read_only(wealth),
+            read_only(market.period_years.copy()),  # a calendar is no secret
             simulator.terms,
             read_only(simulator.limits.copy()),
             simulator.tables.names,

@@ -21,12 +21,13 @@ def reported(what: str, total: int, done: Callable[[], int]) -> Iterator[None]:
         wait, then, before = FIRST_SECONDS, time.monotonic(), 0
         while not finished.wait(wait):
             now, count = time.monotonic(), done()
-            left = "compiling or reading the history" if count == 0 else "waiting for the agent"
-            if count > before:
+            begun = count > 1  # the first two periods compile, so they set no pace
+            left = "waiting for the agent" if begun else "compiling or reading the history"
+            if begun and count > before:
                 seconds = round((total - count) * (now - then) / (count - before))
                 left = f"{datetime.timedelta(seconds=seconds)} left at this pace"
             # A warning, since only those are shown where logging is not set up.
-            if count or wait > FIRST_SECONDS:  # compiling alone takes a few seconds
+            if begun or wait > FIRST_SECONDS:  # compiling alone takes a few seconds
                 _log.warning(f"{what}: {count / max(total, 1):.0%} of {total:,} periods, {left}")
             wait, then, before = min(2 * wait, LONGEST_SECONDS), now, count
 

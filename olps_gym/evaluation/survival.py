@@ -42,6 +42,10 @@ class Survival(NamedTuple):
             found = found._replace(at_capital=edges, capacity=_capacity(edge))
         return found
 
+    @classmethod
+    def unknown(cls, market: Market) -> Survival:
+        return cls(at_capital=(math.nan,) * len(CAPITALS) * ("volume" in market.field_names))
+
     def by_title(self) -> dict[str, float]:
         edges = {"One period late": self.late, "At the next open": self.at_open}
         edges |= {f"At {size}": at for size, at in zip(CAPITALS, self.at_capital, strict=False)}

@@ -33,6 +33,7 @@ class Past:
     bars: Floats
     field_names: tuple[str, ...]
     wealth: Floats
+    period_years: Floats
     terms: Terms
     limits: Floats
     feature_names: tuple[str, ...]
@@ -61,6 +62,11 @@ class View:
     def relatives(self) -> Floats:
         """The finished periods' price relatives, oldest first: (period, assets), read-only."""
         return self._past.relatives[: self.period]
+
+    @property
+    def period_years(self) -> Floats:
+        """The length of each finished period, in years."""
+        return self._past.period_years[: self.period]
 
     @property
     def status(self) -> Codes:

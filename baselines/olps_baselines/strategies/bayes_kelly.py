@@ -23,7 +23,6 @@ from olps_gym.accounting.projection import ROUNDING
 from olps_gym.accounting.terms import FEE
 from olps_gym.arrays import Codes, Floats, read_only
 from olps_gym.compiling import compiled
-from olps_gym.markets.market import TRADING_DAYS
 from olps_gym.markets.status import FROZEN, TRADABLE
 from olps_gym.tuning import Range
 
@@ -70,7 +69,8 @@ class BayesKelly(OccasionalTrader):
         horizon = _holding_time(fees, impact, status, risk.volatility, forecaster.strength)
         gains = forecaster.expected(keep=1 - 1 / horizon)
         aversion = horizon / (self.fraction * max(forecaster.certainty, _LEAST_CERTAINTY))
-        borrow = horizon * terms.borrow / TRADING_DAYS if terms.short else 0.0
+        lately = view.period_years[-_LONGEST_HOLDING:] if terms.short else ()
+        borrow = horizon * terms.borrow * float(np.mean(lately)) if len(lately) else 0.0
         problem = _bets(gains, risk.volatility, risk.loadings, aversion, held, status)
         _add_terms(problem, fees, impact, borrow, self._bounds, room, status)
         weights = best_trade(problem, terms.short)

@@ -72,6 +72,16 @@ def test_assets_that_move_together_share_one_bet():
     assert 0 < held[:, :3].mean() < 0.6 * held[:, 3].mean()
 
 
+def test_a_yearly_borrowing_fee_weighs_less_on_shorter_periods():
+    relatives = synthetic.planted(1500, strength=-0.2).values
+    daily, hourly = (
+        edge(Market.from_relatives(relatives, periods_per_year=each), short=0.5, borrow=10)[1]
+        for each in (252, 8760)
+    )
+    assert daily.held.min() > -1e-12
+    assert hourly.held.min() < -0.4
+
+
 def test_it_sells_short_up_to_the_limit_unless_borrowing_is_dear():
     market = synthetic.planted(1000)
     long_only, (levered, result) = edge(market)[0], edge(market, short=0.5, cap=0.9)

@@ -71,7 +71,7 @@ def test_a_value_dated_by_the_start_of_its_period_is_refused_unless_declared(per
 
 def test_a_slow_feature_is_held_against_its_whole_period():
     hours = pd.date_range("2023-01-01", periods=4800, freq="h", tz="UTC")
-    market = hourly(hours)
+    market = Market.from_prices(synthetic.noise(4800, 2).relatives.cumprod().set_axis(hours))
     days = market.fields["close"].tz_convert("Asia/Tokyo").resample("D").last().pct_change()
     assert PortfolioEnv(market, asset_features=days).layout.extras == 1
     with pytest.raises(InputError, match="foretells"):
