@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow test-integrations lint speed learning
+.PHONY: run test test-slow test-integrations lint docs speed learning
 
 run: .venv/installed
 	$(BIN)/olps-gym benchmark
@@ -21,6 +21,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/mkdocs build
 
 speed: .venv/installed .venv-peers/installed
 	$(BIN)/python scripts/speed.py --peers .venv-peers/bin/python

@@ -1,0 +1,68 @@
+site_name: olps-gym
+strict: true
+use_directory_urls: false  # so that the site also opens straight from the disk
+theme:
+  name: readthedocs
+  highlightjs: false  # it would come from another host; Pygments colours the code instead
+  navigation_depth: 3
+extra_css: [site.css]
+hooks: [scripts/site_hooks.py]
+watch: [README.md, CHANGELOG.md]
+
+nav:
+  - Start:
+      - Overview: index.md
+      - Tutorial: tutorial.md
+      - From other libraries: migrating.md
+      - Glossary: glossary.md
+  - Manual:
+      - Environment: environment.md
+      - Trading: trading.md
+      - Data: data.md
+      - Backtests: evaluation.md
+      - Baselines: baselines.md
+      - bayes-kelly: bayes-kelly.md
+      - Learned agents: agents.md
+      - Studies: studies.md
+      - Reports: reports.md
+      - Statistics: statistics.md
+      - Reference: reference.md
+  - The project:
+      - Results: results.md
+      - Performance: performance.md
+      - Architecture: architecture.md
+      - Changelog: changelog.md
+
+not_in_nav: /repository/
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., baselines, agents]
+          options:
+            allow_inspection: false  # read the source, and import nothing
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_signature_annotations: true
+            show_source: false
+            docstring_section_style: list
+            docstring_options:  # one entry may describe several arguments
+              warn_unknown_params: false
+              warn_missing_types: false
