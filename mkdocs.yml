@@ -59,7 +59,6 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_root_heading: true
-            show_root_full_path: false
             show_signature_annotations: true
             show_source: false
             docstring_section_style: list

@@ -23,10 +23,12 @@ LISTINGS = {
 }
 LANGUAGES = {".py": "python", ".yml": "yaml"}
 RELATIVE_LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+(?=[)#])")
+PUBLIC_NAME = re.compile(r"(?:^def | as )([A-Za-z]\w*)", re.M)
 STYLE = """
 .wy-nav-content { max-width: 62em; }
 .wy-table-responsive table td, .wy-table-responsive table th { white-space: normal; }
 .rst-content code { color: inherit; }
+.rst-content pre code { border: 0; padding: 0; }
 .doc-contents:not(.first) { border-left: 3px solid #e1e4e5; padding-left: 1em; }
 """
 
@@ -45,6 +47,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
     if page.file.src_uri in LISTINGS.values():
         return markdown
+    markdown = markdown.replace("::: olps_baselines.*", _baselines())
     folder = "" if page.file.src_uri in PAGES.values() else "docs"
 
     def in_site(link: re.Match[str]) -> str:
@@ -52,6 +55,12 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
         return (PAGES | LISTINGS).get(name) or posixpath.relpath(name, "docs")
 
     return RELATIVE_LINK.sub(in_site, markdown)
+
+
+def _baselines() -> str:
+    """Return a reference entry for each name that the registry defines or exports."""
+    names = PUBLIC_NAME.findall(_read("baselines/olps_baselines/__init__.py"))
+    return "\n".join(f"::: olps_baselines.{name}" for name in names)
 
 
 def _read(name: str) -> str:

@@ -16,6 +16,8 @@ from pathlib import Path
 import pytest
 import typer
 
+import olps_agents
+import olps_gym.studies
 from olps_cli.app import app
 
 ROOT = Path(__file__).parents[1]
@@ -81,6 +83,12 @@ def test_examples_run(page, tmp_path):
 def test_commands_have_the_flags_shown(command):
     _, name, *arguments = shlex.split(command, comments=True)
     typer.main.get_command(app).commands[name].make_context(name, arguments)
+
+
+@pytest.mark.parametrize("package", [olps_gym, olps_gym.studies, olps_agents])
+def test_the_reference_has_every_public_name(package):
+    lines = (ROOT / "docs/reference.md").read_text(encoding="utf-8").splitlines()
+    assert [name for name in package.__all__ if f"::: {package.__name__}.{name}" not in lines] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
