@@ -18,7 +18,7 @@ LISTED_WARNINGS = ["We recommend you to use a symmetric and normalized Box actio
 
 
 def test_every_bundled_market_has_an_id():
-    assert len(IDS) == 9
+    assert len(IDS) == 10
     assert gym.make("olps_gym/tse-v0").action_space.shape == (88,)
     default = gym.make("olps_gym/Portfolio-v0").unwrapped
     assert (default.market.name, round(default.market.periods_per_year)) == ("sectors", 52)
