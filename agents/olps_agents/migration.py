@@ -21,6 +21,7 @@ def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     layout = {"window": window, "extras": len(names) - window - delay - 1, "delay": delay}
     if fields["algorithm"] in ("sac", "td3") and fields["kept_step"] <= _WARM_UP:
         fields["kept_step"] = 0
+    fields["settings"] = fields["settings"] | {"lag_shrinkage": 0.0}
     return fields | {"terms": terms, "layout": layout, "data": _fingerprinted(fields["data"])}
 
 

@@ -45,7 +45,6 @@ class PortfolioVecEnv(VecEnv):
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
         self._began = time.time()
         spaces = self.envs.single_observation_space, self.envs.single_action_space
-        vars(spaces[0])["layout"] = self.layout  # a policy, and a saved model, have only the space
         super().__init__(num_envs, *spaces)
 
     def reset(self) -> Singles:

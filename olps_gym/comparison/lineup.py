@@ -15,6 +15,7 @@ from olps_gym.evaluation.agent import Profile
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
+from olps_gym.markets.names import few
 from olps_gym.registry import AgentSpec, Copier, resolve
 
 DEFAULT_BENCHMARK = "equal-weight"
@@ -131,8 +132,9 @@ def _check_trained(spec: AgentSpec, market: Market, start: int, in_sample: bool)
     span = training.span
     check_frequency(spec.name, span, market)
     if has_seen(span, market, start) and not in_sample:
+        rows = few([f"{s.name} from {s.first} to {s.last}" for s in (span, *span.others)])
         raise InputError(
-            f"{spec.name} was trained on {span.name} from {span.first} to {span.last}, and the "
+            f"{spec.name} was trained on {rows}, and the "
             f"test, from {timeline.label(market.dates[start])} on, reaches into those rows: test "
             "later, or pass in_sample=True (--in-sample) to have the result marked as such"
         )

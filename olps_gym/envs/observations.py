@@ -117,7 +117,9 @@ class ObservationTables:
 
     def space(self) -> Box[Any]:
         low, high = np.tile(self.bounds, len(self.windows))
-        return Box(low, high, dtype=np.float32)
+        space: Box[Any] = Box(low, high, dtype=np.float32)
+        vars(space)["layout"] = self.layout  # an RL library hands its policy only the space
+        return space
 
 
 @inlined

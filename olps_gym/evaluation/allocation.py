@@ -17,6 +17,7 @@ from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.evaluation.backtester import Backtester
 from olps_gym.markets.loading import Source, load_market
 from olps_gym.markets.market import Market
+from olps_gym.markets.names import few
 
 
 def next_weights(
@@ -61,8 +62,10 @@ def allocate(
     if training := profile.trained_on:
         trained = Terms(market.assets, **training.terms)
         given = trained.changed(**given) if training.terms else given
-        if set(training.span.assets) != set(market.assets):
-            notes.append(f"It was trained on other assets, those of {training.span.name}.")
+        spans = training.span, *training.span.others
+        if all(set(span.assets) != set(market.assets) for span in spans):
+            names = few([span.name for span in spans])
+            notes.append(f"It was trained on other assets, those of {names}.")
         if training.fell_back:
             notes.append("These are its fallback to equal weights, and not what it learned.")
     terms = Terms.on(market, **only(TERM_NAMES, profile.options(given)))

@@ -23,6 +23,7 @@ _STYLE: Any = {
     "font.size": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.titley": 1.0,  # or Matplotlib measures every tick to place a title
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e5e5e5",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import flatten_space
 from stable_baselines3 import PPO, TD3
 
 import olps_agents
@@ -114,4 +115,6 @@ def test_the_layout_of_a_single_environment_is_read_from_its_names(observation, 
     env = PortfolioEnv(
         BOUNCE[:30], observation=observation, delay=delay, short=short, asset_features=["volume"]
     )
-    assert layout_of(env.observation_space, 5, env.feature_names) == env.layout
+    assert layout_of(env.observation_space, 5) == env.layout
+    rebuilt = flatten_space(env.observation_space)  # as by a wrapper, which drops the layout
+    assert layout_of(rebuilt, 5, env.feature_names) == env.layout
