@@ -52,6 +52,7 @@ class Ranking(Leaderboard):
 
     @property
     def verdict(self) -> str:
+        """Which agents differ from the benchmark by more than luck, in words."""
         return verdict(self)
 
     @property

@@ -56,11 +56,13 @@ class LearnedAgent:
 
     @property
     def env_options(self) -> dict[str, Any]:
+        """The observation that it was trained on, which a backtest gives it too."""
         shown = {"observation": self.description.observation, "window": self.network.layout.window}
         return shown | self._features
 
     @property
     def training_note(self) -> str:
+        """Which checkpoint was kept, and why."""
         return self.description.training.note
 
     def reset(self, view: View) -> None:

@@ -95,6 +95,7 @@ class TorchEnv(VectorEnv[Tensor, Tensor, Tensor]):
         return self._tensors.observe(self._accounts), self._info(nothing, nothing.clone())
 
     def step(self, actions: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
+        """Trade each environment to its row of `actions`; the result is as in Gymnasium."""
         self._check_begun()
         tensors, row = self._tensors, self._accounts.row
         self._accounts, trade = tensors.trade(self._accounts, self._checked(actions))

@@ -125,6 +125,7 @@ class Result:
 
     @property
     def replayable(self) -> bool:
+        """Whether its orders are known, as `replay` needs."""
         return not np.isnan(self.opening_holdings).any()
 
     def replay(self, **terms: Any) -> Result:
@@ -185,10 +186,12 @@ class Result:
 
     @property
     def final_wealth(self) -> float:
+        """The wealth at the end, from 1."""
         return float(self.wealth.iloc[-1])
 
     @property
     def ruined(self) -> bool:
+        """Whether it lost everything."""
         return not self.growth.all()
 
     @cached_property
@@ -328,6 +331,7 @@ class Result:
 
     @property
     def rankable(self) -> bool:
+        """Whether it saw neither the future nor its training rows."""
         return not (self.hindsight or self.in_sample)
 
     @property

@@ -152,16 +152,16 @@ class Market:
         max_gap: int | None,
         found: Findings,
         fields: Mapping[str, pd.DataFrame] | None = None,
+        moves_are_real: bool = False,
     ) -> Market:
         """Make a market from `plausibility.checked` and any raw fields, and raise its warnings."""
         values, status, closes = assembly.assemble(checked, kind, max_gap, found)
         arrays = assembly.field_arrays(checked, kind, fields or {}, values, status, found)
-        assets, notes = tuple(checked.columns), tuple(found.notes)
-        # `describe` lists the splits itself, so they are no note.
-        if kind in (None, "prices") and (suspects := splits.sentence(values, closes[1:], assets)):
-            found.warnings.append(suspects)
+        assets, doubted = tuple(checked.columns), kind in (None, "prices") and not moves_are_real
+        if doubted and (suspects := splits.sentence(values, closes[1:], assets)):
+            found.warn(suspects)
         found.issue(name)
-        warnings = tuple(found.warnings)
+        notes, warnings = tuple(found.notes), tuple(found.warnings)
         market = cls(values, status, closes, assets, name, notes, warnings=warnings, **arrays)
         if len(closes) > 2 and closes[0] is pd.NaT:  # a slice of only the first period needs this
             return replace(market, undated_periods_per_year=market[1:].periods_per_year)
@@ -213,6 +213,7 @@ class Market:
 
     @property
     def field_names(self) -> tuple[str, ...]:
+        """The keys of `fields`."""
         present = (name for name in bars.BAR_FIELDS if getattr(self, name) is not None)
         return (*present, *self.indicator_names)
 
@@ -267,6 +268,7 @@ class Market:
 
     @property
     def dated(self) -> bool:
+        """Whether the rows have dates, and not just numbers."""
         return isinstance(self.closes, pd.DatetimeIndex)
 
     @property

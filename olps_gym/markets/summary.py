@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym.arrays import Flags
-from olps_gym.markets import splits, timeline
+from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
@@ -22,18 +22,11 @@ _MOST_NOTES = 8
 
 def describe(market: Market) -> list[str]:
     """Return what was read: assets, span, frequency, the reader's choices, gaps and splits."""
-    notes = list(market.notes[:_MOST_NOTES])
-    if len(market.notes) > _MOST_NOTES:
-        notes.append(f"Market.notes has {len(market.notes) - _MOST_NOTES} more notes.")
+    notes = [n for k, n in enumerate(market.notes) if k < _MOST_NOTES or n in market.warnings]
+    if hidden := len(market.notes) - len(notes):
+        notes.append(f"Market.notes has {hidden} more notes.")
     assets = f"{market.name}: {_counted(market.n_assets, 'asset')} ({few(market.assets, 8)})."
-    lines = [
-        assets,
-        _span(market),
-        _hole(market),
-        *notes,
-        *_raggedness(market),
-        splits.sentence(market.values, market.dates, market.assets),
-    ]
+    lines = [assets, _span(market), _hole(market), *notes, *_raggedness(market)]
     return [line for line in lines if line]
 
 

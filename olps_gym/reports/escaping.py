@@ -15,6 +15,7 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
     "–": "--",
+    "−": r"\ensuremath{-}",
     "±": r"\ensuremath{\pm}",
 } | {character: f"\\{character}" for character in "&%$#_{}"}
 

@@ -1,6 +1,7 @@
 """A leaderboard as rows of numbers, as cells of text, and those as Markdown and LaTeX."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -163,7 +164,11 @@ def _markdown_table(table: Cells) -> str:
 
 
 def _latex_table(table: Cells, caption: Sequence[str]) -> str:
-    head, *body = (" & ".join(map(escaping.latex, row)) + r" \\" for row in _lines(table))
+    signed = {
+        name: each if name == "Agent" else [re.sub(r"(?<!\w)-(?=\d)", "−", cell) for cell in each]
+        for name, each in table.items()
+    }
+    head, *body = (" & ".join(map(escaping.latex, row)) + r" \\" for row in _lines(signed))
     alignment = "".join("l" if name == "Agent" else "r" for name in table)
     lines = [
         r"\begin{table}",

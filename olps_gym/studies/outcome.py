@@ -54,6 +54,7 @@ class Outcome:
 
     @property
     def failures(self) -> list[str]:
+        """A sentence for each cell that failed."""
         return [cell["failure"] for cell in self.manifest["cells"] if cell["failure"]]
 
     @cached_property

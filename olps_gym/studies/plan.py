@@ -68,9 +68,10 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
             with _blamed_on(f"on {title}"):
                 for cost, spec in product(study.costs, playing):
                     terms = Terms.on(market, **study.terms_at(cost)).keywords
+                    if others := train_on.get(spec.name, []):
+                        terms["floor"] = study.floor  # the default depends on the number of assets
                     trials = study.trials if spec.tuning else 0
                     facts = [data, terms, codes[spec.name], spec.params, spec.tuning, trials]
-                    others = train_on.get(spec.name, [])
                     facts += [[each.checksum for each in others]]
                     cell = Cell(spec, market, folds, terms, 0, trials, offset, others)
                     cells += [(_key(facts, c.seed), c) for c in cell.at_each(study.seeds)]

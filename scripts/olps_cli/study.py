@@ -61,6 +61,6 @@ def study(
     if len(outcome.contests) > 1:
         say()
         say(outcome.verdict, "bold")
-    inform(f"Saved {out / 'report.html'}, with results.csv, the tables and the figures beside it.")
+    inform(f"Saved {out / 'report.html'}, with results.csv and the tables beside it.")
     if outcome.failures:
         raise typer.Exit(1)

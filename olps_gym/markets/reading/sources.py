@@ -116,7 +116,8 @@ def _market(
     kept = {key.removeprefix(KEPT): fields.pop(key) for key in list(fields) if key.startswith(KEPT)}
     prices = adjustments.adjusted(fields, options.adjust, findings)
     joining.refuse_unshared_dates(prices)
-    return Market.from_quotes(prices, name, options.kind, options.max_gap, findings, kept)
+    vouched = options.adjust is False
+    return Market.from_quotes(prices, name, options.kind, options.max_gap, findings, kept, vouched)
 
 
 @contextmanager

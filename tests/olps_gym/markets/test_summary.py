@@ -24,12 +24,15 @@ def test_every_kind_of_event_is_named_with_its_asset_and_date():
         "market: 5 assets (SPLIT, GAP, NEW, GONE, BUST).",
         "4 daily periods from 2023-03-06 to 2023-03-10, 365 a year.",
         "Column used: Close.",
+        "Possible unadjusted splits: SPLIT x0.253 on 2023-03-08.",
         "Listed later: NEW (2023-03-08).",
         "Gaps, with the holding frozen: GAP (2023-03-07 and 1 more), GONE (2023-03-08).",
         "Delisted and sold at the last price: GONE (2023-03-09).",
         "Total losses, at a price of zero: BUST (2023-03-10).",
-        "Possible unadjusted splits: SPLIT x0.253 on 2023-03-08.",
     ]
+    checked = load_market(closes[["SPLIT", "GAP"]], adjust=False)
+    assert not checked.warnings
+    assert "split" not in "".join(describe(checked))
 
 
 @pytest.mark.parametrize(

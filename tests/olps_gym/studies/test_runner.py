@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from olps_baselines import PAMR, EqualWeight
-from olps_gym import InputError, Training, TrainingSpan, load_market
+from olps_gym import InputError, Training, TrainingSpan, load_market, synthetic
 from olps_gym.studies import Study, load_study, read_study, run_study, runner
 from olps_gym.studies.plan import plan
 
@@ -187,6 +187,14 @@ def test_an_agent_trains_on_other_markets_up_to_the_test_and_is_kept(tmp_path):
         f"us20 to {year}-12-31, tech5 to 2005-12-30" for year in (2020, 2021)
     ]
     assert outcome.contests[0].results["Keeps"][0].curves == [[[1, 0.5]]] * 2
+
+
+def test_wider_training_markets_keep_their_own_default_floor(tmp_path):
+    agent = {"use": "direct", "params": {"steps": 2}, "train_on": ["djia", "msci"]}
+    study = Study(markets=[synthetic.noise(200)], agents=[agent], figures=False)
+    outcome = run_study(study, tmp_path, jobs=1)
+    assert not outcome.failures
+    assert outcome.contests[0].results["direct"][0].terms.floor == 0.05
 
 
 def test_code_among_the_parameters_is_imported_and_counts_as_code(tmp_path, monkeypatch):
