@@ -157,9 +157,9 @@ class Market:
         """Make a market from `plausibility.checked` and any raw fields, and raise its warnings."""
         values, status, closes = assembly.assemble(checked, kind, max_gap, found)
         arrays = assembly.field_arrays(checked, kind, fields or {}, values, status, found)
-        assets, doubted = tuple(checked.columns), kind in (None, "prices") and not moves_are_real
-        if doubted and (suspects := splits.sentence(values, closes[1:], assets)):
-            found.warn(suspects)
+        assets = tuple(checked.columns)
+        if not moves_are_real and (suspects := splits.sentence(values, closes[1:], assets)):
+            (found.warn if kind in (None, "prices") else found.note)(suspects)
         found.issue(name)
         notes, warnings = tuple(found.notes), tuple(found.warnings)
         market = cls(values, status, closes, assets, name, notes, warnings=warnings, **arrays)
