@@ -241,20 +241,16 @@ def loading(_: dict[str, float]) -> Iterator[Row]:
 
 
 def workers(_: dict[str, float]) -> Iterator[Row]:
-    study = Study(
-        markets=["nyse-n"],
-        agents=["direct", "corn-u"],
-        costs=[0.001, 0.005],
-        seeds=4,
-        figures=False,
-    )
-
-    def seconds(jobs: int) -> float:
+    def seconds(seeds: int, jobs: int) -> float:
+        agents, costs = ["direct", "corn-u"], [0.001, 0.005]
+        study = Study(markets=["nyse-n"], agents=agents, costs=costs, seeds=seeds, figures=False)
         with tempfile.TemporaryDirectory() as folder:
             return wall_seconds(partial(run_study, study, folder, jobs=jobs))
 
-    one, two = np.min([[seconds(1), seconds(2)] for _ in range(2)], axis=0)
-    yield "A study on two workers, over one", f"{two:.0f} s against {one:.0f} s", one / two, "≥ 1.6"
+    for seeds in (4, 16):
+        one, two = np.min([[seconds(seeds, 1), seconds(seeds, 2)] for _ in range(2)], axis=0)
+        text = f"{two:.0f} s against {one:.0f} s"
+        yield f"A study of {seeds} seeds on two workers, over one", text, one / two, "≥ 1.6"
 
 
 def time_peers(executable: str) -> dict[str, float]:

@@ -84,7 +84,10 @@ class Backtester:
         self.view = View(self._past, first, self._holdings[0], simulator.observe(self.trace[:1])[0])
         what = f"{self.profile.name} on {simulator.market.name}"
         with progress.reported(what, stop - first, lambda: self.view.period - first):
-            self._call(self.agent.reset)
+            try:
+                self.agent.reset(self.view)
+            except Exception as error:
+                raise self._failure(error) from error
             self._trade(stop - first, on_decision)
 
     def _trade(self, periods: int, on_decision: Callable[[View, Floats], None] | None) -> None:
@@ -149,17 +152,18 @@ class Backtester:
 
     def _decide(self) -> tuple[Floats, bool]:
         """Ask the agent at the current close; also say whether it ordered no trade."""
-        held, wanted = self.view.weights, self._call(self.agent.act)
+        held = self.view.weights
+        try:
+            wanted = self.agent.act(self.view)
+        except Exception as error:
+            raise self._failure(error) from error
         try:
             return as_action(wanted, held.shape, self._past.terms.assets), wanted is held
         except InputError as error:
             raise InputError(f"{self._who()}: {error}") from error
 
-    def _call(self, method: Callable[[View], Any]) -> Any:
-        try:
-            return method(self.view)
-        except Exception as error:
-            raise AgentError(f"{self._who()}: {type(error).__name__}: {error}") from error
+    def _failure(self, error: Exception) -> AgentError:
+        return AgentError(f"{self._who()}: {type(error).__name__}: {error}")
 
     def _refusal(self, weights: Floats) -> InputError:
         if not all_finite(weights):

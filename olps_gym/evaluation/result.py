@@ -102,7 +102,8 @@ class Result:
             overnight = np.maximum(1 + (before * (table[:, OVERNIGHT] - 1)).sum(axis=1), 0.0)
             before = before * table[:, OVERNIGHT] / np.where(overnight > 0, overnight, 1.0)[:, None]
             borrow = np.minimum(costs.borrow(table[:, BORROW], held).sum(axis=1), fee_share)
-        trades = (held - before) * (traded & (overnight > 0))[:, None]
+        trades = held - before
+        trades[~traded | (overnight == 0)] = 0.0
         if simulator.terms.capital is not None and simulator.terms.impact:
             spread = costs.fee(simulator.limits[FEE], trades).sum(axis=1)
             impact = np.maximum(fee_share - spread - borrow, 0.0)
@@ -111,7 +112,7 @@ class Result:
             terms=simulator.terms,
             held=held,
             turnover=after[:, TURNOVER].copy(),
-            charged=np.abs(trades[:, : market.n_assets]).sum(axis=1) / 2,
+            charged=np.abs(trades, out=trades)[:, : market.n_assets].sum(axis=1) / 2,
             fee_share=fee_share,
             impact_share=impact,
             borrow_share=borrow,

@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from olps_gym.figures.chart import MOST_STACKED, Chart, Line, stacked_lines
 
@@ -81,6 +82,8 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
         names = [_text(name if len(name) <= 60 else f"{name[:59]}…") for name in handles]
         look = {"ncols": columns, "frameon": False, "fontsize": 8, "handlelength": 3}
         figure.legend(list(handles.values()), names, loc="lower center", **look)
+        for text in figure.findobj(Text):  # a ligature would embed the font a second time
+            text.set_fontfeatures(["-liga"])
     return figure
 
 

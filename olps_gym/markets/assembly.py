@@ -74,15 +74,17 @@ def field_arrays(
             frame = frame.reindex_like(quotes)
         if len(monthly) < len(quotes):
             frame = frame.groupby(monthly.index[monthly.index.searchsorted(quotes.index)]).last()
-        rows = frame.to_numpy(np.float64)[priced]
+        rows = frame.to_numpy(np.float64)[slice(None) if priced.all() else priced]
+        if len(rows) == len(status):  # no copy, for the sake of large files
+            return rows
         return np.pad(rows, ((len(status) - len(rows), 0), (0, 0)), constant_values=np.nan)
 
     aligned = {name: at_closes(frame) for name, frame in fields.items()}
     quoted = {name: aligned.pop(name) for name in bars.BAR_FIELDS if name in aligned}
     arrays: dict[str, Any] = {}
     if kind in (None, "prices"):
-        raw = quoted.get("close", np.array(np.nan))
-        quoted["close"] = np.where(np.isnan(raw), at_closes(quotes), raw)
+        raw, prices = quoted.get("close"), at_closes(quotes)
+        quoted["close"] = prices if raw is None else np.where(np.isnan(raw), prices, raw)
         found, faults = bars.adjusted(quoted, relatives, status)
         arrays |= found
         for fault, cells in faults.items():

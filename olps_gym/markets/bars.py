@@ -46,11 +46,11 @@ def adjusted(
     Returns:
         The arrays, and for each kind of fault the bars that had it and now count as missing.
     """
-    close = np.where(quoted["close"] > 0, quoted["close"], np.nan)
-    first = close[(status == TRADABLE).argmax(axis=0), np.arange(close.shape[1])]
-    arrays = {"close": levels(relatives, status, np.where(np.isnan(first), 1.0, first))}
+    first = quoted["close"][(status == TRADABLE).argmax(axis=0), np.arange(status.shape[1])]
+    arrays = {"close": levels(relatives, status, np.where(first > 0, first, 1.0))}
     if quoted.keys() == {"close"}:
         return arrays, {}
+    close = np.where(quoted["close"] > 0, quoted["close"], np.nan)
     prices, faults = _sound_prices(quoted, close)
     arrays |= {name: values * (arrays["close"] / close) for name, values in prices.items()}
     if "volume" in quoted:

@@ -1,5 +1,6 @@
 """Processes on this machine, or a Dask cluster's, that take one piece of work each at a time."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable
@@ -42,7 +43,7 @@ class LocalWorkers:
             self._stop(worker)
             self._pools[worker] = ProcessPoolExecutor(
                 1,
-                initializer=_end_with_the_study,
+                initializer=_begin_worker,
                 initargs=(self._lifeline,),
                 env=_ONE_THREAD | _KEEP_FREED_MEMORY,
             )
@@ -60,8 +61,9 @@ class LocalWorkers:
             self._pools[worker].shutdown(kill_workers=True)
 
 
-def _end_with_the_study(lifeline: Any) -> None:
-    """The system closes the pipe's other end when the study's process dies, however it dies."""
+def _begin_worker(lifeline: Any) -> None:
+    """End with the study: the system closes the pipe's other end however that process dies."""
+    gc.set_threshold(100_000)  # or importing torch takes a second longer
 
     def watch() -> None:
         with suppress(EOFError, OSError):

@@ -1,5 +1,7 @@
 """The command's entry point, and its one way of reporting errors."""
 
+import atexit
+import gc
 import sys
 import warnings
 from importlib.metadata import version
@@ -49,6 +51,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input exits with 2, and an agent's failure with 1."""
     allow_any_encoding()
+    # Otherwise seconds go on scanning what torch imported, again and again and once more at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.simplefilter("always", FailureWarning)  # it is part of the result
         warnings.showwarning = _show_warning
