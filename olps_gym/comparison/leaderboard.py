@@ -88,6 +88,8 @@ class Leaderboard:
             edge = edges.get(runs, self._untested(runs))
             before_costs = runs.log_growth_before_costs - self.benchmark.log_growth_before_costs
             seeds, relative = runs.series().mean(axis=1), runs.against(self.benchmark)
+            if runs is self.benchmark:
+                relative["win_rate"] *= np.nan
             return Standing(
                 runs=runs,
                 rank=1 + sum(place[x] < place[runs] for x in ranked) if runs.rankable else None,

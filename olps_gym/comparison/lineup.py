@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from olps_gym.accounting.terms import TERM_NAMES, Terms
 from olps_gym.comparison.cells import Cell, CellResult, Fold, first_test_row
-from olps_gym.comparison.market_index import MarketIndex, resolve_benchmark
+from olps_gym.comparison.market_index import MarketIndex, resolve_benchmark, with_notes_on
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.envs.options import check_names, only
 from olps_gym.errors import AgentError, InputError, explain
@@ -47,6 +47,7 @@ def line_up(
     """Return the cells for the arguments of `compare`."""
     check_names(options)
     specs, benchmark = _specs(agents, against)
+    market = with_notes_on(benchmark, market)
     options = {**options, **Terms.on(market, **only(TERM_NAMES, options)).keywords}
     start = 2 * len(market) // 3 if test_from is None else first_test_row(market, test_from)
     folds = [Fold(0, start, start, start, start, len(market))]

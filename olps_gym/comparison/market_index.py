@@ -16,6 +16,7 @@ from olps_gym.evaluation.result import PER_PERIOD, Result
 from olps_gym.markets import names, timeline
 from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market
+from olps_gym.markets.reading.files import SUFFIXES
 from olps_gym.markets.status import TRADABLE
 from olps_gym.registry import AgentSpec, resolve
 
@@ -58,13 +59,23 @@ class MarketIndex:
         return Result(name, tested, terms, **arrays, is_index=True)
 
 
+def with_notes_on(benchmark: AgentSpec, market: Market) -> Market:
+    """Add what is known of an index's data, so that it is saved and shown with the market's."""
+    if not isinstance(benchmark.build, MarketIndex):
+        return market
+    prices, index = benchmark.build.prices, f"The index {benchmark.name}"
+    warnings = tuple(f"{index}: {warning}" for warning in prices.warnings)
+    notes = *market.notes, f"{index} has the checksum {prices.checksum[:16]}.", *warnings
+    return replace(market, notes=notes, warnings=(*market.warnings, *warnings))
+
+
 def resolve_benchmark(use: Any, near: Path = Path()) -> AgentSpec:
     """Find an agent; or an index, from a Series, a market, a file of prices or yahoo:TICKER."""
     if isinstance(use, pd.Series):
         prices = Market.from_prices(use.to_frame("index" if use.name is None else str(use.name)))
         if not prices.dated:  # its own row numbers say which periods it belongs to
             prices = replace(prices, closes=use.dropna().index)
-    elif isinstance(use, str | Path) and (near / use).is_file():
+    elif isinstance(use, str | Path) and ((near / use).is_file() or Path(use).suffix in SUFFIXES):
         prices = load_market(near / use)
     elif isinstance(use, Market | pd.DataFrame) or str(use).startswith("yahoo:"):
         prices = load_market(use)

@@ -276,20 +276,24 @@ class Result:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The measures that docs/evaluation.md defines, annualised by the market's frequency."""
+        lived = _until_ruin(self.growth)
         return {
             "final_wealth": self.final_wealth,
-            **performance(self.growth, self.market.periods_per_year, self.riskless),
-            "turnover": float(self.turnover.mean()),
+            **performance(self.growth[lived], self.market.periods_per_year, self.riskless[lived]),
+            "turnover": float(self.turnover[lived].mean()),
             "fees": float(self.fees.sum()),
             **({} if self.edge_share is None else {"edge_share": self.edge_share}),
         }
 
     def against(self, benchmark: Result) -> dict[str, float]:
         """Return alpha, beta, the information ratio and the win rate against another result."""
+        if not isinstance(benchmark, Result):
+            raise InputError("against needs a result: for an index, use compare(against=...)")
         if not self.market.dates.equals(benchmark.market.dates):
             raise InputError(f"{self.name} and {benchmark.name} traded different periods")
-        theirs = benchmark.growth - self.riskless
-        return relative_performance(self.excess, theirs, self.market.periods_per_year)
+        lived = _until_ruin(np.minimum(self.growth, benchmark.growth))
+        theirs = (benchmark.growth - self.riskless)[lived]
+        return relative_performance(self.excess[lived], theirs, self.market.periods_per_year)
 
     def yearly(self, growth: Floats) -> float:
         """Return the yearly log growth of some growths over these periods."""
@@ -311,7 +315,7 @@ class Result:
         if kind == "drawdown":
             return [chart.drawdown(note, closes[1:], [Line(name, -drawdowns(self.growth))])]
         if kind == "allocation":
-            return [chart.allocation(name, note, self.weights)]
+            return [] if self.is_index else [chart.allocation(name, note, self.weights)]
         if kind == "cost":
             growths = np.array([self.yearly(self.growth_at(cost)) for cost in chart.COSTS])
             return [chart.cost(note, [Line(name, growths)])]
@@ -352,3 +356,8 @@ class Result:
         amount = Decimal(self.log_wealth[-1]).exp() if huge else self.final_wealth
         wealth = f"wealth {amount:.6g}{edge}"
         return f"{self.name}{mark}: {wealth} on {self.market}; {self.terms}"
+
+
+def _until_ruin(growth: Floats) -> slice:
+    """The periods after a ruin have no returns: counted as flat, they would hide the risk."""
+    return slice(None if growth.all() else int(growth.argmin()) + 1)

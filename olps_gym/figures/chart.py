@@ -33,10 +33,11 @@ Unit = Literal["money", "percent", "number", "whole", "close", "category"]
 class Style(NamedTuple):
     colour: str
     dashes: tuple[float, ...] = ()
+    place: int = -1  # among the agents as listed, which picks a figure's marker
 
     @classmethod
     def number(cls, k: int) -> Style:
-        return cls(_COLOURS[k % len(_COLOURS)], _DASHES[k % len(_DASHES)])
+        return cls(_COLOURS[k % len(_COLOURS)], _DASHES[k % len(_DASHES)], k)
 
 
 BENCHMARK = Style("#111111")
@@ -141,7 +142,8 @@ def learning(note: str, curves: Sequence[tuple[str, Style, Sequence[Any]]]) -> C
         )
         band = (runs.min(axis=0), runs.max(axis=0)) if len(runs) > 1 else None
         lines.append(Line(name, runs.mean(axis=0), style, band))
-    labels = "Share of the training done", "Edge (yearly log growth)"
+    labels = "Share of the training done", "Yearly log growth above equal weights"
+    note += "; bands span the seeds and folds" * any(line.band is not None for line in lines)
     return Chart(
         "Learning curves, on validation rows", note, pd.Index(shares), lines, *labels, "percent"
     )

@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,16 +30,23 @@ _STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e5e5e5",
 }
+_NO_FONT = "a figure lacks letters of a name: install a font that has them, such as Noto Sans CJK"
 _WIDTH, _LEFT, _RIGHT, _LINE = 7.0, 0.95, 0.25, 0.17  # inches
-_MARKERS = "osD^v<>PXph"
+_MARKERS = "osD^v<>PXph*d"
 
 
 class PaperFigure(Figure):
     """Shows itself in a notebook without pyplot, and embeds fonts as publishers ask."""
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
-        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+        with (
+            matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}),
+            warnings.catch_warnings(record=True, action="always") as caught,
+        ):
             super().savefig(*arguments, **keywords)
+        for each in caught:  # Matplotlib warns of each letter, each time that it is drawn
+            lacking = "missing from font" in str(each.message)
+            warnings.warn(_NO_FONT if lacking else each.message, stacklevel=1)
 
     def encoded(self, suffix: str) -> bytes:
         """Return the contents of a PDF or PNG file: the same for the same figure."""
@@ -117,7 +125,8 @@ def _x(chart: Chart) -> Any:
 
 def _plot(axes: Axes, chart: Chart) -> dict[str, Any]:
     x, handles = _x(chart), {}
-    for k, line in enumerate(chart.lines):
+    for line in chart.lines:
+        k = line.style.place + 1
         (handles[line.name],) = axes.plot(
             x,
             line.y,

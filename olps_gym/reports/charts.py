@@ -73,12 +73,13 @@ class Charts:
         return [chart.wealth(*self._paths(lambda run: run.log_wealth, chart.money))]
 
     def drawdown(self) -> list[Chart]:
-        return [chart.drawdown(*self._paths(lambda run: -drawdowns(run.growth), np.asarray))]
+        note, closes, lines = self._paths(lambda run: -drawdowns(run.growth), np.asarray)
+        means = "; a mean of several runs falls less deep than they do" * self._several_runs
+        return [chart.drawdown(note + means, closes, lines)]
 
     def allocation(self) -> list[Chart]:
-        """Of several runs, that of the median seed at the first offset is shown."""
         return [
-            chart.allocation(runs.label, self.note, runs.middle_run.weights)
+            chart.allocation(runs.label, self._note_on_one_run, runs.middle_run.weights)
             for runs in self.agents
             if not runs.middle_run.is_index
         ]
@@ -90,16 +91,13 @@ class Charts:
     def survives(self) -> list[Chart]:
         edges = tables.survival_edges(self.board)
         lines = [
-            self._line(runs, edges.loc[runs.name])
+            self._line(runs, 100 * edges.loc[runs.name])
             for runs in self.agents
             if runs.name in edges.index
         ]
         note = f"{self.note}; against {self.board.benchmark.name}"
-        return (
-            [chart.survives(note, list(edges.columns), lines, "Edge (yearly log growth)")]
-            if lines
-            else []
-        )
+        label = "Edge (yearly log growth, in points)"
+        return [chart.survives(note, list(edges.columns), lines, label)] if lines else []
 
     def learning(self) -> list[Chart]:
         curves = [(r.label, self.styles[r.name], r.curves) for r in self.agents if r.curves]
@@ -134,8 +132,16 @@ class Charts:
             panel
             for runs in self.agents
             if (table := runs.middle_run.beliefs) is not None
-            for panel in chart.beliefs(runs.label, self.note, table)
+            for panel in chart.beliefs(runs.label, self._note_on_one_run, table)
         ]
+
+    @property
+    def _several_runs(self) -> bool:
+        return any(len(runs.results) > 1 for runs in self.agents)
+
+    @property
+    def _note_on_one_run(self) -> str:
+        return self.note + "; of several runs, the median seed's first offset" * self._several_runs
 
     def _ranks(self, what: str, labels: list[str], growth: Floats) -> Chart:
         ranks = zip(self.board.ranked, rankdata(-growth, method="min", axis=0), strict=True)
@@ -162,11 +168,14 @@ class Charts:
         return self.note + banded, by_seed.index, lines
 
 
-def ranks_across(title: str, boards: Sequence[Leaderboard]) -> Chart:
+def ranks_across(
+    title: str, boards: Sequence[Leaderboard], only: Sequence[str] | None = None
+) -> Chart:
     """Return each agent's rank on each market and cost of a study."""
     ranks = pd.DataFrame([{each.name: each.rank for each in board.ranked} for board in boards])
     styles = styles_of(boards)
-    lines = [Line(name, ranks[name].to_numpy(float), styles[name]) for name in map(str, ranks)]
+    names = [checks.known("agent", name, list(ranks)) for name in only or map(str, ranks)]
+    lines = [Line(name, ranks[name].to_numpy(float), styles[name]) for name in names]
     note = f"{title}; floor {tables.floors(boards)}"
     labels = [tables.heading(board) for board in boards]
     return _rank_chart("Rank by market and cost", note, labels, lines, "Market and cost")

@@ -1,9 +1,16 @@
 """Keep users' names as plain text in every format. Jinja does it for HTML."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
+# pdflatex knows none of these, and they are usual in the names of an ablation.
+_GREEK = {
+    letter: (str.title if letter.isupper() else str.lower)(unicodedata.name(letter).split()[-1])
+    for letter in "αβγδεζηθικμνξπρστυφχψωΓΔΘΞΠΣΦΨΩ"
+} | {"λ": "lambda", "Λ": "Lambda"}  # which Unicode spells without the b
+_MATHS = _GREEK | {"±": "pm", "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty"}
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -16,8 +23,9 @@ _LATEX = {
     "*": "{*}",
     "–": "--",
     "−": r"\ensuremath{-}",
-    "±": r"\ensuremath{\pm}",
-} | {character: f"\\{character}" for character in "&%$#_{}"}
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: rf"\ensuremath{{\{name}}}" for character, name in _MATHS.items()},
+}
 
 
 def one_line(text: str) -> str:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.verdict import verdict
+from olps_gym.markets.names import few
 from olps_gym.reports import numbers, tables
 
 
@@ -34,7 +35,9 @@ def sentence(boards: Sequence[Leaderboard]) -> str:
         )
     if ranks.empty:
         return found
-    return f"{ranks.index[0]} has the best mean rank, {ranks.iloc[0]:.1f}. {found}"
+    first = list(ranks.index[ranks == ranks.iloc[0]])
+    verb = "share" if first[1:] else "has"
+    return f"{few(first)} {verb} the best mean rank, {ranks.iloc[0]:.1f}. {found}"
 
 
 def cells(boards: Sequence[Leaderboard]) -> tables.Cells:

@@ -1,5 +1,7 @@
 """Cut a market into walk-forward folds."""
 
+from itertools import pairwise
+
 from olps_gym.comparison.cells import Fold, first_test_row
 from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
@@ -10,8 +12,14 @@ def cut(market: Market, walk: WalkForward, tuned: bool = False) -> list[Fold]:
     """Return folds whose test rows follow one another to the end of the market."""
     total, start = len(market), first_test_row(market, walk.test_from)
     length = total if walk.test is None else _rows(walk.test, total)
-    folds = []
-    for test_start in range(start, total, length):
+    starts, folds = list(range(start, total, length)), []
+    if (
+        isinstance(walk.test, float)
+        and starts[1:]
+        and total - starts[-1] < min(len(starts), length)
+    ):
+        starts.pop()  # a few rows that only the rounding of the shares left over
+    for test_start, test_end in pairwise([*starts, total]):
         known_end = max(test_start - walk.gap, 0)
         first = 0 if walk.train is None else known_end - _rows(walk.train, total)
         if first < 0:
@@ -25,7 +33,6 @@ def cut(market: Market, walk: WalkForward, tuned: bool = False) -> list[Fold]:
                 f"validation and gap leave none of the {known_end - first} rows before the test to "
                 "train on: shorten them, or set test_from later"
             )
-        test_end = min(test_start + length, total)
         folds.append(Fold(first, train_end, validation_start, known_end, test_start, test_end))
     return folds
 

@@ -129,12 +129,12 @@ class Outcome:
         market: str | None = None,
         cost: float | None = None,
     ) -> Figure:
-        """Return a figure of `ranking(market, cost)`; "ranks" alone shows them across all."""
+        """Return a figure of `ranking(market, cost)`; without those, "ranks" spans all."""
         from olps_gym.figures.drawing import draw  # slow to import
 
-        if kind == "ranks" and (agents, market, cost) == (None,) * 3 and len(self.contests) > 1:
-            return draw([ranks_across(self.manifest["settings"]["name"], self.contests)])
         only = [agents] if isinstance(agents, str) else agents or None
+        if kind == "ranks" and market is None and cost is None and len(self.contests) > 1:
+            return draw([ranks_across(self.manifest["settings"]["name"], self.contests, only)])
         charts = Charts(self.ranking(market, cost), styles_of(self.contests), only)
         return draw(documents.panels(charts, kind))
 

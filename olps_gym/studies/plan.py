@@ -16,7 +16,7 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.accounting.terms import Terms
 from olps_gym.comparison.cells import Cell
-from olps_gym.comparison.market_index import resolve_benchmark
+from olps_gym.comparison.market_index import resolve_benchmark, with_notes_on
 from olps_gym.errors import InputError
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.loading import load_market
@@ -46,7 +46,7 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
     for index, settings in enumerate(study.markets):
         with _blamed_on(f"markets[{index}]"):
             source = _read(settings, near)
-            markets = _at_each_offset(source, settings)
+            markets = _at_each_offset(with_notes_on(specs[benchmark], source), settings)
             title = next(iter(markets.values())).name
             if any(cell.market.name == title for _, cell in cells):
                 raise InputError(f"two markets are called {title!r}: give each a name")
@@ -132,9 +132,11 @@ def _specs(study: Study, near: Path) -> tuple[dict[str, AgentSpec], dict[str, li
     if isinstance(study.benchmark, str) and study.benchmark in specs:
         return specs, train_on, study.benchmark
     with _blamed_on("benchmark"):
-        spec = _spec(
-            AgentSettings(use=resolve_benchmark(study.benchmark, near)), study.trials, near
-        )
+        if isinstance(use := study.benchmark, dict):
+            for key in use:
+                checks.known("key", key, ("source", "read"))
+            use = _read(MarketSettings(source=use.get("source"), read=use.get("read", {})), near)
+        spec = _spec(AgentSettings(use=resolve_benchmark(use, near)), study.trials, near)
     name = f"{spec.name} (benchmark)" if spec.name in specs else spec.name
     return specs | {name: replace(spec, name=name)}, train_on, name
 

@@ -26,6 +26,7 @@ from olps_gym.markets.reading.options import MAX_BYTES, MAX_COLUMNS, ReadingOpti
 
 _EXCEL, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".gz")
+SUFFIXES = (*_TEXT, *_EXCEL, *_PARQUET, ".xls")  # .xls is refused, not passed over
 _UNSUPPORTED = {
     ".zip": "unpack it first",
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "save it as .xlsx or .csv"),
@@ -44,9 +45,8 @@ def stem(path: Path) -> str:
 
 def in_folder(folder: Path) -> list[Path]:
     """Return the folder's price files, without hidden files and Excel's lock files."""
-    suffixes = (*_TEXT, *_EXCEL, *_PARQUET, ".xls")  # .xls is refused, not passed over
     visible = (path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    if not (paths := [path for path in visible if path.suffix.lower() in suffixes]):
+    if not (paths := [path for path in visible if path.suffix.lower() in SUFFIXES]):
         raise InputError(f"{folder} holds no CSV, TSV, Excel or Parquet files")
     return sorted(paths, key=stem)
 

@@ -75,7 +75,7 @@ class Figure {
     const {x, x_unit, x_label, y_unit, dated, lines, stacked} = this.chart;
     const where = x_unit === "percent" ? written(x[row], x_unit) : x[row];
     const many = stacked && lines.length > DATA.mostStacked + 1;
-    this.part(".reading").textContent = `${dated ? "On" : `${x_label}:`} ${where}${many ? " (assets that are not listed have no weight)" : ""}`;
+    this.part(".reading").textContent = `${dated ? "On" : `${x_label}:`} ${where}${many ? " (any asset not named below has no weight)" : ""}`;
     lines.forEach((line, k) => {
       const band = line.band && lines.length < 2 ? ` [${line.band.map((edge) => written(edge[row], y_unit)).join(", ")}]` : "";
       this.keys[k].querySelector("output").textContent = written(line.y[row], y_unit) + band;

@@ -117,6 +117,18 @@ def test_a_class_is_not_an_agent(weekly):
         backtest(Scripted, weekly)
 
 
+def test_the_periods_after_a_ruin_are_no_returns():
+    prices = pd.DataFrame({"A": [10.0, 11, 12, *[0] * 60], "B": np.linspace(40, 20, 63)})
+    ruined, other, brief, brief_other = (
+        backtest(Acting(lambda view, w=weights: w), Market.from_prices(rows), floor=0, cost=0)
+        for rows in (prices, prices[:4])
+        for weights in ([1, 0], [0, 1])
+    )
+    assert ruined.metrics == pytest.approx(brief.metrics)
+    assert ruined.metrics["cvar"] == 1
+    assert ruined.against(other) == pytest.approx(brief.against(brief_other))
+
+
 def test_ruin_stays_on_the_books():
     prices = pd.DataFrame({"A": [10.0, 11, 0, 0, 0], "B": [20.0, 21, 22, 23, 24]})
     result = backtest(Acting(lambda view: [1, 0]), Market.from_prices(prices), floor=0, cost=0)

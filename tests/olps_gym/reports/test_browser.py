@@ -158,6 +158,13 @@ def test_printed_charts_fit_a4_with_their_keys(visit, thirty):
     assert page.locator("[data-kind=wealth] .keys svg:visible").count() == 31
 
 
+def test_a_printed_study_has_every_rankings_tables(visit, study):
+    page = visit(study)
+    assert page.locator("section:visible").count() == 1
+    page.emulate_media(media="print")
+    assert page.locator("section:visible").count() == 2
+
+
 def test_names_stay_text(visit, marked_up, markup, tmp_path):
     page = visit(marked_up.save(tmp_path, figures=False))
     page.locator("[data-kind=wealth] .plot").hover()

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olps_gym import InputError, compare, load_market, synthetic
-from olps_gym.reports import escaping, numbers, tables
+from olps_gym import InputError, PriceWarning, compare, load_market, synthetic
+from olps_gym.reports import escaping, numbers, overview, tables
 from olps_gym.reports.page import page
 
 
@@ -34,7 +34,7 @@ def test_names_stay_text_in_latex_markdown_and_notebooks(marked_up):
 @pytest.mark.slow
 @pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs LaTeX")
 def test_latex_compiles(marked_up, tmp_path):
-    seeded = compare(["up", "pamr"], "tech5", test_from=-100, seeds=2)
+    seeded = compare({"up": "up", "β=0.5, λ≥1": "pamr"}, "tech5", test_from=-100, seeds=2)
     body = marked_up.to_latex() + seeded.to_latex() + seeded.to_latex(["sharpe", "alpha"])
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(preamble + body + r"\end{document}", encoding="utf-8")
@@ -75,6 +75,30 @@ def test_alpha_beta_and_the_rest_against_an_index():
     assert ranking.table.final_wealth["Cola"] == pytest.approx(theirs.prod())
     with pytest.raises(InputError, match="Cola has no price on 2022-12-01"):
         compare(["pamr"], market, against=index.drop("2022-12-01"))
+
+
+def test_an_index_brings_its_warnings_and_checksum():
+    index = load_market("us20").fields["close"].KO["2022":]
+    with pytest.warns(PriceWarning, match="splits"):
+        ranking = compare(
+            ["pamr"],
+            "sectors",
+            test_from=-100,
+            against=index.mask(index.index > "2022-11", index / 2),
+        )
+    assert "The index KO: Possible unadjusted splits" in ranking.to_latex()
+    assert "The index KO has the checksum" in ranking.to_json()
+    assert np.isnan(ranking.table.win_rate["KO"])
+    with pytest.raises(InputError, match=r"indx\.csv") as error:
+        compare(["pamr"], "sectors", against="indx.csv")
+    assert "unknown agent" not in str(error.value)
+
+
+def test_the_overall_verdict_names_all_who_tie():
+    boards = [
+        compare(["equal-weight", "eg(eta=0)"], name, test_from=-40) for name in ("djia", "msci")
+    ]
+    assert re.match(r"equal-weight, eg\S* share the best mean rank", overview.sentence(boards))
 
 
 def test_an_undated_index_goes_by_its_row_numbers():

@@ -33,6 +33,13 @@ def test_folds_tile_the_test_rows_and_keep_their_gaps(start, length, train, gap)
         assert fold.known_end - fold.first == (train or fold.known_end)
 
 
+@pytest.mark.parametrize("rows", range(290, 300))
+@pytest.mark.parametrize(("share", "count"), [(0.25, 2), (0.1, 5), (0.2, 3)])
+def test_rounding_a_share_adds_no_fold(rows, share, count):
+    folds = cut(MARKET[:rows], WalkForward(test_from=0.5, test=share))
+    assert (len(folds), folds[-1].test_end) == (count, rows)
+
+
 def test_impossible_folds_are_refused():
     with pytest.raises(InputError, match="train needs 200 rows, but 150"):
         cut(MARKET, WalkForward(train=200))

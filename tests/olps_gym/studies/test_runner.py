@@ -143,7 +143,7 @@ def test_an_index_is_the_benchmark_and_the_outcome_is_short_and_plots(tmp_path):
     lines = (
         'markets = ["sectors"]',
         'agents = ["pamr"]',
-        'benchmark = "index.csv"',
+        'benchmark = { source = "index.csv", read = { adjust = false } }',
         "costs = [0, 0.01]",
     )
     more = (
@@ -161,6 +161,8 @@ def test_an_index_is_the_benchmark_and_the_outcome_is_short_and_plots(tmp_path):
     assert "| Agent | Alpha |" in (tmp_path / "out" / "ranking.md").read_text(encoding="utf-8")
     assert len(repr(outcome)) < 100 < len(outcome._repr_html_()) < 2000
     assert outcome.plot("ranks").axes[0].get_title() == "Rank by market and cost"
+    assert len(outcome.plot("ranks", "pamr").axes[0].lines[0].get_xdata()) == 2
+    assert "The index KO has the checksum" in outcome.manifest["markets"][0]["notes"][-1]
 
     index[:-1].to_csv(tmp_path / "index.csv")
     with pytest.raises(InputError, match="KO has no price on 2022-12-28"):
