@@ -53,6 +53,8 @@ class LearnedAgent:
         self.trained_on: Training | None = description.training
         self._features = only(_FEATURE_OPTIONS, options or {})
         self._playing = network
+        remembers = isinstance(network, OwnNetwork) and network.remembers
+        self.warm_up = description.settings.rollout if remembers else 0
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -123,7 +125,8 @@ def load(folder: str | Path, network: Factory | None = None, **features: Any) ->
     if own is not None and network is None:
         raise InputError(
             f"{folder} was trained with a network of your own, whose code is not stored: "
-            f"open it with olps_agents.load(folder, network={own.name})"
+            f"open it with olps_agents.load(folder, network={own.name}), or name it as "
+            f"'{folder}(network=MODULE:{own.name})'"
         )
     misfit = f"{folder} is damaged: its weights do not fit its description"
     if own is not None:

@@ -4,7 +4,12 @@ from olps_agents.description import Description
 from olps_agents.networks import DirichletActor, GaussianActor, MlpActor, Network, SquashedActor
 from olps_agents.own_network import Factory, OwnActor, OwnNetwork
 from olps_agents.randomness import OwnDraws, borrowed_generator
-from olps_agents.rollout_networks import AttentionNetwork, DirectNetwork, EiieNetwork
+from olps_agents.rollout_networks import (
+    AttentionNetwork,
+    DirectNetwork,
+    EiieNetwork,
+    RolloutNetwork,
+)
 from olps_agents.settings import algorithm
 from olps_gym import InputError
 
@@ -39,9 +44,13 @@ def build_network(description: Description, factory: Factory | None = None) -> N
         with borrowed_generator(description.seed):
             return (OwnNetwork if by_gradient else OwnActor)(layout, factory, assets)
     with OwnDraws(description.seed):
-        if name == "direct":
-            return DirectNetwork(layout, settings.hidden, settings.members)
         if settings.policy == "mlp":
             return MlpActor(layout, assets, MLP_WIDTHS[name], _NETWORKS[name] is SquashedActor)
-        network: Network = _NETWORKS[name](layout, settings.hidden)
+        network: Network = (
+            DirectNetwork(layout, settings.hidden, settings.members)
+            if name == "direct"
+            else _NETWORKS[name](layout, settings.hidden)
+        )
+        if isinstance(network, RolloutNetwork):
+            network.counts_unlisted = description.counts_unlisted
         return network

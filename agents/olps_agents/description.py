@@ -44,7 +44,10 @@ class OwnModule(Record):
 
 
 class Description(Record):
-    """How an agent was trained. A `kept_step` of 0 stands for equal weights."""
+    """How an agent was trained. A `kept_step` of 0 stands for equal weights.
+
+    With `counts_unlisted`, a network's equal share counts every column, as it did in format 1.
+    """
 
     format: Literal[2] = 2
     algorithm: str
@@ -55,6 +58,7 @@ class Description(Record):
     observation: str
     feature_names: tuple[str, ...]
     layout: Layout
+    counts_unlisted: bool = True
     terms: TermKeywords
     data: TrainingSpan
     checkpoints: tuple[Checkpoint, ...] = ()

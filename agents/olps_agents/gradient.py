@@ -69,10 +69,12 @@ class Rollouts:
         market, path, growths = self.market, [], []
         rows = accounts.row + torch.arange(self.length, device=self.device).unsqueeze(1)
         scores, stickiness = GAIN * network.appraise(market.panel(rows)), GAIN * network.stickiness
-        softmaxes = Softmax.over(market.status[rows] == TRADABLE, self.limits).by_period()
-        for score, softmax in zip(scores.unbind(1), softmaxes, strict=True):
+        tradable = market.status[rows] == TRADABLE
+        softmaxes = Softmax.over(tradable, self.limits).by_period()
+        periods = zip(scores.unbind(1), softmaxes, network.least_holding(tradable), strict=True)
+        for score, softmax, least in periods:
             held = accounts.orders[..., -1, :] if market.terms.delay else accounts.holdings
-            weights = softmax(torch.addcmul(score, stickiness, network.tenure(held)))
+            weights = softmax(torch.addcmul(score, stickiness, network.tenure(held, least)))
             accounts, trade = market.trade(accounts, weights, feasible=market.unbounded)
             path.append(accounts.holdings)
             growths.append(trade.growth)

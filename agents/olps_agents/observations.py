@@ -55,7 +55,7 @@ def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -
             f"it was trained {way} short, which changes the observation: test it {way} short too, "
             "or train it again"
         )
-    if names is not None and tuple(names) != view.feature_names:
+    if names is not None and not user_features.are_named_alike(names, view.feature_names):
         differing = ", ".join(sorted(set(names) ^ set(view.feature_names)))
         own = names[layout.window * layout.channels : -1]
         order = f"the order of the features, which was {', '.join(own)}"

@@ -24,20 +24,25 @@ class RolloutNetwork(Network):
     """
 
     members = 1
+    counts_unlisted = False
     stickiness: Tensor
 
     def appraise(self, panel: Panel) -> Tensor:
         """Score each asset, whatever is held."""
         raise NotImplementedError
 
-    def tenure(self, held: Tensor) -> Tensor:
+    def least_holding(self, tradable: Tensor) -> Tensor:
+        """Return the weight that counts as next to nothing: a tenth of an equal share."""
+        return 0.1 / (tradable | self.counts_unlisted).sum(-1, keepdim=True).clamp(min=1)
+
+    def tenure(self, held: Tensor, least: Tensor) -> Tensor:
         """Return what the stickiness multiplies."""
-        least = 0.1 / held.shape[-1]
         return (held / (2 * least)).asinh() if self.layout.short else (held + least).log()
 
     def decide(self, observation: Tensor, limits: Limits) -> Tensor:
         panel, held = split(self.layout, observation)
-        scores = self.appraise(panel).mean(0) + self.stickiness.mean() * self.tenure(held)
+        tenure = self.tenure(held, self.least_holding(panel.tradable))
+        scores = self.appraise(panel).mean(0) + self.stickiness.mean() * tenure
         return Softmax.over(panel.tradable, limits)(GAIN * scores)
 
 
@@ -101,7 +106,7 @@ class EiieNetwork(RolloutNetwork):
         scores: Tensor = self.vote(torch.cat([maps, panel.extras.asinh()], -1))
         return scores.squeeze(-1).unsqueeze(0)
 
-    def tenure(self, held: Tensor) -> Tensor:
+    def tenure(self, held: Tensor, least: Tensor) -> Tensor:
         return GAIN * held
 
     def complexity(self) -> Tensor:

@@ -106,6 +106,7 @@ def _describe(
     objective = given.get("objective", LOG_GROWTH)
     if settings.policy == "mlp" and len({each.terms.assets for each in markets.whole}) > 1:
         raise InputError("policy='mlp' is tied to its assets: give markets with the same ones")
+    floors_differ = len({each.terms.floor for each in markets.whole}) > 1  # each has its default
     return Description(
         algorithm=name,
         seed=checks.whole("seed", seed, 0, 2**31),
@@ -115,7 +116,8 @@ def _describe(
         observation=given.get("observation", "returns"),
         feature_names=first.tables.names,
         layout=first.tables.layout,
-        terms=first.terms.keywords,
+        counts_unlisted=False,
+        terms=first.terms.keywords | ({"floor": None} if floors_differ else {}),
         data=markets.span(),
     )
 

@@ -11,12 +11,14 @@ from olps_gym.arrays import Flags, Floats
 from olps_gym.markets.status import ABSENT
 from olps_gym.tuning import Range
 
+_ROUNDING = 1e-4  # what an estimator's solver may leave
+
 
 class Allocator(Baseline):
     """Fits weights to a trailing window, and rebalances to them until it fits again.
 
     The fits are counted from the market's first row, so they do not depend on when trading began.
-    Cash gets only what the caps leave.
+    Cash gets only what the caps, or the weights themselves, leave.
 
     Args:
         window: How many of the last returns it is fitted to.
@@ -27,7 +29,6 @@ class Allocator(Baseline):
         "window": Range(20, 1000, log=True, integer=True),
         "every": Range(1, 63, log=True, integer=True),
     }
-    long_only: ClassVar[bool] = True
 
     def __init__(self, window: int = 252, every: int = 21) -> None:
         self.window = checks.whole("window", window, 2)
@@ -52,7 +53,7 @@ class Allocator(Baseline):
         if action is None:
             listed = self._risky(view, view.period)
             action = self._with_cash(view, listed, np.ones(listed.sum()) / max(listed.sum(), 1))
-        return view.project(action, long_only=self.long_only or not view.terms.short)
+        return view.project(action, long_only=not (view.terms.short and self._levered))
 
     def _risky(self, view: View, close: int) -> Flags:
         listed: Flags = view.status[close] != ABSENT
@@ -63,8 +64,10 @@ class Allocator(Baseline):
         """Spread the weights over all the columns, with an action for cash."""
         action = np.zeros(len(listed))
         action[listed] = weights
+        self._levered = min(weights.min(initial=0), 1 - weights.sum()) < -_ROUNDING
         if view.terms.cash is not None:
-            action[-1] = -1.0 if self.long_only else 1 - weights.sum()
+            invested = not self._levered and weights.sum() > 1 - _ROUNDING
+            action[-1] = -1.0 if invested else 1 - weights.sum()
         return action
 
     def _with_a_whole_window(self, view: View, listed: Flags) -> Flags:

@@ -98,22 +98,14 @@ class OccasionalTrader(Baseline):
     def order(self, view: View) -> Floats | None:
         """Return feasible target weights, or None where it sees no reason to trade."""
 
-    def reset(self, view: View) -> None:
-        self._ordered = -np.inf  # the period of the last order
-
     def act(self, view: View) -> Floats:
         target = self.order(view)
         if target is None:
             target = view.project(view.weights, long_only=self.long_only)
             # Under a delay, an order made from the present holdings would undo one that waits.
-            if self._waiting(view) or np.abs(target - view.weights).max() <= ROUNDING:
+            if len(view.waiting) or np.abs(target - view.weights).max() <= ROUNDING:
                 return view.weights
-        self._ordered = view.period
         return target
-
-    def _waiting(self, view: View) -> bool:
-        """Say whether its last order has yet to be filled."""
-        return bool(0 < view.period - self._ordered <= view.terms.delay)
 
 
 def equal_weights(view: View) -> Floats:

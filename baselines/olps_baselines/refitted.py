@@ -29,7 +29,6 @@ class Refitted(Allocator):
     """
 
     about = "Refits an estimator on a trailing window"
-    long_only = False
 
     def __init__(
         self, estimator: Any, window: int = 252, every: int = 21, name: str | None = None
@@ -47,8 +46,10 @@ class Refitted(Allocator):
         returns = recent(view.relatives, view.status, self.window)[:, chosen] - 1
         estimator = copy.deepcopy(self.estimator)
         estimator.fit(pd.DataFrame(returns, columns=list(names)))
+        if not hasattr(estimator, "weights_"):
+            raise InputError(f"{type(estimator).__name__} has no weights_ after fit")
         weights = np.zeros(len(chosen))
-        weights[chosen] = _checked(getattr(estimator, "weights_", None), names, view)
+        weights[chosen] = _checked(estimator.weights_, names, view)
         return weights[listed]
 
 

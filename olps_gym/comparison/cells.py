@@ -18,6 +18,7 @@ from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
+from olps_gym.markets.names import few
 from olps_gym.registry import AgentSpec, Progress
 from olps_gym.tuning import search
 
@@ -75,7 +76,10 @@ class Cell:
         if isinstance(self.spec.build, MarketIndex):
             self.run()  # to find a missing date before any work
         if self.spec.trains and not self._rows_before(self.folds[0].known_end, self.folds[0]):
-            raise InputError(f"{self.spec.name} has no rows to train on: set test_from later")
+            where = f" in {few([each.name for each in self.train_on])}" * bool(self.train_on)
+            raise InputError(
+                f"{self.spec.name} has no rows to train on{where}: set test_from later"
+            )
         for seed in seeds if self.spec.varies or self.trials else seeds[:1]:
             yield replace(self, seed=seed)
 

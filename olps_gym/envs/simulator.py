@@ -90,6 +90,11 @@ class Simulator:
     def weights(self, accounts: Floats) -> Floats:
         return accounts[..., period.FIELDS + self.n_assets : period.FIELDS + 2 * self.n_assets]
 
+    def queue(self, accounts: Floats) -> Floats:
+        """Return each account's places for waiting orders, oldest first: (..., delay, assets)."""
+        first, shape = period.FIELDS + 2 * self.n_assets, (self.terms.delay, self.n_assets)
+        return accounts[:, first : first + shape[0] * shape[1]].reshape(len(accounts), *shape)
+
     def observe(self, accounts: Floats, which: Ints | None = None, out: Any = None) -> Singles:
         """Return the accounts' observations, or write those of `which` into `out`."""
         if which is None:

@@ -1,6 +1,6 @@
 """Users' own features, aligned with a market's closes and never filled backwards."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 
 BOUND = 1e12
+UNNAMED = "feature"  # a lone table; from a function, "feature:" and the function's name
 
 
 class Feature(NamedTuple):
@@ -34,7 +35,17 @@ def aligned(market: Market, of_assets: Any, of_market: Any, trusted: bool) -> li
     return features
 
 
+def are_named_alike(ones: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether the names agree. A lone table may stand in for the function that made it."""
+    pairs = map(sorted, zip(ones, others, strict=False))
+    return len(ones) == len(others) and all(
+        one == other or one == other.partition(":")[0] == UNNAMED for one, other in pairs
+    )
+
+
 def _of_assets(market: Market, given: Any, trusted: bool) -> list[Feature]:
+    function = getattr(given, "__name__", "") if callable(given) else ""
+    sole = f"{UNNAMED}:{function}" if function.isidentifier() else UNNAMED
     given = given(market) if callable(given) else given
     if isinstance(given, str | list | tuple):
         names = [given] if isinstance(given, str) else given
@@ -43,7 +54,7 @@ def _of_assets(market: Market, given: Any, trusted: bool) -> list[Feature]:
             name: pd.DataFrame(market.at_closes(name), market.closes, market.assets)
             for name in names
         }
-    tables = given if isinstance(given, Mapping) else {} if given is None else {"feature": given}
+    tables = given if isinstance(given, Mapping) else {} if given is None else {sole: given}
     features = []
     for name, table in tables.items():
         what = f"asset feature {name!r}"

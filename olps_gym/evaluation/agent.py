@@ -32,6 +32,7 @@ class Profile:
         name: What tables call it; by default its class's name.
         env_options: The environment's options that it needs, such as its window.
         hindsight: Whether it reads `view.future`. Its results are then marked and never ranked.
+        warm_up: At how many closes before the first trade `act` is called, to fill a memory.
         trained_on: The rows and terms that it learned from.
         beliefs: A method that says, after a run, what it has learned: a table indexed by
             `view.period`, with the columns "strength", "low" and "high" under each effect's name.
@@ -40,6 +41,7 @@ class Profile:
     name: str
     env_options: Mapping[str, Any] = field(default_factory=dict)
     hindsight: bool = False
+    warm_up: int = 0
     trained_on: Training | None = None
     beliefs: Callable[[], pd.DataFrame] | None = None
 
@@ -52,6 +54,7 @@ class Profile:
         given = {each.name: getattr(agent, each.name, None) for each in fields(cls)}
         given["name"] = str(given["name"] or type(agent).__name__)
         given["beliefs"] = given["beliefs"] if callable(given["beliefs"]) else None
+        given["warm_up"] = given["warm_up"] if type(given["warm_up"]) is int else None
         declared: dict[str, Any] = {name: value for name, value in given.items() if value}
         if not isinstance(given["trained_on"], Training | None):
             raise InputError(f"trained_on of {given['name']} must be an olps_gym.Training")

@@ -65,6 +65,8 @@ class Backtester:
             market.field_names,
             read_only(wealth),
             read_only(market.period_years.copy()),  # a calendar is no secret
+            first,
+            read_only(simulator.queue(self.trace)),
             simulator.terms,
             read_only(simulator.limits.copy()),
             simulator.tables.names,
@@ -86,9 +88,18 @@ class Backtester:
         with progress.reported(what, stop - first, lambda: self.view.period - first):
             try:
                 self.agent.reset(self.view)
+                self._warm_up()
             except Exception as error:
                 raise self._failure(error) from error
             self._trade(stop - first, on_decision)
+
+    def _warm_up(self) -> None:
+        """Show the agent the last closes of its history, with its opening holdings."""
+        account = self.trace[:1].copy()
+        for row in range(max(self.first - self.profile.warm_up, 0), self.first):
+            account[0, ROW] = row
+            observation = self.simulator.observe(account)[0]
+            self.agent.act(View(self._past, row, self._holdings[0], observation))
 
     def _trade(self, periods: int, on_decision: Callable[[View, Floats], None] | None) -> None:
         simulator = self.simulator

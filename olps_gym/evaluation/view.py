@@ -26,6 +26,7 @@ class Past:
     Attributes:
         bars: (closes, fields, assets); where there are volumes, the two of liquidity come last.
         wealth: The wealth at each close; 1 before trading began.
+        queues: The places for waiting orders at each close from `first`, when trading began.
     """
 
     relatives: Floats
@@ -34,6 +35,8 @@ class Past:
     field_names: tuple[str, ...]
     wealth: Floats
     period_years: Floats
+    first: int
+    queues: Floats
     terms: Terms
     limits: Floats
     feature_names: tuple[str, ...]
@@ -90,6 +93,15 @@ class View:
     def wealth(self) -> float:
         """The wealth now, from 1; times `terms.capital`, it is money."""
         return float(self._past.wealth[self.period])
+
+    @property
+    def waiting(self) -> Floats:
+        """The orders that wait out the delay, oldest first: (orders, assets)."""
+        queues, done = self._past.queues, self.period - self._past.first
+        if done < 0 or not queues.shape[1]:
+            return queues[0, :0]
+        orders: Floats = queues[done][~np.isnan(queues[done, :, 0])]
+        return orders
 
     @property
     def tradable(self) -> Flags:

@@ -174,7 +174,8 @@ def ranks_across(
     """Return each agent's rank on each market and cost of a study."""
     ranks = pd.DataFrame([{each.name: each.rank for each in board.ranked} for board in boards])
     styles = styles_of(boards)
-    names = [checks.known("agent", name, list(ranks)) for name in only or map(str, ranks)]
+    ranked = [*map(str, ranks)]
+    names = [checks.known("agent", name, ranked) for name in only or ranked]
     lines = [Line(name, ranks[name].to_numpy(float), styles[name]) for name in names]
     note = f"{title}; floor {tables.floors(boards)}"
     labels = [tables.heading(board) for board in boards]

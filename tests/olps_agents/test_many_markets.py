@@ -12,6 +12,7 @@ from olps_agents.baskets import baskets
 from olps_agents.sb3_envs import training_env
 from olps_gym import InputError, Market, backtest, synthetic
 from olps_gym.envs.simulator import Simulator
+from olps_gym.evaluation.allocation import allocate
 
 STEPS = {"direct": 6, "ppo": 1024, "ppo-dirichlet": 1024, "td3": 512}
 SMALL, LARGE = synthetic.planted(240, 3, seed=1), synthetic.planted(400, 7, seed=2)
@@ -133,3 +134,9 @@ def test_baskets_of_a_ragged_panel_train(terms):
 def test_a_wide_market_is_learned(name):
     market, free = synthetic.planted(2500, 300, seed=7), {"floor": 0, "cost": 0}
     assert backtest(train(name, market[:1500], **free), market, start=1500, **free).edge_share > 0.6
+
+
+def test_each_training_market_keeps_its_default_floor_in_allocate():
+    wide = synthetic.planted(100, 25)
+    agent = train("direct", [SMALL, wide], steps=2)
+    assert [allocate(agent, market).terms.floor for market in (SMALL, wide)] == [0.05, 0.02]

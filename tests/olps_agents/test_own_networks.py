@@ -7,7 +7,16 @@ from torch import nn
 
 import olps_agents
 from olps_agents import train
-from olps_gym import AgentError, InputError, Market, audit, backtest, compare, synthetic
+from olps_gym import (
+    AgentError,
+    InputError,
+    Market,
+    audit,
+    backtest,
+    compare,
+    next_weights,
+    synthetic,
+)
 from olps_gym.registry import resolve
 
 STRONG = synthetic.planted(900, strength=-0.6)
@@ -257,3 +266,39 @@ def test_only_attention_learns_who_leads():
     }
     assert shares.pop("attention") > 0.7
     assert max(shares.values()) < 0.4
+
+
+def test_a_memory_is_filled_before_the_first_decision():
+    market = synthetic.planted(900, strength=-0.6, lag=2)
+    agent, whole = learned("direct", market, network=Delayed, learning_rate=0.1)
+    row = 1 + np.ptp(whole.held[1:], axis=1).argmax()
+    before = whole.held[row - 1] * market.values[599 + row]
+    alone = next_weights(agent, market[: 600 + row], holdings=before / before.sum(), **FREE)
+    assert np.ptp(whole.held[row]) > 0.5
+    np.testing.assert_allclose(alone["target"], whole.held[row], atol=0.05)
+
+
+def test_another_feature_function_is_refused():
+    def lead(market):
+        return market.relatives - 1
+
+    def size(market):
+        return lead(market).abs()
+
+    agent = brief("direct", asset_features=lead)
+    with pytest.raises(AgentError, match="feature:lead, feature:size"):
+        backtest(agent, STRONG, start=800, asset_features=size)
+    as_table = backtest(agent, STRONG, start=800, asset_features=lead(STRONG))
+    assert as_table.final_wealth == backtest(agent, STRONG, start=800).final_wealth
+
+
+@pytest.mark.parametrize("name", ["direct", "attention"])
+def test_assets_that_list_later_change_nothing(name):
+    prices = STRONG[:300].fields["close"]
+    wider = prices.assign(**{f"late{k}": prices.iloc[-5:, 0] for k in range(20)})
+    agent = train(name, STRONG[:200], steps=20, validation=0, floor=0, cost=0.01)
+    few, many = (
+        backtest(agent, Market.from_prices(each)[:280], start=200, floor=0).held[:, :5]
+        for each in (prices, wider)
+    )
+    np.testing.assert_allclose(few, many, atol=1e-4)

@@ -51,11 +51,10 @@ class BayesKelly(OccasionalTrader):
         self.fraction = positive("fraction", fraction, 1)
 
     def reset(self, view: View) -> None:
-        super().reset(view)
         terms, columns = view.terms, len(view.weights)
         wait = terms.delay + (terms.fill == "open")
         self._forecaster = Forecaster(columns - (terms.cash is not None), self.half_life, wait)
-        self._bounds, self._sent = terms.bounds, view.weights
+        self._bounds = terms.bounds
         self._no_impact, self._any_size = np.zeros(columns), np.full(columns, np.inf)
 
     def order(self, view: View) -> Floats | None:
@@ -63,8 +62,8 @@ class BayesKelly(OccasionalTrader):
         risk, fees = forecaster.risk, view.limits[FEE]
         impact, room, status = self._liquidity(view)
         held = view.weights
-        if self._waiting(view):  # then the order on its way is what the next trade starts from
-            held = read_only(view.project(self._sent))
+        if len(waiting := view.waiting):  # the next trade starts from the last order on its way
+            held = read_only(view.project(waiting[-1]))
 
         horizon = _holding_time(fees, impact, status, risk.volatility, forecaster.strength)
         gains = forecaster.expected(keep=1 - 1 / horizon)
@@ -74,10 +73,7 @@ class BayesKelly(OccasionalTrader):
         problem = _bets(gains, risk.volatility, risk.loadings, aversion, held, status)
         _add_terms(problem, fees, impact, borrow, self._bounds, room, status)
         weights = best_trade(problem, terms.short)
-        if _same(weights, held):
-            return None
-        self._sent = view.project(weights)
-        return self._sent.copy()
+        return None if _same(weights, held) else view.project(weights)
 
     def beliefs(self) -> pd.DataFrame:
         """Return what it learned in its last run.

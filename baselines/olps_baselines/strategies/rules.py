@@ -39,7 +39,6 @@ class Rule(OccasionalTrader):
         """
 
     def reset(self, view: View) -> None:
-        super().reset(view)
         self._target = view.weights.copy()
 
     def order(self, view: View) -> Floats | None:

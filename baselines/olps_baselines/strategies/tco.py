@@ -45,7 +45,6 @@ class TCO1(OccasionalTrader):
         return 1 / last
 
     def reset(self, view: View) -> None:
-        super().reset(view)
         theta = THETA_PER_COST * np.array(view.cost) if self.theta is None else np.array(self.theta)
         # Cash is free to trade, but the other leg is not: it gets the mean threshold.
         self._thresholds = np.full(len(view.weights), theta.mean())

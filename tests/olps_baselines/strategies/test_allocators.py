@@ -111,6 +111,16 @@ class Fixed:
         self.weights_ = self.weights
 
 
+@pytest.mark.parametrize("terms", [{}, {"cash": 0}])
+def test_long_weights_stay_long_and_invested_around_a_frozen_holding(terms):
+    prices = pd.DataFrame(100.0, range(9), list("ABCD"))
+    prices.loc[6:7, "A"] = np.nan
+    agent, market = Refitted(Fixed([0, 1, 0, 0]), window=5, every=1), Market.from_prices(prices)
+    holdings = [0.9, 0.1, 0, 0] + [0] * len(terms)
+    result = backtest(agent, market, start=6, holdings=holdings, short=0.3, **terms)
+    assert_allclose(result.held[0, :4], [0.9, 0.1, 0, 0], atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("weights", "words", "terms", "held"),
     [

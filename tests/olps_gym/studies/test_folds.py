@@ -66,6 +66,18 @@ def test_the_account_carries_over_so_folds_change_nothing_for_an_untuned_baselin
     assert len(walked.tuned) == len(folds)
 
 
+@pytest.mark.parametrize("name", ["bayes-kelly", "dip-buyer"])
+def test_an_agent_knows_the_orders_that_wait_from_the_last_fold(name):
+    terms = {"delay": 2, "cost": 0.005, "floor": 0.1}
+    market = synthetic.planted(900, strength=-0.5, lag=3)
+    folds = cut(market, WalkForward(test_from=600, test=7))
+    whole = backtest(olps_baselines.make(name), market, start=600, **terms)
+    assert whole.turnover.sum() > 5
+    np.testing.assert_allclose(
+        walk_forward(resolve(name), market, folds, terms).result.held, whole.held, atol=1e-9
+    )
+
+
 def test_a_small_budget_still_learns_from_its_trials():
     def tried(score):
         seen = []
