@@ -18,8 +18,8 @@ class Figure {
       button.onclick = () => save(this.chart, this.visible(), button.dataset.format);
     }
     this.open(panels[0]);
-    this.plot.addEventListener("click", (event) => Plotly.Fx.hover(this.plot, event, "xy")); // a tap
-    this.plot.on("plotly_hover", ({points}) => this.read(points[0].pointIndex));
+    // A tap is a click that Plotly announces no hover for.
+    for (const event of ["plotly_hover", "plotly_click"]) this.plot.on(event, ({points}) => this.read(points[0].pointIndex));
   }
 
   part(selector) {
