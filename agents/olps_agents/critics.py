@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from olps_agents.networks import Scorer
+from olps_agents.networks import QuickTanh, Scorer
 from olps_agents.observations import is_unscaled
 from olps_agents.panel import Reading, encoded_width, mean_over, read
 from olps_agents.weighting import Limits, Softmax
@@ -18,7 +18,7 @@ class StateValue(nn.Module):
         super().__init__()
         self.layout = layout
         self.terms = nn.Sequential(
-            nn.Linear(encoded_width(layout), hidden), nn.Tanh(), nn.Linear(hidden, 2)
+            nn.Linear(encoded_width(layout), hidden), QuickTanh(), nn.Linear(hidden, 2)
         )
         self._checks_left = 16
 

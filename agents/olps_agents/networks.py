@@ -40,6 +40,13 @@ class Network(nn.Module):
         return False
 
 
+class QuickTanh(nn.Module):
+    """tanh, by way of the sigmoid on large batches, where torch's own is three times slower."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.tanh() if values.numel() < 4096 else 2 * (2 * values).sigmoid() - 1
+
+
 class Scorer(Network):
     """One score for each asset, from its features and its holding; they sum to zero."""
 
@@ -47,7 +54,7 @@ class Scorer(Network):
         super().__init__(layout)
         inputs = encoded_width(layout) + 1
         self.linear = nn.Linear(inputs, 1, bias=False)
-        self.inner = nn.Linear(inputs, hidden)
+        self.inner, self.tanh = nn.Linear(inputs, hidden), QuickTanh()
         self.outer = nn.Linear(hidden, 1, bias=False)
         nn.init.zeros_(self.linear.weight)
         nn.init.zeros_(self.outer.weight)
@@ -55,9 +62,8 @@ class Scorer(Network):
     def forward(self, observation: Tensor | Reading) -> Tensor:
         seen = read(self.layout, observation)
         features = torch.cat([seen.features, seen.held.unsqueeze(-1)], -1)
-        scores = (
-            features @ self.linear.weight[0] + self.inner(features).tanh() @ self.outer.weight[0]
-        )
+        hidden = self.tanh(self.inner(features))
+        scores = features @ self.linear.weight[0] + hidden @ self.outer.weight[0]
         return centred(scores, seen.tradable)
 
 

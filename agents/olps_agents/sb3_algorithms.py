@@ -69,6 +69,9 @@ class _Isolated(BaseAlgorithm):
         self.action_space.seed(seed)
         self.env.seed(seed)
 
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
+        super()._update_info_buffer([infos[i] for i in np.flatnonzero(dones)])  # the rest are empty
+
 
 class _IsolatedOnPolicy(_Isolated, OnPolicyAlgorithm):
     def __init__(self, *arguments: Any, run: int = 1, **keywords: Any) -> None:

@@ -67,6 +67,8 @@ def build(
                 network.periods = keywords["n_steps"] = keywords["run"] = settings.rollout
         elif simulators[0].reward_function is None:  # a user's function expects all the assets
             markets = [basket for each in simulators for basket in baskets(each, description.seed)]
+    if algorithm is sb3_algorithms.IsolatedPPO:
+        policy_kwargs["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}  # the eps is SB3's own
     if "n_steps" in keywords:  # a short training still takes ten rollouts
         count = min(count, max(settings.steps // (10 * keywords["n_steps"]), _LEAST_ENVIRONMENTS))
     env = training_env(markets, count, objective, settings.rollout)

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import (
 import olps_agents
 from olps_agents import PortfolioVecEnv, SB3Agent
 from olps_agents.dirichlet import FlooredDirichlet
+from olps_agents.networks import QuickTanh
 from olps_gym import InputError, Market, PortfolioEnv, Simplex, backtest, synthetic
 
 MARKET = synthetic.planted(120)
@@ -37,6 +38,14 @@ def played_by_sb3(model, env):
         observation, _, done, infos = env.step(model.predict(observation, deterministic=True)[0])
         wealth = infos[0]["wealth"] if done[0] else None
     return wealth
+
+
+@pytest.mark.parametrize("size", [101, 10_001])
+def test_the_quick_tanh_is_tanh(size):
+    values = torch.linspace(-60, 60, size, dtype=torch.float64, requires_grad=True)
+    QuickTanh()(values).sum().backward()
+    assert torch.allclose(QuickTanh()(values), values.tanh(), rtol=0, atol=1e-15)
+    assert torch.allclose(values.grad, 1 - values.tanh() ** 2, rtol=0, atol=1e-15)
 
 
 @pytest.mark.parametrize(("algorithm", "policy"), SHARED)

@@ -266,6 +266,14 @@ def test_tensorboard_logs(tmp_path):
         assert {"validation/edge", loss} <= set(tags)
 
 
+def test_ppo_logs_its_finished_episodes(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    olps_agents.train("ppo", synthetic.noise(60), steps=800, validation=0, log_dir=tmp_path)
+    lengths = EventAccumulator(str(tmp_path)).Reload().Scalars("rollout/ep_len_mean")
+    assert 0 < lengths[-1].value <= 60
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", BRIEF)
 def test_a_gpu_trains_an_agent_for_the_cpu(name):
