@@ -14,8 +14,10 @@ BOUND = 10.0
 def scaled_logs(ratios: Floats, scale: float = SCALE) -> Floats:
     """Return the clipped logs of ratios; an unknown ratio reads as no change."""
     with np.errstate(divide="ignore"):
-        logs = np.clip(scale * np.log(ratios), -BOUND, BOUND)
-    return np.where(np.isnan(logs), 0.0, logs)
+        logs: Floats = np.log(ratios)
+    logs *= scale  # in place: on a long market, new arrays cost more than the arithmetic
+    logs[np.isnan(logs)] = 0.0
+    return logs.clip(-BOUND, BOUND, out=logs)
 
 
 def bar_channels(market: Market, assets: int) -> dict[str, Floats]:

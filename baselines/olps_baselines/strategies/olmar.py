@@ -39,6 +39,20 @@ def olmar(
     return feasible(b + lambda_ * d, holdings, status, limits)
 
 
+@compiled
+def _by_moving_average(
+    b: Floats,
+    epsilon: float,
+    w: int,
+    relatives: Floats,
+    holdings: Floats,
+    status: Codes,
+    limits: Floats,
+) -> Floats:
+    """Forecast and update in one call from Python, which costs more than their arithmetic."""
+    return olmar(b, moving_average(relatives, status, w), epsilon, holdings, status, limits)
+
+
 class OLMAR(Learner):
     """Expects each price to return to its moving average.
 
@@ -61,9 +75,8 @@ class OLMAR(Learner):
     def update(self, view: View) -> Floats:
         if view.period == 1:  # the authors' program waits for a second row
             return view.project(self.target, long_only=True)
-        status = view.status
-        x_tilde = moving_average(view.relatives, status, self.window)
-        return olmar(self.target, x_tilde, self.epsilon, view.weights, status, view.limits)
+        seen = view.relatives, view.weights, view.status, view.limits
+        return _by_moving_average(self.target, self.epsilon, self.window, *seen)
 
 
 class OLMAR2(Learner):

@@ -19,9 +19,16 @@ from olps_gym.tuning import Range
 
 @compiled
 def pamr(
-    b: Floats, epsilon: float, C: float, variant: int, relatives: Floats, status: Codes
+    b: Floats,
+    epsilon: float,
+    C: float,
+    variant: int,
+    relatives: Floats,
+    holdings: Floats,
+    status: Codes,
+    limits: Floats,
 ) -> Floats:
-    """Return the portfolio that follows b, before its projection."""
+    """Return the portfolio that follows b."""
     x = recent(relatives, status, 1)[0]
     loss = max(0.0, dot(b, x) - epsilon)
     d = deviations(x, status)  # x − x̄·1
@@ -33,7 +40,7 @@ def pamr(
         tau = min(C, loss / dot(d, d))
     else:
         tau = loss / (dot(d, d) + 1 / (2 * C))
-    return b - tau * d
+    return feasible(b - tau * d, holdings, status, limits)
 
 
 class PAMR(Learner):
@@ -53,9 +60,8 @@ class PAMR(Learner):
         self.epsilon = checks.number("epsilon", epsilon, 0)
 
     def update(self, view: View) -> Floats:
-        status = view.status
-        b = pamr(self.target, self.epsilon, self.C, self.variant, view.relatives, status)
-        return feasible(b, view.weights, status, view.limits)
+        seen = view.relatives, view.weights, view.status, view.limits
+        return pamr(self.target, self.epsilon, self.C, self.variant, *seen)
 
 
 class PAMR1(PAMR):
