@@ -6,6 +6,7 @@ from typing import Any
 
 import olps_agents
 from olps_agents.settings import ALGORITHMS, algorithm
+from olps_agents.training_markets import is_long_enough
 from olps_gym import Agent, Market, checks
 from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS
 from olps_gym.registry import AgentSpec, Copier, Progress
@@ -18,8 +19,11 @@ class _Trainer:
     identity: str  # the algorithm's name
 
     def __call__(
-        self, market: Market, seed: int, progress: Progress | None, **keywords: Any
+        self, market: Market | list[Market], seed: int, progress: Progress | None, **keywords: Any
     ) -> Agent:
+        if isinstance(market, list):  # an early fold may leave one of them only a few rows
+            needs = algorithm(self.identity).settings(keywords).validation, keywords.get("delay", 0)
+            market = [each for each in market if is_long_enough(each, *needs)] or market
         agent = olps_agents.train(self.identity, market, seed=seed, progress=progress, **keywords)
         if agent.description.interrupted:
             raise KeyboardInterrupt  # a half-trained agent must not be ranked

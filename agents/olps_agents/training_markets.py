@@ -66,10 +66,15 @@ class TrainingMarkets:
                 return
 
 
+def is_long_enough(market: Market, validation: float, delay: int) -> bool:
+    validated = round(validation * len(market))
+    return len(market) - validated >= LEAST_ROWS + delay and validated != 1
+
+
 def _first_rows(simulator: Simulator, validation: float) -> Market:
     market = simulator.market
     fitted = len(market) - round(validation * len(market))
-    if fitted < LEAST_ROWS + simulator.terms.delay or 0 < len(market) - fitted < 2:
+    if not is_long_enough(market, validation, simulator.terms.delay):
         raise InputError(
             f"too few rows to train: {market} leaves {fitted} to learn from and "
             f"{len(market) - fitted} to validate; at least {LEAST_ROWS} and 2 are needed"

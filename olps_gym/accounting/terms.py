@@ -59,8 +59,8 @@ class Terms:
     borrow: float = _term(0.01, float, "Yearly fee on negative weights (0.01).")
 
     @classmethod
-    def on(cls, market: Market, **given: Any) -> Terms:
-        """Check the terms against a market, and fill in the default floor."""
+    def on(cls, market: Market, first: int = 0, /, **given: Any) -> Terms:
+        """Check the terms for trading a market from close `first`, and fill in the floor."""
         asked = cls(market.assets, **given)
         short = checks.number("short", asked.short, 0, MAX_SHORT)
         floor = _checked_floor(asked.floor, market.n_assets, short)
@@ -69,7 +69,7 @@ class Terms:
         if asked.cap is not None:
             cap = checks.number("cap", asked.cap, floor, MAX_SHORT + 1 if short else 1)
         if cash is None and cap is not None:
-            _check_cap(market, cap)
+            _check_cap(market, first, cap)
         if checks.known("fill", asked.fill, ("close", "open")) == "open":
             market.require("fill='open'", "open")
         return cls(
@@ -209,11 +209,11 @@ def _checked_cost(cost: Any, assets: tuple[str, ...]) -> float | tuple[float, ..
     return checks.number("cost", cost, 0, 1)
 
 
-def _check_cap(market: Market, cap: float) -> None:
-    listed = (market.status[:-1] != ABSENT).sum(axis=1)
+def _check_cap(market: Market, first: int, cap: float) -> None:
+    listed = (market.status[first : max(len(market), first + 1)] != ABSENT).sum(axis=1)
     short = np.flatnonzero((listed > 0) & (listed * cap < 1 - 1e-12))
     if len(short):
-        count, close = listed[short[0]], timeline.label(market.closes[short[0]])
+        count, close = listed[short[0]], timeline.label(market.closes[first + short[0]])
         when = "" if count == market.n_assets else f" listed on {close}"
         raise InputError(
             f"cap {cap:g} cannot be met by the {count} assets{when}: raise it to at least "

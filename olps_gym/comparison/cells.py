@@ -92,7 +92,7 @@ class Cell:
         """
         if isinstance(index := self.spec.build, MarketIndex):
             tested, count = self.market[self.folds[0].test_start :], len(self.folds)
-            terms = Terms.on(self.market, **only(TERM_NAMES, self.options))
+            terms = Terms.on(tested, **only(TERM_NAMES, self.options))
             return CellResult(index.result(self.spec.name, tested, terms), [{}] * count, [])
         market, parts, tuned, notes = self.market, list[Result](), [], []
         earlier: Backtester | None = None
@@ -126,7 +126,7 @@ class Cell:
             if other.checksum == self.market.checksum:
                 found.append(own)
             elif other.dated and self.market.dated:
-                rows = timeline.count_until(other.dates, self.market.closes[end])
+                rows = timeline.count_until(other.dates, self.market.closes, end)
                 found.append(other[:rows] if rows else None)
             else:
                 found.append(other)

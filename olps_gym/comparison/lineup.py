@@ -48,8 +48,8 @@ def line_up(
     check_names(options)
     specs, benchmark = _specs(agents, against)
     market = with_notes_on(benchmark, market)
-    options = {**options, **Terms.on(market, **only(TERM_NAMES, options)).keywords}
     start = 2 * len(market) // 3 if test_from is None else first_test_row(market, test_from)
+    options = {**options, **Terms.on(market, start, **only(TERM_NAMES, options)).keywords}
     folds = [Fold(0, start, start, start, start, len(market))]
     cells = {}
     for spec in (benchmark, *specs):

@@ -198,6 +198,10 @@ def deflated_sharpe(returns: Floats, hurdle: float) -> float:
 
 def break_even(lead_at: Callable[[float], float]) -> float:
     """Return the cost at which a lead falls to zero: NaN if there is none, inf if it never does."""
-    if not lead_at(0.0) > ROUNDING:
+
+    def lead(cost: float) -> float:  # where the fees ruin both sides, no lead is left
+        return float(np.nan_to_num(lead_at(cost), nan=-1, posinf=1, neginf=-1))
+
+    if not lead(0.0) > ROUNDING:
         return math.nan
-    return math.inf if lead_at(0.99) > 0 else float(optimize.brentq(lead_at, 0.0, 0.99))
+    return math.inf if lead(0.99) > 0 else float(optimize.brentq(lead, 0.0, 0.99))

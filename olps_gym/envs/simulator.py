@@ -23,11 +23,11 @@ from olps_gym.spaces import Simplex
 class Simulator:
     """Holds the market's arrays once. The state of an episode is a row in an accounts array."""
 
-    def __init__(self, market: Market, options: Mapping[str, Any]) -> None:
+    def __init__(self, market: Market, options: Mapping[str, Any], first: int = 0) -> None:
         check_names(options)
         self.market = market
         self.options = dict(options)
-        self.terms = Terms.on(market, **only(TERM_NAMES, options))
+        self.terms = Terms.on(market, first, **only(TERM_NAMES, options))
         self.n_assets = len(self.terms.assets)
         self.limits = self.terms.limits
         self.frictions = frictions_of(market, self.terms)

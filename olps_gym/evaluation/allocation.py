@@ -68,7 +68,7 @@ def allocate(
             notes.append(f"It was trained on other assets, those of {names}.")
         if training.fell_back:
             notes.append("These are its fallback to equal weights, and not what it learned.")
-    terms = Terms.on(market, **only(TERM_NAMES, profile.options(given)))
+    terms = Terms.on(market, len(market), **only(TERM_NAMES, profile.options(given)))
     total, holdings = 1.0, None
     if amounts is not None:
         least = -np.inf if terms.short else 0

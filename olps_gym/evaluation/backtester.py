@@ -41,7 +41,7 @@ class Backtester:
         self.agent, self.profile, self.first = agent, Profile.of(agent), first
         if training := self.profile.trained_on:
             check_frequency(self.profile.name, training.span, market)
-        self.simulator = simulator = Simulator(market, self.profile.options(options))
+        self.simulator = simulator = Simulator(market, self.profile.options(options), first)
         opening = simulator.open_accounts(np.array([first]), len(market), holdings)
         self.trace = np.zeros((len(market) - first + 1, opening.shape[1]))
         self.trace[0] = opening[0]

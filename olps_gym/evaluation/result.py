@@ -239,6 +239,8 @@ class Result:
 
     def growth_at(self, cost: float) -> Floats:
         """Return each period's growth, had the same trades been made at another `cost`."""
+        if self.terms.capital is not None and not self.ruined:
+            return self.replay(cost=cost).growth  # fees change the wealth, and so the impact
         spread = costs.fee(costs.one_side(cost), 2 * self.charged)
         kept = costs.share_kept(spread + self.impact_share + self.borrow_share)
         return np.asarray(self.growth_before_costs * kept)

@@ -120,15 +120,20 @@ def _has_seen(span: TrainingSpan, market: Market, start: int) -> bool:
 
 def _is_earlier(span: TrainingSpan, market: Market, start: int) -> bool:
     """Whether the period begins before training ended, by their dates."""
-    times = pd.Timestamp(span.last), market.closes[start], market.dates[start]
+    last = pd.Timestamp(span.last)
+    by_day = span.periods_per_year < 400 and ":" not in f"{span.first}{span.last}"
+    if by_day and not timeline.are_days(market.closes):
+        last += pd.Timedelta(hours=23, minutes=59)  # that day's close may have been at any time
+    times = last, market.closes[start], market.dates[start]
     readings: list[Sequence[Any]] = [times]
     if (times[0].tz is None) != (times[2].tz is None):
-        # Times without a zone are local or UTC. Between the two, a fingerprint decides.
+        # Times without a zone are local or UTC. Between the two, shared assets decide.
         in_utc = [time.tz_convert("UTC") if time.tz else time for time in times]
         readings = [[time.tz_localize(None) for time in each] for each in (times, in_utc)]
     # A long period may end after the training rows and still begin inside them.
     earlier = [end <= last or begin < last for last, begin, end in readings]
-    return any(earlier) if span.fingerprint is None else all(earlier)
+    can_tell = span.fingerprint is not None and not set(span.assets).isdisjoint(market.assets)
+    return all(earlier) if can_tell else any(earlier)
 
 
 def _has_earlier_label(span: TrainingSpan, market: Market, start: int, pairs: Pairs) -> bool:

@@ -126,11 +126,21 @@ def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:
     return np.insert(last, 0, 0) if closes[0] is pd.NaT else last
 
 
-def count_until(dates: pd.Index[Any], close: Any) -> int:
-    """Return how many of another market's dates are surely not later than a close."""
-    dates = pd.DatetimeIndex(dates)
-    daily = bool((dates == dates.normalize()).all()), close is pd.NaT or close == close.normalize()
-    if (dates.tz is None) == (close.tz is None) and daily[0] == daily[1]:
+def are_days(closes: pd.Index[Any]) -> bool:
+    """Whether these are plain dates, each of which stands for an unknown time of its day."""
+    times = pd.DatetimeIndex(closes).dropna()
+    return times.tz is None and bool((times == times.normalize()).all())
+
+
+def count_until(dates: pd.Index[Any], closes: pd.Index[Any], row: int) -> int:
+    """Return how many of another market's dates are surely not later than `closes[row]`."""
+    dates, close = pd.DatetimeIndex(dates), closes[row]
+    if close is pd.NaT:
+        return 0
+    if are_days(dates) and are_days(closes):  # on the same day, theirs may be the later close
+        return int((dates < close).sum())
+    if (dates.tz is None) == (close.tz is None) and not (are_days(dates) or are_days(closes)):
         return int((dates <= close).sum())
-    # The clocks differ, or a day stands for its unknown closing time: leave a day between them.
-    return int((dates.tz_localize(None) < close.tz_localize(None).normalize() - _DAY).sum())
+    # The clocks differ, so leave a whole day between them.
+    day_before = close.tz_localize(None).normalize() - pd.Timedelta(days=1)
+    return int((dates.tz_localize(None) < day_before).sum())

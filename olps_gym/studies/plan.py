@@ -67,7 +67,7 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
             )  # agents may read levels, which no checksum holds
             with _blamed_on(f"on {title}"):
                 for cost, spec in product(study.costs, playing):
-                    terms = Terms.on(market, **study.terms_at(cost)).keywords
+                    terms = Terms.on(market, folds[0].test_start, **study.terms_at(cost)).keywords
                     if others := train_on.get(spec.name, []):
                         terms["floor"] = study.floor  # the default depends on the number of assets
                     trials = study.trials if spec.tuning else 0

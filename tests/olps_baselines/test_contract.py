@@ -203,3 +203,10 @@ def test_it_is_described(name):
     assert agent.name == name
     assert 10 < len(olps_baselines.about(name)) < 80
     assert repr(eval(repr(agent), vars(olps_baselines))) == repr(agent)
+
+
+def test_a_history_with_too_few_assets_for_the_cap_does_no_harm(name):
+    prices = np.random.default_rng(0).lognormal(0, 0.02, (90, 5)).cumprod(axis=0)
+    prices[:40, 2:] = np.nan
+    result = run(make(name), Market.from_prices(prices), start=60, floor=0, cap=0.3)
+    assert result.held[0].max() <= 0.3 + 1e-9

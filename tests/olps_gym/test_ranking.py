@@ -152,6 +152,37 @@ def test_at_the_break_even_cost_the_edge_is_gone(terms):
     assert abs(compare(["pamr"], "msci", **FREE | terms | {"cost": cost}).table.edge.item()) < 1e-8
 
 
+def test_the_break_even_cost_allows_for_the_smaller_impact_of_a_smaller_wealth():
+    terms = {"test_from": 1, "floor": 0, "capital": 1e5}
+    cost = compare(["olmar"], "tech5", cost=0, **terms).table.break_even_cost.item()
+    assert abs(compare(["olmar"], "tech5", cost=cost, **terms).table.edge.item()) < 1e-8
+
+
+def test_a_break_even_cost_is_found_where_high_fees_would_ruin_both_sides():
+    class Follows:
+        def __init__(self, strength):
+            self.strength = strength
+
+        def reset(self, view):
+            pass
+
+        def act(self, view):
+            return view.project(self.strength * view.relatives[-1])
+
+    def table(cost):
+        market, agents = synthetic.planted(300), {"reverts": Follows(-100)}
+        return compare(agents, market, against=Follows(30), short=1, cost=cost).table
+
+    assert abs(table(table(0).break_even_cost.item()).edge.item()) < 1e-8
+
+
+def test_a_cap_need_only_be_met_in_the_rows_that_are_traded():
+    ranking = compare(["pamr"], "tech5", test_from="2006", cap=0.3)  # three assets until 2004
+    assert ranking.results["pamr"][0].held.max() == pytest.approx(0.3)
+    with pytest.raises(InputError, match="3 assets listed on 2003-12-31"):
+        compare(["pamr"], "tech5", test_from="2004", cap=0.3)
+
+
 def test_more_trials_deflate_more():
     seeds = {0: [backtest(olps_baselines.PAMR(), "msci")]}
     few, many = (AgentRuns("pamr", seeds, trials) for trials in (1, 100))

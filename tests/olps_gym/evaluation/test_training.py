@@ -105,6 +105,22 @@ def test_zoned_against_unzoned_times(zone, clock):
         assert marks(in_format_1(rows), market, 0, 399, 420) == [True, True, False]
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+@pytest.mark.parametrize("clock", ["tz_localize", "tz_convert"])
+def test_other_assets_are_marked_under_either_reading_of_an_unzoned_time(zone, clock):
+    hours = pd.date_range("2020", periods=len(PRICES), freq="h", tz=zone)
+    both = hours, getattr(hours, clock)(None)
+    for trained, given in [both, both[::-1]]:
+        span = TrainingSpan.of(Market.from_prices(PRICES.set_axis(trained))[:400])
+        market = Market.from_prices(STRANGERS.set_axis(given).rename(columns=str.lower))
+        assert marks(span, market, 399, 410) == [True, False]
+
+
+def test_a_plain_date_of_training_lasts_its_whole_day():
+    span = TrainingSpan.of(dated(PRICES)[:400])
+    assert marks(span, dated(STRANGERS, span.last, freq="h"), 5, 23, 24) == [True, True, False]
+
+
 def on_ticks(seed, assets):
     steps = np.random.default_rng(seed).integers(-1, 2, (2001, assets))
     return Market.from_prices(5 + abs(steps.cumsum(axis=0) % 16 - 8) / 8)

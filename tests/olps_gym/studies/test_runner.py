@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import olps_agents
 from olps_baselines import PAMR, EqualWeight
-from olps_gym import InputError, Training, TrainingSpan, load_market, synthetic
+from olps_gym import InputError, Market, Training, TrainingSpan, load_market, synthetic
 from olps_gym.studies import Study, load_study, read_study, run_study, runner
 from olps_gym.studies.plan import plan
 
@@ -186,9 +187,52 @@ def test_an_agent_trains_on_other_markets_up_to_the_test_and_is_kept(tmp_path):
     outcome = load_study(tmp_path)
     folders = outcome.results.query("agent == 'Keeps' and fold != 'all'").saved_agent
     assert [(tmp_path / folder / "seen.txt").read_text() for folder in folders] == [
-        f"us20 to {year}-12-31, tech5 to 2005-12-30" for year in (2020, 2021)
+        f"us20 to {year}-12-30, tech5 to 2005-12-30" for year in (2020, 2021)
     ]
     assert outcome.contests[0].results["Keeps"][0].curves == [[[1, 0.5]]] * 2
+
+
+HOURS = pd.date_range("2021-03-01", periods=24 * 20, freq="h", tz="UTC")
+CLOCKS = {  # from a table by the hour in UTC to how a file would stamp it
+    "Tokyo": lambda table: table.tz_convert("Asia/Tokyo"),
+    "Los Angeles": lambda table: table.tz_convert("America/Los_Angeles"),
+    "no zone": lambda table: table.tz_localize(None),
+    "midnights": lambda table: table.tz_localize(None)[::24],
+    "days": lambda table: table.tz_localize(None).resample("D").last(),
+    "days in Tokyo": lambda table: table.shift(9, "h").tz_localize(None).resample("D").last(),
+}
+
+
+@pytest.mark.parametrize("other", CLOCKS)
+@pytest.mark.parametrize("tested", CLOCKS)
+def test_another_markets_rows_end_before_the_test_on_any_clock(tested, other):
+    def timepiece(clock, name):  # the price tells the true hour
+        table = pd.DataFrame({name: 1000.0 + np.arange(len(HOURS)), "flat": 1.0}, HOURS)
+        return Market.from_prices(CLOCKS[clock](table), name=name)
+
+    def trainer(market):
+        last_hours.append(market.close[-1, 0])
+        return EqualWeight()
+
+    last_hours, market = [], timepiece(tested, "tested")
+    agent = {"use": trainer, "train_on": [timepiece(other, "other")]}
+    folds = {"test_from": len(market) // 2, "test": 1 if len(market) < 30 else 8}
+    study = Study(markets=[market], agents=[agent], walk_forward=folds)
+    cell = next(cell for _, cell in plan(study, Path()).cells if cell.spec.trains)
+    cell.run()
+    hours_ahead = market.close[[fold.test_start for fold in cell.folds], 0] - last_hours
+    assert hours_ahead.min() >= 0
+    assert hours_ahead.max() < 4 * 24
+
+
+def test_a_training_market_that_has_barely_begun_is_left_out(tmp_path):
+    agent = {"use": "direct", "params": {"steps": 2}, "train_on": ["us20", "tech5"]}
+    settings = {"walk_forward": {"test_from": "2000-03-15", "test": 120}, "figures": False}
+    study = Study(markets=[{"source": "sectors", "until": "2000"}], agents=[agent], **settings)
+    results = run_study(study, tmp_path, jobs=1).results
+    folders = results.query("agent == 'direct' and fold != 'all'").saved_agent
+    spans = [olps_agents.load(tmp_path / folder).trained_on.span for folder in folders]
+    assert [[other.name for other in span.others] for span in spans] == [[], ["tech5"]]
 
 
 def test_wider_training_markets_keep_their_own_default_floor(tmp_path):
