@@ -34,7 +34,7 @@ def verdict(board: Leaderboard) -> str:
             "An interval can exclude zero without a star: it is taken alone, while this verdict "
             "counts all the comparisons."
         )
-    if rivals and not (first := board.ranked[0]).runs.ruins:
+    if rivals and not (first := board.ranked[0]).runs.ruins and _best(first) not in sentences:
         leaders = [each for each in board.ranked if each.rank == 1]
         sentences.append(
             f"{_names(leaders)} grew most."
@@ -66,11 +66,15 @@ def _findings(board: Leaderboard, rivals: Sequence[Standing], any_ruined: bool) 
     if len(better) > 1:
         best = [each for each in board.ranked if each.among_best]
         sentences.append(
-            f"The best is {_names(best)}."
+            _best(best[0])
             if len(best) == 1
             else f"The data cannot pick the best among {_names(best)}."
         )
     return sentences
+
+
+def _best(standing: Standing) -> str:
+    return f"The best is {standing.name}."
 
 
 def _names(standings: Sequence[Standing], most: int = _NAMED) -> str:

@@ -71,7 +71,8 @@ function moneyAxis(lines) {
   const logs = lines.flatMap((line) => line.y).filter((value) => value > 0).map(Math.log10);
   const [low, high] = [Math.min, Math.max].map((pick) => logs.reduce((a, b) => pick(a, b), 3));
   if (high - low < 1) return {type: "log", tickformat: "$,.0f", dtick: `L${roundStep(10 ** high - 10 ** low)}`};
-  return {type: "log", tickprefix: "$", exponentformat: "e", minexponent: 7, separatethousands: true, minorloglabels: "complete"};
+  const labels = low > -3 && high < 7 ? {tickformat: "$,~r"} : {tickprefix: "$", exponentformat: "e"};
+  return {type: "log", minorloglabels: "complete", ...labels};
 }
 
 function roundStep(span) {

@@ -86,6 +86,12 @@ def test_a_day_shows_every_agents_value_as_in_its_ledger(visit, thirty):
     assert readings(plot.locator(".."))["pamr"] == f"${1000 * ledger.wealth[day]:,.2f}"
 
 
+def test_wealth_that_grows_tenfold_is_labelled_in_plain_dollars(visit, tmp_path):
+    ranking = compare(["pamr"], "msci", test_from=0, floor=0, cost=0)
+    ticks = visit(ranking.save(tmp_path, figures=False)).locator("[data-kind=wealth] .ytick")
+    assert {"$1,000", "$2,000", "$5,000", "$10,000"} <= set(ticks.all_text_contents())
+
+
 def test_holdings_have_dates_names_and_weights(visit, thirty):
     figure = visit(thirty).locator("[data-kind=allocation]")
     figure.locator("select").select_option(label="What pamr held")
