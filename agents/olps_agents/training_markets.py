@@ -67,13 +67,17 @@ class TrainingMarkets:
 
 
 def is_long_enough(market: Market, validation: float, delay: int) -> bool:
-    validated = round(validation * len(market))
-    return len(market) - validated >= LEAST_ROWS + delay and validated != 1
+    fitted = _fitted_rows(market, validation)
+    return fitted >= LEAST_ROWS + delay and len(market) - fitted != 1
+
+
+def _fitted_rows(market: Market, validation: float) -> int:
+    return len(market) - round(validation * len(market))
 
 
 def _first_rows(simulator: Simulator, validation: float) -> Market:
     market = simulator.market
-    fitted = len(market) - round(validation * len(market))
+    fitted = _fitted_rows(market, validation)
     if not is_long_enough(market, validation, simulator.terms.delay):
         raise InputError(
             f"too few rows to train: {market} leaves {fitted} to learn from and "

@@ -41,7 +41,7 @@ def _on_the_clock_of(
         zones = stamps.tz_convert(closes.tz), stamps.tz_convert("America/New_York")
         stamps = next(filter(_are_days, zones), stamps)
     local = stamps.tz_localize(None)
-    if closes.tz is None and _are_days(closes):
+    if timeline.are_days(closes):
         once = local.duplicated() & ~stamps.duplicated()  # the hour that a change of clocks repeats
         return local + pd.to_timedelta(once * 1, "s"), bool(local.isin(closes).any())
     if _are_days(stamps):  # a day's value is known only once that day is over
@@ -60,8 +60,7 @@ def _on_the_clock_of(
 
 
 def _are_days(stamps: pd.DatetimeIndex) -> bool:
-    local = stamps.tz_localize(None)
-    return bool((local == local.normalize()).all())
+    return not stamps.hasnans and timeline.are_days(stamps.tz_localize(None))
 
 
 def _refuse_period_starts(what: str, stamps: pd.DatetimeIndex, closes: pd.DatetimeIndex) -> None:

@@ -129,7 +129,7 @@ def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:
 def are_days(closes: pd.Index[Any]) -> bool:
     """Whether these are plain dates, each of which stands for an unknown time of its day."""
     times = pd.DatetimeIndex(closes).dropna()
-    return times.tz is None and bool((times == times.normalize()).all())
+    return times.tz is None and times.is_normalized
 
 
 def count_until(dates: pd.Index[Any], closes: pd.Index[Any], row: int) -> int:
@@ -137,9 +137,10 @@ def count_until(dates: pd.Index[Any], closes: pd.Index[Any], row: int) -> int:
     dates, close = pd.DatetimeIndex(dates), closes[row]
     if close is pd.NaT:
         return 0
-    if are_days(dates) and are_days(closes):  # on the same day, theirs may be the later close
+    daily = are_days(dates), are_days(closes)
+    if all(daily):  # on the same day, theirs may be the later close
         return int((dates < close).sum())
-    if (dates.tz is None) == (close.tz is None) and not (are_days(dates) or are_days(closes)):
+    if (dates.tz is None) == (close.tz is None) and not any(daily):
         return int((dates <= close).sum())
     # The clocks differ, so leave a whole day between them.
     day_before = close.tz_localize(None).normalize() - pd.Timedelta(days=1)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym.errors import InputError
-from olps_gym.markets import quotes
+from olps_gym.markets import quotes, timeline
 from olps_gym.markets.names import few
 from olps_gym.markets.reading.fields import PRICE
 from olps_gym.markets.reading.layouts import Panel
@@ -35,7 +35,7 @@ def joined(parts: list[Part], wanted: Sequence[str]) -> dict[str, pd.DataFrame]:
         if not isinstance(part.prices.index, pd.DatetimeIndex):
             raise InputError(f"{part.source} has no dates, so it cannot be joined with other files")
         both = f"one of {first.source} and {part.source}"
-        if _intraday(part.prices) != _intraday(first.prices):
+        if timeline.are_days(part.prices.index) != timeline.are_days(first.prices.index):
             raise InputError(
                 f"{both} has several prices a day and the other has one: "
                 "give them the same frequency"
@@ -72,7 +72,7 @@ def joined(parts: list[Part], wanted: Sequence[str]) -> dict[str, pd.DataFrame]:
 
 def refuse_unshared_dates(prices: pd.DataFrame) -> None:
     """Refuse assets that are quoted over one span, but hardly ever on one date."""
-    if not isinstance(prices.index, pd.DatetimeIndex) or _intraday(prices):
+    if not isinstance(prices.index, pd.DatetimeIndex) or not timeline.are_days(prices.index):
         return
     if (quoted := quotes.by_month(prices).notna().to_numpy()).all() or not quoted.any():
         return
@@ -141,7 +141,3 @@ def _merged(stack: pd.DataFrame, key: str, advice: str) -> pd.DataFrame:
 
 def _zone(frame: pd.DataFrame) -> tzinfo | None:
     return getattr(frame.index, "tz", None)
-
-
-def _intraday(frame: pd.DataFrame) -> bool:
-    return _zone(frame) is not None or not pd.DatetimeIndex(frame.index).is_normalized
