@@ -9,90 +9,79 @@ import numpy as np
 import pandas as pd
 
 from olps_gym import checks
-from olps_gym.arrays import Codes, Floats
+from olps_gym.arrays import Codes, Floats, Ints
 from olps_gym.errors import InputError
-from olps_gym.markets import bars, panel, plausibility
+from olps_gym.markets import bars, panel, plausibility, splits
 from olps_gym.markets.names import few
 from olps_gym.markets.notes import Findings
-from olps_gym.markets.quotes import by_month, places
+from olps_gym.markets.quotes import month_ends, places
 from olps_gym.markets.status import ABSENT, TRADABLE
 
 
 def assemble(
-    quotes: pd.DataFrame, kind: str | None, max_gap: int | None, findings: Findings
-) -> tuple[Floats, Codes, pd.Index[Any]]:
-    """Drop the holidays and follow each asset's status. Any kind but prices comes as relatives."""
+    quotes: pd.DataFrame,
+    fields: Mapping[str, pd.DataFrame],
+    kind: str | None,
+    max_gap: int | None,
+    moves_are_real: bool,
+    findings: Findings,
+) -> dict[str, Any]:
+    """Return the arguments of `Market`. Quotes of any kind but prices come as relatives."""
     if max_gap is not None:
         checks.whole("max_gap", max_gap)
-    if len(monthly := by_month(quotes)) < len(quotes):
+    if (ends := month_ends(quotes)) is not None:
         findings.note("The assets end their months on different days, so the latest was used.")
-    quotes, are_prices = monthly, kind in (None, "prices")
+        quotes = quotes.groupby(ends).last()
+        fields = {name: frame.groupby(ends).last() for name, frame in fields.items()}
+    are_prices = kind in (None, "prices")
+    rows, closes = _without_holidays(quotes, are_prices, findings)
+    # With no holiday nothing is copied, for the sake of large files.
+    kept = rows if len(rows) < len(quotes) else slice(None)
+    quotes, raw = quotes.iloc[kept], {name: each.to_numpy()[kept] for name, each in fields.items()}
+    weekend = closes.day_of_week > 4 if isinstance(closes, pd.DatetimeIndex) else None
+    bar = {name: raw.pop(name) for name in bars.BAR_FIELDS if name in raw}
+    arrays: dict[str, Any] = {}
+    if are_prices:
+        values, status = panel.from_prices(prices := quotes.to_numpy(), max_gap, weekend)
+        if np.isinf(values).any():
+            raise InputError(f"the move of {places(quotes, np.isinf(values))} is too large")
+        if kind is None:
+            plausibility.refuse_other_units(quotes, values)
+        if status.any():
+            _check_exits(quotes, values, status, max_gap, findings)
+        own = bar.get("close")
+        bar["close"] = prices if own is None else np.where(np.isnan(own), prices, own)
+        arrays, faults = bars.adjusted(bar, values, status)
+        for fault, cells in faults.items():
+            findings.note(f"Counted as missing: {fault}, for {places(quotes, cells)}.")
+    else:
+        _check_returns(quotes, bool((np.diff(rows) > 1).any()), findings)
+        values, status = panel.from_relatives(quotes.to_numpy(), max_gap, weekend)
+        raw = {name: np.insert(each, 0, np.nan, axis=0) for name, each in raw.items()}
+    if raw:
+        arrays |= {"indicators": np.stack([*raw.values()], axis=-1), "indicator_names": tuple(raw)}
+    assets = tuple(quotes.columns)
+    if not moves_are_real and (suspects := splits.sentence(values, closes[1:], assets)):
+        (findings.warn if are_prices else findings.note)(suspects)
+    return arrays | {"values": values, "status": status, "closes": closes, "assets": assets}
+
+
+def _without_holidays(
+    quotes: pd.DataFrame, are_prices: bool, findings: Findings
+) -> tuple[Ints, pd.Index[Any]]:
+    """Return the rows with any value, and the closes. Returns have one more close than rows."""
     missing = np.isnan(quotes.to_numpy())
-    open_rows = np.flatnonzero(~missing.all(axis=1))
-    if len(open_rows) < 1 + are_prices:
+    if len(rows := np.flatnonzero(~missing.all(axis=1))) < 1 + are_prices:
         raise InputError("too few rows: one period needs two prices or one return")
     if empty := list(quotes.columns[missing.all(axis=0)]):
         findings.warn(f"There are no values for {few(empty)}, which can never be traded.")
     # An empty first row, as pct_change leaves, dates the close before the first return.
-    before = pd.NaT if are_prices or open_rows[0] == 0 else quotes.index[open_rows[0] - 1]
-    if dropped := len(quotes) - len(open_rows) - (before is not pd.NaT):
+    before = pd.NaT if are_prices or rows[0] == 0 else quotes.index[rows[0] - 1]
+    if dropped := len(quotes) - len(rows) - (before is not pd.NaT):
         findings.note(f"Dropped {dropped} {'row' if dropped == 1 else 'rows'} without any price.")
-    if len(open_rows) < len(quotes):
-        quotes = quotes.iloc[open_rows]
-    closes: pd.Index[Any] = pd.RangeIndex(len(quotes) + (not are_prices))
-    weekend = None
-    if isinstance(quotes.index, pd.DatetimeIndex):
-        closes = (quotes.index if are_prices else quotes.index.insert(0, before)).rename(None)
-        weekend = np.asarray(pd.DatetimeIndex(closes).day_of_week > 4)
-    if not are_prices:
-        _check_returns(quotes, bool((np.diff(open_rows) > 1).any()), findings)
-        return *panel.from_relatives(quotes.to_numpy(), max_gap, weekend), closes
-    relatives, status = panel.from_prices(quotes.to_numpy(), max_gap, weekend)
-    if np.isinf(relatives).any():
-        raise InputError(f"the move of {places(quotes, np.isinf(relatives))} is too large")
-    if kind is None:
-        plausibility.refuse_other_units(quotes, relatives)
-    if status.any():
-        _check_exits(quotes, relatives, status, max_gap, findings)
-    return relatives, status, closes
-
-
-def field_arrays(
-    quotes: pd.DataFrame,
-    kind: str | None,
-    fields: Mapping[str, pd.DataFrame],
-    relatives: Floats,
-    status: Codes,
-    findings: Findings,
-) -> dict[str, Any]:
-    """Return the arrays of `Market` for the closes and for the other fields of the same table."""
-    monthly = by_month(quotes)
-    priced = ~np.isnan(monthly.to_numpy()).all(axis=1)
-
-    def at_closes(frame: pd.DataFrame) -> Floats:
-        if frame is not quotes:
-            frame = frame.reindex_like(quotes)
-        if len(monthly) < len(quotes):
-            frame = frame.groupby(monthly.index[monthly.index.searchsorted(quotes.index)]).last()
-        rows = frame.to_numpy(np.float64)[slice(None) if priced.all() else priced]
-        if len(rows) == len(status):  # no copy, for the sake of large files
-            return rows
-        return np.pad(rows, ((len(status) - len(rows), 0), (0, 0)), constant_values=np.nan)
-
-    aligned = {name: at_closes(frame) for name, frame in fields.items()}
-    quoted = {name: aligned.pop(name) for name in bars.BAR_FIELDS if name in aligned}
-    arrays: dict[str, Any] = {}
-    if kind in (None, "prices"):
-        raw, prices = quoted.get("close"), at_closes(quotes)
-        quoted["close"] = prices if raw is None else np.where(np.isnan(raw), prices, raw)
-        found, faults = bars.adjusted(quoted, relatives, status)
-        arrays |= found
-        for fault, cells in faults.items():
-            findings.note(f"Counted as missing: {fault}, for {places(monthly[priced], cells)}.")
-    if aligned:
-        arrays["indicators"] = np.stack(list(aligned.values()), axis=-1)
-        arrays["indicator_names"] = tuple(aligned)
-    return arrays
+    if not isinstance(dates := quotes.index[rows].rename(None), pd.DatetimeIndex):
+        return rows, pd.RangeIndex(len(rows) + (not are_prices))
+    return rows, dates if are_prices else dates.insert(0, before)
 
 
 def _check_exits(

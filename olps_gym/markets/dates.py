@@ -41,6 +41,7 @@ _MONTH_CODES = {
 _DAYS = ("%Y-%m-%d", "%Y%m%d", "%d-M%m-%Y", "M%m-%d-%Y", "%Y-M%m-%d", "%d-M%m-%y", "M%m-%d-%y")
 _ORDERS = {True: ("%d-%m-%Y", "%d-%m-%y"), False: ("%m-%d-%Y", "%m-%d-%y")}
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H.%M.%S", "%H%M%S", "%I:%M:%S%p", "%I:%M%p")
+_DAYS_BETWEEN_CLOSES = (1, 2, 3, 4, 7, 28, 29, 30, 31, 32, 33)
 _HOURS_FROM_UTC = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "JST": 9}
 _EXCHANGE_ZONES = (
     *("America/New_York", "America/Chicago", "Europe/London", "Europe/Berlin"),
@@ -124,44 +125,48 @@ def from_numbers(
     Unless a header has `labelled` them, the numbers must show it: 44986 may as well be a price.
     """
     known = pd.unique(values[~np.isnan(values)])
-    if len(known) == 0 or not np.isfinite(known).all():
+    if len(known) < 2 - labelled or not np.isfinite(known).all():
         return None
-    low, high, steps = known.min(), known.max(), np.diff(known)
-    whole, in_order = (known % 1 == 0).all(), (steps > 0).all() or (steps < 0).all()
-    if not labelled and not (whole and len(known) > 2):
+    whole, in_order = not (known % 1).any(), len(set(np.sign(np.diff(known)))) < 2
+    if not (labelled or whole):
         return None
-    for digits in (8, 12, 14, 6, 4) if labelled else (8, 12, 14, 6):
-        if whole and 1800 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2200:
-            codes, distinct = pd.factorize(np.nan_to_num(values).astype(np.int64))
-            times = _parsed(pd.Index(distinct).astype(str), ("%Y%m%d%H%M%S"[: digits - 2],))[codes]
-            if digits < 8 and (labelled or not times.hasnans):
-                end = pd.offsets.MonthEnd(0) if digits == 6 else pd.offsets.YearEnd(0)
-                unit = "months" if digits == 6 else "years"
-                return Stamps(times + end, None, f"{unit}, each dated by its last day")
-            if labelled or not times.hasnans:
-                return Stamps(times)
-    if 10_000 <= low <= high <= 80_000:  # 1927 to 2119
+    if whole and (compact := _compact(values, labelled, len(known))):
+        return compact
+    if 10_000 <= known.min() <= known.max() <= 80_000:  # 1927 to 2119
         steps = np.diff(np.sort(known))
-        regular = len(known) > (4 if in_order else 20) and (
-            np.isin(steps, (1, 2, 3, 4, 7, 28, 29, 30, 31, 32, 33)).mean() > 0.9
-        )
-        counts_rows = len(known) > 12 and low < 40_000 and (steps == 1).all()
-        if labelled or (regular and not counts_rows):
-            times = epoch.as_unit("us") + pd.to_timedelta(np.round(values * 86_400), "s")
-            return Stamps(pd.DatetimeIndex(times).as_unit("us"), None, "spreadsheet serial numbers")
-        return None
+        regular = len(known) > 4 and np.isin(steps, _DAYS_BETWEEN_CLOSES).mean() > 0.9
+        counts_rows = len(known) > 12 and known.min() < 40_000 and (steps == 1).all()
+        times = pd.DatetimeIndex(epoch + pd.to_timedelta(np.round(values * 86_400), "s"))
+        on_weekdays = len(known) > 9 and not (times.day_of_week > 4).any()
+        shown = regular and not counts_rows and (in_order or on_weekdays)
+        serials = Stamps(times.as_unit("us"), None, "spreadsheet serial numbers")
+        return serials if labelled or shown else None
     # Each number shows its own unit, because Binance changed its unit in 2025.
     units = 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], np.abs(np.nan_to_num(values)))
     seconds = values / (units if np.nanmin(values / units) >= 3e8 else units.max())
-    size = np.nanmedian(np.abs(seconds)) if labelled else np.nanmin(seconds)
-    if (
-        (labelled or in_order)
-        and size >= 1e8 * (3 - 2 * labelled)
-        and np.nanmax(abs(seconds)) < 5e9
-    ):
+    on_the_minute = not np.nansum(seconds % 60)
+    shown = np.nanmin(seconds) >= 3e8 and (on_the_minute or (in_order and len(known) > 2))
+    if np.nanmax(abs(seconds)) < 5e9 and (np.nanmedian(abs(seconds)) >= 1e8 if labelled else shown):
         times = pd.DatetimeIndex(np.round(seconds * 1e3).astype("M8[ms]")).as_unit("us")
         return Stamps(times, times.tz_localize("UTC"), "Unix time, in UTC")
     return None
+
+
+def _compact(values: Floats, labelled: bool, distinct: int) -> Stamps | None:
+    """Read a year and whatever follows it without a break, from the month to the second."""
+    digits = len(f"{np.nanmin(values):.0f}")
+    years = values / 10.0 ** (digits - 4)
+    fewest = 4 if labelled else 6 if distinct > 2 else 8
+    if digits not in (4, 6, 8, 12, 14) or digits < fewest or (abs(years - 2000) > 200).any():
+        return None
+    codes, numbers = pd.factorize(np.nan_to_num(values).astype(np.int64))
+    times = _parsed(pd.Index(numbers).astype(str), ("%Y%m%d%H%M%S"[: digits - 2],))[codes]
+    if times.hasnans and not labelled:
+        return None
+    if digits > 6:
+        return Stamps(times)
+    end, unit = (pd.offsets.MonthEnd, "months") if digits == 6 else (pd.offsets.YearEnd, "years")
+    return Stamps(times + end(0), None, f"{unit}, each dated by its last day")
 
 
 def _typed(times: pd.DatetimeIndex) -> Stamps:

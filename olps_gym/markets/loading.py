@@ -69,12 +69,12 @@ def load_market(
         options.refuse(f"{source.name} is already a market, with nothing to read", *reading)
         return source if options.assets is None else source.with_assets(options.assets)
 
-    from olps_gym.markets.reading import files, sources  # slow to import
+    from olps_gym.markets.reading import files, sources, yahoo  # slow to import
 
     if isinstance(source, pd.DataFrame):
         return sources.read_frame(source, options)
     if isinstance(source, str) and source.lower().startswith("yahoo:"):
-        return sources.read_yahoo(source, options)
+        return yahoo.read(source, options)
     if isinstance(source, str | os.PathLike):
         path = _existing(source)
         if path.is_dir():

@@ -18,7 +18,7 @@ from olps_gym import checks
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
 from olps_gym.figures import notebook
-from olps_gym.markets import assembly, bars, names, panel, plausibility, quotes, splits, timeline
+from olps_gym.markets import assembly, bars, names, plausibility, quotes, resampling, timeline
 from olps_gym.markets.named_arrays import (
     Array,
     ArrayRules,
@@ -65,7 +65,7 @@ class Market:
         mean_money, volatility: The arrays behind `liquidity`, kept so that a slice keeps them.
     """
 
-    values: Floats = field(metadata=declare("<f8", resample=panel.compounded, alter=invented))
+    values: Floats = field(metadata=declare("<f8", resample=resampling.compounded, alter=invented))
     status: Codes = field(metadata=declare("i1", per_close=True, resample=at_kept))
     closes: pd.Index[Any]
     assets: tuple[str, ...]
@@ -155,15 +155,10 @@ class Market:
         moves_are_real: bool = False,
     ) -> Market:
         """Make a market from `plausibility.checked` and any raw fields, and raise its warnings."""
-        values, status, closes = assembly.assemble(checked, kind, max_gap, found)
-        arrays = assembly.field_arrays(checked, kind, fields or {}, values, status, found)
-        assets = tuple(checked.columns)
-        if not moves_are_real and (suspects := splits.sentence(values, closes[1:], assets)):
-            (found.warn if kind in (None, "prices") else found.note)(suspects)
+        parts = assembly.assemble(checked, fields or {}, kind, max_gap, moves_are_real, found)
         found.issue(name)
-        notes, warnings = tuple(found.notes), tuple(found.warnings)
-        market = cls(values, status, closes, assets, name, notes, warnings=warnings, **arrays)
-        if len(closes) > 2 and closes[0] is pd.NaT:  # a slice of only the first period needs this
+        market = cls(name=name, notes=tuple(found.notes), warnings=tuple(found.warnings), **parts)
+        if len(market) > 1 and market.closes[0] is pd.NaT:  # for a slice of the first period
             return replace(market, undated_periods_per_year=market[1:].periods_per_year)
         return market
 
@@ -323,26 +318,12 @@ class Market:
                 period, or a number k, for every k-th close counted back from the last.
             offset: With a number, how many of the last closes to leave out first.
         """
-        if isinstance(every, str):
-            if offset != 0:
-                raise InputError(f"offset goes with a number of closes, not with {every!r}")
-            if not self.dated:
-                raise InputError(
-                    f"{self.name} has no dates, so {every!r} means nothing: "
-                    "give a number of closes, such as 5"
-                )
-            ends = timeline.last_closes(self.closes, every)
-            step: float = len(self) / max(len(ends) - 1, 1)
-        else:
-            step = count = checks.whole("the number of closes between trades", every, 1)
-            last = len(self) - checks.whole("offset", offset)
-            ends = np.arange(last % count, last + 1, count)
+        ends = resampling.period_ends(self.closes, every, offset)
         if len(ends) < 2:
             raise InputError(f"{self} has too few rows to rebalance every {every!r}")
-        market = self._at_closes(panel.best_quoted(self.status, ends, self.closes), step)
-        priced = np.logical_or.reduceat(self.status == TRADABLE, ends[:-1]).sum(axis=0)
-        traded = (market.status == TRADABLE).sum(axis=0)
-        if not (shut_out := np.flatnonzero(priced > 2 * traded + 4)).size:
+        step = len(self) / (len(ends) - 1) if isinstance(every, str) else every
+        market = self._at_closes(resampling.best_quoted(self.status, ends, self.closes), step)
+        if not (shut_out := resampling.shut_out(self.status, ends, market.status)).size:
             return market
         findings = Findings()
         findings.warn(

@@ -28,8 +28,10 @@ def repeated(names: Sequence[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
-def choose(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """Return the position of each wanted asset. Letter case matters only to break a tie."""
+def choose(wanted: Sequence[str] | None, names: Sequence[str]) -> list[int]:
+    """Return the position of each wanted asset, or of all. Letter case only breaks a tie."""
+    if wanted is None:
+        return list(range(len(names)))
     positions = defaultdict(list)
     for position, name in enumerate(names):
         positions[name.casefold()].append(position)

@@ -4,17 +4,10 @@ A relative depends only on the rows up to its own, and so does whether an asset 
 Later rows only tell a pause from a delisting.
 """
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
-import pandas as pd
 
 from olps_gym.arrays import Codes, Flags, Floats, Ints
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
-
-_LONGEST_HOLIDAY = pd.Timedelta(days=4)
 
 
 def from_prices(
@@ -53,42 +46,6 @@ def from_relatives(
         status[:, asset] = own = _status(quoted, _latest(quoted), alive, max_gap, weekend)
         relatives[:, asset] = np.where((own[:-1] != ABSENT) & quoted[1:], series[1:], 1.0)
     return relatives, status
-
-
-def best_quoted(status: Codes, ends: Ints, closes: pd.Index[Any]) -> Ints:
-    """Return the last close with the fewest frozen assets near each end, and the last end.
-
-    Weekends and holidays move a close. One asset's halt does not, or it would move everyone's.
-    """
-    if not isinstance(closes, pd.DatetimeIndex):
-        return ends
-    gaps, listed = status[: ends[-1] + 1] == FROZEN, status[: ends[-1] + 1] != ABSENT
-    regular = gaps.sum(axis=0) >= 0.1 * listed.sum(axis=0)
-    regular &= (gaps[1:] & ~gaps[:-1]).sum(axis=0) > 2
-    others = gaps[:, ~regular].sum(axis=1)
-    frozen = gaps[:, regular].sum(axis=1) + others * (others >= 0.2 * listed.sum(axis=1))
-    period_end = closes[ends[np.searchsorted(ends, np.arange(len(gaps)))]]
-    frozen[period_end - closes[: len(gaps)] > _LONGEST_HOLIDAY] = gaps.shape[1] + 1
-    starts = np.insert(ends[:-1] + 1, 0, 0)
-    fewest = np.repeat(np.minimum.reduceat(frozen, starts), ends - starts + 1)
-    best = np.maximum.reduceat(np.where(frozen == fewest, np.arange(len(frozen)), 0), starts)
-    return np.union1d(best, ends[-1:])
-
-
-def compounded(relatives: Floats, status: Codes, kept: Ints) -> Floats:
-    """Return what a holder earns from each kept close to the next.
-
-    Once an asset is absent the holding is gone, so what it does after listing again, before the
-    next kept close, is not earned.
-    """
-    relatives = relatives[kept[0] : kept[-1]]
-    starts = kept[:-1] - kept[0]
-    absent = status[kept[0] : kept[-1]] == ABSENT
-    if absent.any():
-        rows = np.arange(len(absent))[:, None]
-        last_absent = np.maximum.accumulate(np.where(absent, rows, -1), axis=0)
-        relatives = np.where(last_absent >= np.repeat(starts, np.diff(kept))[:, None], 1, relatives)
-    return np.multiply.reduceat(relatives, starts, axis=0)
 
 
 def _latest(quoted: Flags) -> Ints:

@@ -15,6 +15,7 @@ from olps_gym.markets.names import few, repeated, tidy
 
 MAX_ASSETS = 10_000
 MAX_CELLS = 250_000_000  # dates times assets
+REMOVE_ONE = "Remove the wrong one"
 
 
 def of(data: ArrayLike | pd.DataFrame, name: str) -> pd.DataFrame:
@@ -58,7 +59,7 @@ def of(data: ArrayLike | pd.DataFrame, name: str) -> pd.DataFrame:
     return ordered(numbers)
 
 
-def ordered(frame: pd.DataFrame, advice: str = "Remove the wrong one") -> pd.DataFrame:
+def ordered(frame: pd.DataFrame, advice: str = REMOVE_ONE) -> pd.DataFrame:
     """Sort the rows, drop those without a date, and merge those that share one."""
     if twice := repeated(list(frame.columns)):
         raise InputError(f"more than one column is named {few(twice)}: rename or remove one")
@@ -79,20 +80,19 @@ def conflict(where: str, one: Any, other: Any, advice: str) -> InputError:
     )
 
 
-def by_month(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give monthly series one date a month, though some use the last day and some a weekday."""
-    days = frame.index
-    if not isinstance(days, pd.DatetimeIndex) or not days.is_normalized or days.tz is not None:
-        return frame
+def month_ends(frame: pd.DataFrame) -> pd.Index[Any] | None:
+    """Give monthly series one date a month, if some use the last day and some a weekday."""
+    if not isinstance(days := frame.index, pd.DatetimeIndex) or not timeline.are_days(days):
+        return None
     months = np.asarray(days.year * 12 + days.month)
     at_end, at_start = np.asarray(days.days_in_month - days.day < 5), np.asarray(days.day < 6)
     if len(set(months)) in (1, 2, len(days)) or max(at_end.mean(), at_start.mean()) < 0.8:
-        return frame
+        return None
     if frame.groupby(months).count().to_numpy().max() > 1:
-        return frame
+        return None
     groups = [months, np.where(at_end, 32, np.where(at_start, 0, days.day))]
-    latest = days.to_series().groupby(groups).transform("max")
-    return frame.groupby(latest.to_numpy()).first()
+    latest = pd.Index(days.to_series().groupby(groups).transform("max"))
+    return None if latest.is_unique else latest
 
 
 def check_order(labels: pd.Index[Any], title: str) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from olps_gym.arrays import Floats, Ints
+from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 
 _DAYS_A_YEAR = 365.25
@@ -105,25 +105,6 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> pd.Index[Any]:
         return pd.DatetimeIndex(arrays["closes"], tz="UTC").tz_convert(str(arrays["zone"]))
     closes: pd.Index[Any] = pd.Index(arrays["closes"])
     return closes
-
-
-def last_closes(closes: pd.Index[Any], frequency: str) -> Ints:
-    """Return the position of the last close in each calendar period.
-
-    An unknown first close is kept too, or monthly returns would lose their first month or quarter.
-    """
-    positions = pd.Series(np.arange(len(closes)), closes)[closes.notna()]
-    try:
-        offset = pd.tseries.frequencies.to_offset(frequency)
-    except ValueError as error:
-        raise InputError(
-            f"unknown frequency {frequency!r}: use W-FRI for weeks, ME for months, QE for "
-            "quarters, or a number of closes"
-        ) from error
-    if offset.n < 1:
-        raise InputError(f"frequency {frequency!r} must be a positive length of time")
-    last = positions.resample(offset).last().dropna().to_numpy(dtype=np.int64)
-    return np.insert(last, 0, 0) if closes[0] is pd.NaT else last
 
 
 def are_days(closes: pd.Index[Any]) -> bool:

@@ -1,6 +1,7 @@
-"""The reader of users' prices: file, table, layout, checked panel.
+"""The reader of users' prices, in four steps that `sources` runs.
 
-`files` splits a file into a grid of cells, and `grid` finds its `Table`; a DataFrame is one.
-`layouts` turns a table into quotes, `joining` joins those of several tables, and `adjustments`
-applies their dividends and splits. `sources` runs these steps in order.
+1. File: `files` and `workbooks` split it into a grid of cells.
+2. Table: `grid` and `headers` find its named columns. A DataFrame starts here.
+3. Layout: `layouts` tells the dates, the assets and their fields apart.
+4. Checked panel: `panels` converts the numbers, which `joining` and `adjustments` then complete.
 """

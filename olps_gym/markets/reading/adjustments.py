@@ -12,24 +12,21 @@ from olps_gym.errors import InputError
 from olps_gym.markets import quotes
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import vocabulary as words
-from olps_gym.markets.reading.fields import PRICE
 
 _CONVINCING = 3.0  # a log-likelihood ratio: twenty to one
 _PLAIN_TO_SEE = 8.0  # an event of this many typical moves needs no others to be judged
 
 
 def adjusted(
-    fields: dict[str, pd.DataFrame], adjust: bool | None, findings: Findings
+    prices: pd.DataFrame, events: dict[str, pd.DataFrame], adjust: bool | None, findings: Findings
 ) -> pd.DataFrame:
     """Return the prices that a holder earned, starting from each asset's own first close."""
-    prices = fields[PRICE]
-    if adjust is False or len(fields) == 1:
+    if adjust is False or not events:
         return prices
-    if "dlret" in fields:  # CRSP keeps an asset's last return apart, and codes none as below -1
-        last = fields["dlret"].reindex_like(prices)
+    if (last := events.get("dlret")) is not None:  # CRSP codes a missing one as below -1
         findings.note("The delisting returns in DLRET were applied.")
         return prices.mul((1 + last).where(last >= -1), fill_value=1)
-    listed = {key: frame.reindex_like(prices).to_numpy() for key, frame in fields.items()}
+    listed = {key: frame.to_numpy() for key, frame in events.items()}
     with np.errstate(all="ignore"):
         closes = _Closes(prices, adjust)
         for key in filter(listed.__contains__, (*words.PREVIOUS_CLOSES, *words.CHANGES)):

@@ -165,5 +165,8 @@ def _separator(head: list[str], decimal: str | None) -> str:
         rest = [cell for cell in pieces if not (is_date(cell) or is_number(cell))]
         return sum(map(len, rest)), len(rest) - len(pieces)
 
+    # A separator is on half the lines with digits, so that a title or a footer chooses none.
     commas_are_decimal = decimal == "," and not any('"' in line for line in head)
-    return min(",;\t| "[commas_are_decimal:], key=misfit)
+    marks, data = ",;\t| "[commas_are_decimal:], [line for line in head if re.search(r"\d", line)]
+    usual = [mark for mark in marks if 2 * sum(mark in row for row in data) >= len(data)]
+    return min(usual or marks[0], key=misfit)

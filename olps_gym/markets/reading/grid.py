@@ -13,7 +13,7 @@ from olps_gym.markets.dates import DATE, TEXT, is_date
 from olps_gym.markets.names import tidy
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import headers, vocabulary
-from olps_gym.markets.reading.numerals import MISSING, NUMBER, is_number, matches
+from olps_gym.markets.reading.numerals import MISSING, NUMBER, is_number, is_valid, matches
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
 
@@ -82,11 +82,10 @@ def _anchor(head: pd.DataFrame) -> tuple[int, bool]:
     cells = pd.concat([head.iloc[:, i] for i in edges], ignore_index=True)
     dates = matches(cells, DATE).reshape(len(edges), -1)
     numbers = matches(cells, NUMBER).reshape(len(edges), -1) & ~dates
-    dated_rows, numeric_rows = dates.sum(axis=1).max(initial=0), numbers.any(axis=0).sum()
-    # One date above a table of numbers is a title, and one row of dates is a header.
-    beside_numbers = (dates.any(axis=0) & numbers.any(axis=0) & (dates.sum(axis=0) == 1))[-1:].any()
-    dated = dated_rows > 1 or (dated_rows and (numeric_rows <= 1 or beside_numbers))
-    dated = bool(dated and dated_rows * 4 >= numeric_rows)
+    # A date with no number beside it is in a title or a header.
+    numeric_rows = numbers.any(axis=0)
+    dated_rows = (dates & numeric_rows).sum(axis=1).max(initial=0)
+    dated = bool(dates.any() and 4 * dated_rows >= numeric_rows.sum())
     counts = (dates if dated else numbers).sum(axis=1)
     if not counts.any():
         raise InputError(_NO_ROWS)
@@ -96,21 +95,22 @@ def _anchor(head: pd.DataFrame) -> tuple[int, bool]:
 def _first_row(head: list[list[str]], anchor: int, anchored: Flags, dated: bool) -> int:
     def is_data(position: int) -> bool:
         row = head[position]
-        numbers = sum(map(is_number, row))
         if position == 0 and row == [str(i) for i in range(len(row))]:  # pandas' default header
             return False
+        numbers = sum(map(is_number, row))
         labelled = numbers == 1 and not dated and len(_filled(row)) > 1  # such as Rows,30
         return numbers > 0 and (not labelled or any(anchored[position + 1 : position + 2]))
 
     candidates = np.flatnonzero(anchored[: len(head)]).tolist()
     start: int = next(filter(is_data, candidates), candidates[0])
-    # Earlier rows whose date or first price is missing or mistyped must not pass for a header.
-    for earlier in range(start - 1, -1, -1):
-        row = head[earlier]
+    # Earlier rows whose date or first price is missing or mistyped must not pass for a header,
+    # but whole numbers that nothing heads are one: tickers such as 7203.
+    for earlier, row in reversed(list(enumerate(head[:start]))):
         numbers = list(filter(is_number, row))
         gap = anchored[earlier] if dated else numbers and row[anchor].lower() in MISSING
+        headed = any(sum(map(bool, above)) > len(numbers) for above in head[:earlier])
         mistyped = numbers and re.search(r"\d", row[anchor]) and not anchored[earlier]
-        if (gap and earlier > 0) or mistyped or not all(map(str.isdigit, numbers)):
+        if (gap and headed) or mistyped or not all(map(str.isdigit, numbers)):
             start = earlier
         elif any(row):
             break
@@ -177,14 +177,15 @@ def _omits_row_names(header: list[str], first: list[str], lengths: Ints) -> bool
 def _refuse_doubtful_header(above: list[list[str]], rows: list[list[str]], commas: bool) -> None:
     """Without dates, 85,38 may be one number or two, and 7203 a ticker or a price."""
     first, second = rows[0], rows[-1]
-    if above and commas and above[-1][1:] == [""] and all(map(str.isdigit, first)):
+    lone_header = above and commas and len(first) > 1 and not any(above[-1][1:])
+    if lone_header and is_valid(",".join(first)):
         raise InputError(
-            f"{','.join(first)} could be one number or two: set decimal=',' (--decimal), or name "
-            "both columns"
+            f"{','.join(first)} could be one number or two: name each column, or put the numbers "
+            "in quotes, or for a decimal comma set decimal=',' (--decimal)"
         )
     codes = len(set(first)) == len(first) and all(re.fullmatch(r"\d{4,6}", c) for c in first)
-    sizes = [len(re.split(r"[.,]", cell)[0]) for cell in second]
-    if not above and codes and sizes != [*map(len, first)] and not "".join(second).isdigit():
+    sizes = {len(re.split(r"[.,]", b)[0]) - len(a) for a, b in zip(first, second, strict=True) if b}
+    if codes and sizes != {0} and not any(map(all, above)):
         raise InputError(
             f"the first row ({', '.join(first[:3])}) could be names or prices: add a column of "
             "dates, or a header with letters in it"

@@ -1,8 +1,9 @@
 """Join the panels of several files or sheets: side by side, end to end, or both."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import tzinfo
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,70 +12,56 @@ import pandas as pd
 
 from olps_gym.errors import InputError
 from olps_gym.markets import quotes, timeline
-from olps_gym.markets.names import few
+from olps_gym.markets.names import choose, few
 from olps_gym.markets.reading.fields import PRICE
-from olps_gym.markets.reading.layouts import Panel
+from olps_gym.markets.reading.layouts import Kind
+from olps_gym.markets.reading.panels import Panel, pivoted
 
 
 class Part(NamedTuple):
-    """One table's panel, with what messages call it and the name that it gives a lone asset."""
+    """One table's panel, with what messages call it and the `stem` that names a `lone` asset."""
 
     source: str
     stem: str
+    layout: Kind
+    lone: bool
     panel: Panel
 
     @property
     def prices(self) -> pd.DataFrame:
-        return self.panel.fields[PRICE]
+        return self.panel[PRICE]
 
 
-def joined(parts: list[Part], wanted: Sequence[str]) -> dict[str, pd.DataFrame]:
-    """Return each field's quotes. Where parts overlap, their prices must agree."""
-    first = parts[0]
-    for part in parts if len(parts) > 1 else ():
-        if not isinstance(part.prices.index, pd.DatetimeIndex):
-            raise InputError(f"{part.source} has no dates, so it cannot be joined with other files")
-        both = f"one of {first.source} and {part.source}"
-        if timeline.are_days(part.prices.index) != timeline.are_days(first.prices.index):
-            raise InputError(
-                f"{both} has several prices a day and the other has one: "
-                "give them the same frequency"
-            )
-        if (_zone(part.prices) is None) != (_zone(first.prices) is None):
-            raise InputError(f"only {both} gives its times a zone: add it, as in 16:00-05:00")
-    fields: dict[str, dict[tuple[str, ...], list[pd.DataFrame]]] = defaultdict(dict)
-    holders = defaultdict(list)
-    for part, renaming in zip(parts, _renamings(parts, wanted), strict=True):
-        for key, frame in part.panel.fields.items():
-            frame = frame.rename(columns=renaming)
-            frame = frame if _zone(frame) is None else frame.tz_convert(_zone(first.prices))
-            fields[key].setdefault(tuple(frame.columns), []).append(frame)
-            for asset in frame.columns if key == PRICE else ():
-                holders[asset].append(part.source)
-    shared = sorted({source for own in holders.values() if len(own) > 1 for source in own})
-    advice = f"They come from {few(shared)}: make the files agree where they overlap"
-    result = {}
-    for key, groups in fields.items():
-        frames = [frame for group in groups.values() for frame in group]
-        rows = pd.concat([frame.index.to_series() for frame in frames]).nunique()
-        quotes.check_size(rows, len(holders))
-        if not shared:
-            result[key] = pd.concat(frames, axis=1, sort=True)
-            continue
-        # Stacking each asset's own rows needs no more memory than the files did.
-        stacks = [_merged(pd.concat(group), key, advice) for group in groups.values()]
-        if len({asset for assets in groups for asset in assets}) == sum(map(len, groups)):
-            result[key] = pd.concat(stacks, axis=1, sort=True)
-        else:
-            result[key] = _merged(pd.concat(stacks), key, advice)
-    return result
+def joined(parts: list[Part], wanted: Sequence[str] | None) -> Panel:
+    """Return the wanted assets' panel. Where parts overlap, their prices must agree."""
+    if not parts:
+        raise InputError(f"unknown asset: no table holds {few(wanted or ())}")
+    dates = _on_one_clock(parts) if len(parts) > 1 else [parts[0].prices.index]
+    names = _names(parts, wanted or ())
+    held = list(dict.fromkeys(name for own in names for name in own))
+    assets = pd.Index([held[i] for i in choose(wanted, held)])
+    first, *rows = (days.repeat(len(own)) for days, own in zip(dates, names, strict=True))
+    owners = [np.tile(assets.get_indexer(own), len(d)) for d, own in zip(dates, names, strict=True)]
+    records = pd.concat(
+        (pd.DataFrame({key: np.ravel(each) for key, each in p.panel.items()}) for p in parts),
+        ignore_index=True,
+    )
+    ends = np.cumsum([part.prices.size for part in parts])
+
+    def advice(*positions: int) -> str:
+        sources = sorted(parts[i].source for i in np.searchsorted(ends, positions, "right"))
+        return f"They come from {few(sources)}: make the files agree where they overlap"
+
+    return pivoted(records, first.append(rows), np.concatenate(owners), list(assets), advice)
 
 
 def refuse_unshared_dates(prices: pd.DataFrame) -> None:
     """Refuse assets that are quoted over one span, but hardly ever on one date."""
     if not isinstance(prices.index, pd.DatetimeIndex) or not timeline.are_days(prices.index):
         return
-    if (quoted := quotes.by_month(prices).notna().to_numpy()).all() or not quoted.any():
+    if (ends := quotes.month_ends(prices)) is not None:
+        prices = prices.groupby(ends).last()
+    if (quoted := prices.notna().to_numpy()).all() or not quoted.any():
         return
     fullest = int(quoted.sum(axis=0).argmax())
     rows = np.flatnonzero(quoted[:, fullest])
@@ -87,11 +74,29 @@ def refuse_unshared_dates(prices: pd.DataFrame) -> None:
         )
 
 
-def _renamings(parts: list[Part], wanted: Sequence[str]) -> list[dict[str, str]]:
+def _on_one_clock(parts: list[Part]) -> list[pd.DatetimeIndex]:
+    """Return each part's dates, in the first one's zone."""
+    dates: list[pd.DatetimeIndex] = []
+    for part in parts:
+        if not isinstance(own := part.prices.index, pd.DatetimeIndex):
+            raise InputError(f"{part.source} has no dates, so it cannot be joined with other files")
+        first, both = dates[0] if dates else own, f"one of {parts[0].source} and {part.source}"
+        if timeline.are_days(own) != timeline.are_days(first):
+            raise InputError(
+                f"{both} has several prices a day and the other has one: "
+                "give them the same frequency"
+            )
+        if (own.tz is None) != (first.tz is None):
+            raise InputError(f"only {both} gives its times a zone: add it, as in 16:00-05:00")
+        dates.append(own if own.tz is None else own.tz_convert(first.tz))
+    return dates
+
+
+def _names(parts: list[Part], wanted: Sequence[str]) -> list[pd.Index[str]]:
     """A lone asset is named after its file, unless other files continue it under its own name."""
     holders = defaultdict(list)
     for part in parts:
-        for asset in part.prices.columns if part.panel.named_by != "file" else ():
+        for asset in part.prices.columns if part.layout != "bars" else ():
             holders[asset].append(part)
     # A header that heads different prices on the same dates, such as Kurs, is no asset's name.
     continued = {
@@ -99,27 +104,23 @@ def _renamings(parts: list[Part], wanted: Sequence[str]) -> list[dict[str, str]]
         for asset, own in holders.items()
         if len(own) > 1
         and (
-            any(part.panel.held > 1 or part.panel.named_by == "ticker" for part in own)
-            or _follow_each_other(own)
+            not all(part.lone and part.layout == "wide" for part in own) or _follow_each_other(own)
         )
     }
-    asked = {asset.casefold() for asset in wanted}
-    lone = [
-        part.panel.held == 1
-        and (asset := part.prices.columns[0]) not in continued
-        and (asset.casefold() not in asked or part.stem.casefold() in asked)
-        for part in parts
-    ]
-    unnamed = all(lone) and all(part.panel.named_by == "file" for part in parts)
-    if unnamed and len({part.stem for part in parts}) > 1 and _follow_each_other(parts):
+    unnamed = not holders and len({part.stem for part in parts}) > 1
+    if unnamed and _follow_each_other(parts):
         raise InputError(
             f"{few([part.source for part in parts])} follow each other in time, so they may hold "
             "one asset or several: add a column named ticker that says which"
         )
-    return [
-        {part.prices.columns[0]: part.stem} if alone else {}
-        for part, alone in zip(parts, lone, strict=True)
-    ]
+    asked = {asset.casefold() for asset in wanted}
+
+    def takes_its_stem(part: Part) -> bool:
+        name = part.prices.columns[0]
+        by_name = name.casefold() in asked and part.stem.casefold() not in asked
+        return part.lone and name not in continued and not by_name
+
+    return [pd.Index([p.stem]) if takes_its_stem(p) else p.prices.columns for p in parts]
 
 
 def _follow_each_other(parts: list[Part]) -> bool:
@@ -133,11 +134,3 @@ def _follow_each_other(parts: list[Part]) -> bool:
         if not overlap.equals(earlier.reindex(overlap.index)):
             return False
     return True
-
-
-def _merged(stack: pd.DataFrame, key: str, advice: str) -> pd.DataFrame:
-    return quotes.ordered(stack, advice) if key == PRICE else stack.groupby(level=0).max()
-
-
-def _zone(frame: pd.DataFrame) -> tzinfo | None:
-    return getattr(frame.index, "tz", None)

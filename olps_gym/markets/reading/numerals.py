@@ -48,6 +48,11 @@ def is_number(cell: str) -> bool:
     return re.match(NUMBER, cell) is not None and not is_date(cell)
 
 
+def is_valid(cell: str) -> bool:
+    """Whether the marks in a bare number fit either decimal mark."""
+    return any(re.match(pattern, cell) for pattern in _VALID.values())
+
+
 def matches(text: pd.Series[Any], pattern: str) -> Flags:
     return text.str.contains(pattern).to_numpy(bool, na_value=False)
 

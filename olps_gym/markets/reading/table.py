@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from olps_gym.arrays import Floats, Ints
+from olps_gym.arrays import Flags, Floats, Ints
 from olps_gym.errors import InputError
 from olps_gym.markets import dates
 from olps_gym.markets.names import tidy
 from olps_gym.markets.reading import headers, numerals, vocabulary
 from olps_gym.markets.reading.options import ReadingOptions
 
+UNCOMPUTED = "a formula that was never computed: open the workbook in a spreadsheet and save it"
 _SAMPLE = 20
 
 
@@ -47,8 +48,7 @@ class Column:
 
     @property
     def like_ticker(self) -> bool:
-        """Whether the header may name an asset, whatever else it means: LOW, TIME and X do."""
-        return re.fullmatch(r"[A-Z]{1,5}", self.name) is not None
+        return vocabulary.like_ticker(self.name)
 
     @cached_property
     def typed(self) -> bool:
@@ -57,6 +57,10 @@ class Column:
     @cached_property
     def text(self) -> pd.Series[Any]:
         return self.cells if self.typed else numerals.without_marks(self.cells)
+
+    @property
+    def filled(self) -> Flags:
+        return self.text.notna().to_numpy()
 
     @cached_property
     def sample(self) -> list[str]:
@@ -97,6 +101,20 @@ class Column:
         if self.plain is None or self.empty:
             return False
         return not (np.floor(self.plain) < self.plain).any() and not np.isinf(self.plain).any()
+
+    @property
+    def consecutive(self) -> bool:
+        """Whether the values are consecutive whole numbers, in any order."""
+        return self.whole and bool((np.diff(np.sort(self.numbers())) == 1).all())
+
+    @property
+    def numbers_rows(self) -> bool:
+        """Whether the values are consecutive from 0 or 1, in any order."""
+        return self.consecutive and self.numbers().min() < 2
+
+    def mostly(self, test: Callable[[str], object]) -> bool:
+        """Whether at least half of the first cells of a column of text pass a test."""
+        return 2 * sum(bool(test(cell)) for cell in self.sample) >= max(len(self.sample), 1)
 
     def numbers(self, decimal: str | None = None) -> Floats:
         """Return the values, with NaN for any cell that is no number."""
@@ -139,6 +157,11 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{'line' if self.from_file else 'row'} {self.lines[row]}"
+
+    def first_cell(self, column: Column) -> str:
+        """Quote a column's first filled cell for a message."""
+        row = int(column.filled.argmax())
+        return f"{self.place(row)} has {column.cell(row)!r}"
 
 
 def of_frame(frame: pd.DataFrame, name: str, options: ReadingOptions, from_file: bool) -> Table:

@@ -28,25 +28,24 @@ def find(columns: list[Column], rows: pd.Index[Any]) -> Column | None:
         recur = codes.max() + 1 < 0.75 * len(codes) or (times.max() == 0 and not column.numeric)
         return bool(recur and len(pd.unique(codes * len(rows) + times)) > 0.9 * len(codes))
 
-    named = [column for column in columns if column.key in TICKERS]
-    for column in sorted(named, key=lambda column: TICKERS.index(column.key)):
+    def lives_up_to_its_header(column: Column) -> bool:
         others = [other.key for other in columns if other is not column and other.numeric]
-        has_close = not set(PRICES).isdisjoint(others)
-        of_one_asset = len(others) == 1 or has_close or set(others) <= FIELDS
+        has_close = not set(others).isdisjoint(PRICES)
+        beside_one_asset = len(others) == 1 or has_close or set(others) <= FIELDS
         certain = column.key in CERTAIN_TICKERS
-        if not column.numeric and (certain or dates_repeat or of_one_asset):
-            return column
+        if not column.numeric:
+            return certain or dates_repeat or beside_one_asset
         # Codes such as 7203, or NA, and not the prices of an asset named TIC, Stock or ID
         codes = column.plain is None or column.whole or (column.empty and column.cell(0) == "NA")
-        constant = has_close and column.cells.nunique() == 1
-        recurs = dates_repeat or column.cells.nunique() < 0.75 * len(rows)
-        if (codes and of_one_asset and (constant or (certain and recurs))) or tells_rows_apart(
-            column
-        ):
+        distinct = column.cells.nunique()
+        recur = certain and (dates_repeat or distinct < 0.75 * len(rows))
+        return codes and beside_one_asset and (recur or (has_close and distinct == 1))
+
+    named = sorted((c for c in columns if c.key in TICKERS), key=lambda c: TICKERS.index(c.key))
+    for column in named:
+        if lives_up_to_its_header(column) or tells_rows_apart(column):
             return column
-    return next(
-        (c for c in columns if dates_repeat and not c.numeric and tells_rows_apart(c)), None
-    )
+    return next((c for c in columns if not c.numeric and tells_rows_apart(c)), None)
 
 
 def read(column: Column, rows: pd.Index[Any], findings: Findings) -> tuple[Ints, list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,34 +35,27 @@ class Timing:
 
     when: Stamps | pd.Index[Any]
     columns: list[Column]
-    rivals: tuple[Column, ...] = ()
+    rivals: Sequence[Column] = ()
+
+    @property
+    def local(self) -> pd.Index[Any]:
+        return self.when.local if isinstance(self.when, Stamps) else self.when
 
     def rows(self, owners: Ints | int = 0) -> pd.Index[Any]:
         return self.when.closes(owners) if isinstance(self.when, Stamps) else self.when
 
-    def refuse_rivals(self, namesakes_only: bool = False) -> None:
-        for rival in self.rivals:
-            if not namesakes_only or rival.key.rstrip("0123456789") == self.columns[0].key:
-                raise InputError(
-                    f"column {rival.number} holds other dates than the rest of its rows: keep one "
-                    "column of dates, or save each asset with its own dates in a file of its own"
-                )
-
 
 def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
     """Return the table's dates, or the order of its rows if it has none."""
-    found = [column for column in table.columns if _holds_dates(column, table)]
-    if any(column.plain is None for column in found):  # then DT and TS are tickers
-        found = [column for column in found if column.plain is None or not column.like_ticker]
-    if not found:
+    if not (found := _date_columns(table)):
         return _undated(table, options, findings)
+    column, *others = found
     parts = {c.key: c for c in table.columns if c.key in ("year", "month", "day") and c.whole}
-    if [column.key for column in found] == ["year"] and {"year", "month"} <= set(parts):
+    if column.key == "year" and "year" in parts and "month" in parts:
         number = parts["year"].numbers() * 100 + parts["month"].numbers()
         number = number * 100 + parts["day"].numbers() if "day" in parts else number
         if stamps := dates.from_numbers(number, labelled=True):
             return Timing(stamps, list(parts.values()))
-    column, *others = sorted(found, key=_preference) if len(found) > 1 else found
     if column.typed and column.plain is None:
         options.refuse("the dates are not text, so their order is already fixed", "dayfirst")
         stamps = dates.from_typed(column.cells)
@@ -70,45 +64,58 @@ def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
         text = numerals.without_marks(pd.Series(distinct)).take(codes)
         stamps = dates.from_text(text, options.dayfirst)
     else:
-        stamps = dates.from_numbers(column.numbers(), _is_labelled(column, table), table.epoch)
+        stamps = _numbered(column, table)
     assert stamps is not None
     if stamps.spelling:
         findings.note(f"The dates were read as {stamps.spelling}.")
     order = {None: "", True: " with the day first", False: " with the month first"}
     _refuse_unread(column, stamps.local, table, f"a date{order[options.dayfirst]}")
-    rivals = tuple(c for c in others if c.number and c.key not in CALENDAR and _differ(c, column))
+    rivals = [c for c in others if c.number and c.key not in CALENDAR and _differ(c, column)]
+    # Under one header, or with none and before the price, other dates are another asset's.
+    price = next((c.number for c in table.columns if str(c.number) == options.price_column), 0)
+    namesakes = [c for c in rivals if c.key.rstrip("0123456789") == column.key]
+    refuse_rivals([c for c in namesakes if c.key or c.number < price])
     for clock in table.columns:  # a separate column of times, as MetaTrader and Stooq write
         if clock not in found and (times := _times_of_day(clock)) is not None:
             _refuse_unread(clock, times, table, "a time of day")
-            stamps = Stamps(stamps.local.normalize() + times)
-            return Timing(stamps, [column, *others, clock], rivals)
-    return Timing(stamps, [column, *others], rivals)
+            return Timing(Stamps(stamps.local.normalize() + times), [*found, clock], rivals)
+    return Timing(stamps, found, rivals)
 
 
-def _holds_dates(column: Column, table: Table) -> bool:
-    if column.plain is None and (column.typed or _mostly(column, dates.is_date)):
-        return True
-    if column.key == "t" and column.plain is not None and column.plain[0] > 1e9:
-        return dates.from_numbers(column.plain, labelled=False) is not None  # as price APIs name it
-    leading = column is table.columns[0] and column.key not in (*FIELDS, *TICKERS, *STEPS)
-    leading = leading and not column.like_ticker
-    if column.owner or not (column.key in DATES or leading or not column.key) or not column.numeric:
-        return False
-    return dates.from_numbers(column.numbers(), _is_labelled(column, table)) is not None
+def refuse_rivals(rivals: Sequence[Column]) -> None:
+    if rivals:
+        raise InputError(
+            f"column {rivals[0].number} holds other dates than the rest of its rows: keep one "
+            "column of dates, or save each asset with its own dates in a file of its own"
+        )
 
 
-def _mostly(column: Column, test: Any) -> bool:
-    first = column.sample[:10]
-    return 2 * sum(bool(test(cell)) for cell in first) >= max(len(first), 1)
+def _date_columns(table: Table) -> list[Column]:
+    """Return the columns of dates, best first. The less a header says, the later it is asked."""
+    columns = table.columns
+    found = [c for c in columns if c.plain is None and (c.typed or c.mostly(dates.is_date))]
+    others = [c for c in columns if c not in found and not c.owner and c.numeric]
+    labelled = [c for c in others if c.key in DATES]
+    known = (*FIELDS, *TICKERS, *STEPS)
+    for candidates in (
+        [c for c in others if not c.key or (c in labelled and not c.like_ticker)],
+        [c for c in others if c in columns[:3] and c.key not in known and not c.like_ticker],
+        labelled,  # TIME, DAY and TS are tickers, unless nothing else holds dates
+        [c for c in others if c.key == "t" and c.numbers()[0] > 1e9],  # as price APIs name it
+    ):
+        found += [column for column in candidates if _numbered(column, table)]
+        if found:
+            break
+    return sorted(found, key=_preference) if len(found) > 1 else found
 
 
-def _is_labelled(column: Column, table: Table) -> bool:
-    """Whether the header announces dates, as the empty corner above a run of years does."""
-    if column.key or column is not table.columns[0] or not table.has_header:
-        return column.key in DATES
-    years = column.numbers()
-    consecutive = len(years) > 1 and (np.abs(np.diff(years)) == 1).all()
-    return bool(consecutive and 1850 <= years.min() <= years.max() <= pd.Timestamp.now().year)
+def _numbered(column: Column, table: Table) -> Stamps | None:
+    """Read numbers as dates. The empty corner above a run of years announces them too."""
+    values = column.numbers()
+    corner = not column.key and column is table.columns[0] and table.has_header
+    years = corner and column.consecutive and len(values) > 1
+    years = years and 1850 <= values.min() <= values.max() <= pd.Timestamp.now().year
+    return dates.from_numbers(values, column.key in DATES or years, table.epoch)
 
 
 def _preference(column: Column) -> tuple[bool, int, int]:
@@ -123,7 +130,7 @@ def _differ(one: Column, other: Column) -> bool:
 
 
 def _refuse_unread(column: Column, times: pd.Index[Any], table: Table, what: str) -> None:
-    if times.hasnans and (unread := times.isna() & column.text.notna().to_numpy()).any():
+    if times.hasnans and (unread := times.isna() & column.filled).any():
         row = int(unread.argmax())
         raise InputError(
             f"cannot read {column.cell(row)!r} on {table.place(row)} as {what}: write all "
@@ -136,7 +143,7 @@ def _times_of_day(column: Column) -> pd.TimedeltaIndex | None:
         clocks = np.nan_to_num(column.numbers()).astype(np.int64)
         text = pd.Series(clocks * (100 if clocks.max() < 2400 else 1)).astype(str)
         return dates.clock_times(text.str.zfill(6))
-    return dates.clock_times(column.text) if _mostly(column, _CLOCK.match) else None
+    return dates.clock_times(column.text) if column.mostly(_CLOCK.match) else None
 
 
 def _undated(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
@@ -154,10 +161,9 @@ def _undated(table: Table, options: ReadingOptions, findings: Findings) -> Timin
             timing = Timing(pd.Index(column.numbers()), [column])
             break
         if column.key in DATES:
-            row = int(column.text.notna().to_numpy().argmax())
             raise InputError(
-                f"cannot read {column.title} as dates: {table.place(row)} has "
-                f"{column.cell(row)!r}. Write them as 2015-06-30"
+                f"cannot read {column.title} as dates: {table.first_cell(column)}. Write them as "
+                "2015-06-30"
             )
     options.refuse("the table has no dates", "dayfirst")
     order = f"ordered by {timing.columns[0].title}" if timing.columns else "taken as oldest first"

@@ -23,6 +23,8 @@ CLOSES = _words(
 PRICES = (*ADJUSTED, *CLOSES)
 # These are tickers too, so they count only among other fields.
 DOUBTFUL_CLOSES = _words("last nav settle value px")
+CRSP_PRICES = _words("prc dlyprc mthprc")
+CRSP_RETURNS = _words("ret retx dlyret mthret")  # in which A to E mark a missing return
 RETURNS = _words("ret dlyret mthret totalreturn return returns relative relatives")
 VOLUMES = _words("volume volumen wolumen volumes totalvolume tickvol tickvolume umsatz turnover")
 RANGES = _words("open high low openprice highprice lowprice pxopen pxhigh pxlow")
@@ -85,3 +87,8 @@ def key(header: str) -> str:
     """Reduce a header to its letters and digits: '5. Adjusted Close*' gives 'adjclose'."""
     bare = re.sub(r"[\W_]+", "", _TOOLTIP.sub("", _DECORATION.sub("", header))).casefold()
     return re.sub("adjust(ed|ment)?", "adj", bare)
+
+
+def like_ticker(header: str) -> bool:
+    """Whether a header may name an asset, whatever else it means: LOW, DAY and X do."""
+    return re.fullmatch(r"(?!DATE$|CLOSE$)[A-Z]{1,5}", header) is not None

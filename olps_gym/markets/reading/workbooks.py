@@ -16,48 +16,41 @@ from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import grid, vocabulary
 from olps_gym.markets.reading.numerals import is_number
 from olps_gym.markets.reading.options import ReadingOptions
-from olps_gym.markets.reading.table import Table
+from olps_gym.markets.reading.table import UNCOMPUTED, Table
 
-UNCOMPUTED = "a formula that was never computed: open the workbook in a spreadsheet and save it"
+Rows = list[list[str | None]]  # None where nothing is stored
 
 
 def tables(path: Path, name: str, options: ReadingOptions, findings: Findings) -> list[Table]:
     """Return the first sheet's table, and those that continue it with other assets or dates."""
-    sheets, epoch = _sheets(path, options.sheet, computed=False)
-    formulas = {title: _formulas(rows) for title, rows in sheets.items()}
-    computed = _sheets(path, options.sheet, computed=True)[0] if any(formulas.values()) else sheets
-    found: dict[str, Table] = {}
+    sheets, epoch = _sheets(path, options, computed=False)
+    if any(_formulas(rows) for rows in sheets.values()):
+        for title, results in _sheets(path, options, computed=True)[0].items():
+            _fill_in(sheets[title], results)
+    found: list[Table] = []
     left_out = []
     for title, rows in sheets.items():
-        results = [computed[title][row][column] for row, column in formulas[title]]
-        for (row, column), result in zip(formulas[title], results, strict=True):
-            # Libraries store nothing, or zero, as the result of every formula.
-            if any(results) or result == "":
-                rows[row][column] = result if result is not None else rows[row][column]
-        text = [[_text(cell, options.decimal) for cell in row] for row in rows]
+        text = [[cell or "" for cell in row] for row in rows]
         if sum(row[0].startswith("=") for row in text if row) > 1 and not found:
             raise InputError(f"the first column of sheet {title} holds {UNCOMPUTED}")
         if sum(any(is_number(c) or c[:1] == "=" for c in row) for row in text[: grid.HEAD]) < 2:
             findings.note(f"The sheet {title} holds no table of prices.")
             continue
-        cells, own = grid.cells_of(text), Findings()
-        sheet = grid.Grid(cells, np.zeros(len(cells), np.int64))
-        left_out.append(title)
+        sheet, own = grid.Grid(grid.cells_of(text), np.zeros(len(text), np.int64)), Findings()
         with suppress(InputError) if found else nullcontext():
             table = replace(grid.first_table(sheet, tidy(title), options, own), epoch=epoch)
-            if not found or _continues(next(iter(found.values())), table, options):
-                found[left_out.pop()] = table
+            if not found or _continues(found[0], table, options):
+                found.append(table)
                 findings.include(own)
+                continue
+        left_out.append(title)
     if not found:
         raise InputError(f"found no rows of prices on sheet {few(list(sheets))}")
     if left_out:
-        read = (
-            f"sheet {few(list(found))} was"
-            if len(found) == 1
-            else f"sheets {few(list(found))} were"
-        )
+        titles = few([table.name for table in found])
+        read = f"sheet {titles} was" if len(found) == 1 else f"sheets {titles} were"
         findings.warn(f"Only the {read} read, not {few(left_out)}: sheet chooses another.")
-    return [table if len(found) > 1 else replace(table, name=name) for table in found.values()]
+    return found if len(found) > 1 else [replace(found[0], name=name)]
 
 
 def _continues(first: Table, other: Table, options: ReadingOptions) -> bool:
@@ -72,8 +65,8 @@ def _continues(first: Table, other: Table, options: ReadingOptions) -> bool:
 
 
 def _sheets(
-    path: Path, wanted: str | None, computed: bool
-) -> tuple[dict[str, list[list[Any]]], pd.Timestamp]:
+    path: Path, options: ReadingOptions, computed: bool
+) -> tuple[dict[str, Rows], pd.Timestamp]:
     """Return each sheet's rows, with formulas or with their results, and the dates' origin."""
     import openpyxl  # slow to import, and most files are not workbooks
 
@@ -82,26 +75,30 @@ def _sheets(
             book = openpyxl.load_workbook(file, read_only=True, data_only=computed)
         except (KeyError, SyntaxError, zipfile.BadZipFile) as error:
             raise InputError(f"this is not an Excel workbook, or is damaged: {error}") from error
-        titles = [sheet.title for sheet in book.worksheets]
-        sheets = {}
-        for title in titles if wanted is None else [checks.known("sheet", wanted, titles)]:
+        titles, sheets = [sheet.title for sheet in book.worksheets], {}
+        for title in [checks.known("sheet", options.sheet, titles)] if options.sheet else titles:
             book[title].reset_dimensions()  # some writers record a wrong size, which cuts rows off
-            sheets[title] = [[_value(cell) for cell in row] for row in book[title].rows]
+            sheets[title] = [[_text(cell, options) for cell in row] for row in book[title].rows]
     return sheets, pd.Timestamp(book.epoch)
 
 
-def _value(cell: Any) -> Any:
-    if cell.data_type == "f" and not isinstance(cell.value, str):
-        return "={}"  # an array formula
-    return "" if cell.value is None and cell.data_type in ("s", "str") else cell.value
+def _text(cell: Any, options: ReadingOptions) -> str | None:
+    if cell.value is None:
+        return "" if cell.data_type in ("s", "str") else None
+    if isinstance(cell.value, float):
+        return repr(cell.value).replace(".", options.decimal or ".")
+    array_formula = cell.data_type == "f" and not isinstance(cell.value, str)
+    return "={}" if array_formula else str(cell.value)
 
 
-def _formulas(rows: list[list[Any]]) -> list[tuple[int, int]]:
-    cells = ((i, j, cell) for i, row in enumerate(rows) for j, cell in enumerate(row))
-    return [(i, j) for i, j, cell in cells if isinstance(cell, str) and cell.startswith("=")]
+def _formulas(rows: Rows) -> list[tuple[int, int]]:
+    return [(i, j) for i, row in enumerate(rows) for j, c in enumerate(row) if c and c[0] == "="]
 
 
-def _text(cell: object, decimal: str | None) -> str:
-    if isinstance(cell, float):
-        return repr(cell).replace(".", decimal or ".")
-    return "" if cell is None else str(cell)
+def _fill_in(rows: Rows, results: Rows) -> None:
+    """Put results in place of formulas. Libraries store nothing, or zero, for every formula."""
+    stored = {(i, j): results[i][j] for i, j in _formulas(rows) if results[i][j] is not None}
+    computed = not {"", "0"}.issuperset(stored.values())
+    for (i, j), result in stored.items():
+        if computed or not result:
+            rows[i][j] = result

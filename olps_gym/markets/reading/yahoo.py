@@ -14,30 +14,44 @@ from filelock import FileLock
 from olps_gym.errors import InputError
 from olps_gym.markets import plausibility
 from olps_gym.markets.bars import BAR_FIELDS
-from olps_gym.markets.names import few, repeated
-from olps_gym.markets.notes import Findings
+from olps_gym.markets.market import Market
+from olps_gym.markets.names import choose, few, repeated
+from olps_gym.markets.notes import Findings, blaming
 from olps_gym.markets.quotes import refuse
+from olps_gym.markets.reading.options import ReadingOptions
 
 
-def cache_folder() -> Path:
-    """Return the folder of snapshots."""
-    root = os.environ.get("OLPS_GYM_CACHE") or Path.home() / ".cache" / "olps-gym"
-    return Path(root) / "yahoo"
-
-
-def snapshot(
-    listed: str, kind: str | None, findings: Findings
-) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """Return the adjusted closes of comma-separated tickers, a column each, and their raw bars.
-
-    Yahoo rewrites past adjusted prices at every dividend, so only a stored copy lets a rerun agree.
-    """
+def read(source: str, options: ReadingOptions) -> Market:
+    """Return the market of a source such as "yahoo:XLK,XLV"."""
+    unused = "price_column", "adjust", "dayfirst", "decimal", "encoding", "sheet", "fields"
+    options.refuse("Yahoo gives adjusted bars", *unused, *["kind"] * (not options.holds_prices))
+    listed = source.partition(":")[2]
     tickers = listed.upper().replace(",", " ").split()
     if not tickers or not all(re.fullmatch(r"[\w.^=&-]+", ticker) for ticker in tickers):
         raise InputError(f"list Yahoo's tickers as yahoo:XLK,XLV, not as 'yahoo:{listed}'")
     if twice := repeated(tickers):
         raise InputError(f"yahoo:{listed} lists {few(twice)} more than once")
-    folder = cache_folder()
+    path = _snapshot(tickers, options.kind)
+    tickers = [tickers[i] for i in choose(options.assets, tickers)]
+    try:
+        stored = pd.read_parquet(path).astype(float)
+        closes = stored[tickers]
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"the snapshot {path} is damaged: delete it to download again") from error
+    bars = {
+        field: stored.reindex(columns=[f"{t} {field}" for t in tickers]).set_axis(tickers, axis=1)
+        for field in BAR_FIELDS
+    }
+    taken = path.stem.partition("_")[2]
+    findings = Findings([f"Yahoo's adjusted closes as of {taken}. For newer ones, delete {path}."])
+    with blaming(f"{source} ({findings.notes[0]})"):
+        closes = plausibility.checked(closes, "prices", findings)
+        return Market.from_quotes(closes, source, options.kind, options.max_gap, findings, bars)
+
+
+def _snapshot(tickers: list[str], kind: str | None) -> Path:
+    """Return the stored download. Yahoo rewrites past prices at every dividend."""
+    folder = Path(os.environ.get("OLPS_GYM_CACHE") or Path.home() / ".cache" / "olps-gym", "yahoo")
     digest = hashlib.sha256(",".join(sorted(tickers)).encode()).hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -51,20 +65,7 @@ def snapshot(
         raise InputError(
             f"cannot write to {folder} ({error}): set OLPS_GYM_CACHE to another folder"
         ) from error
-    try:
-        stored = pd.read_parquet(path).astype(float)
-        closes = stored[tickers]
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"the snapshot {path} is damaged: delete it to download again") from error
-    taken = path.stem.partition("_")[2]
-    findings.note(f"Yahoo's adjusted closes as of {taken}. For newer ones, delete {path}.")
-    bars = {
-        field: stored.reindex(columns=[f"{ticker} {field}" for ticker in tickers]).set_axis(
-            tickers, axis=1
-        )
-        for field in BAR_FIELDS
-    }
-    return closes, bars
+    return path
 
 
 def _download(tickers: list[str], kind: str | None) -> pd.DataFrame:

@@ -112,6 +112,19 @@ def test_whole_prices_are_no_row_numbers_times_or_codes(name, first, read):
     assert market.assets == (name, "KO")
 
 
+@pytest.mark.parametrize("header", ["Date", "timestamp", ""])
+def test_the_ticker_day_is_no_column_of_serial_dates(header, read):
+    rows = "".join(f"{1677628800 + 86400 * i},{17000 + 9 * i},10.5\n" for i in range(4))
+    market = read(f"{header},DAY,KO\n{rows}")
+    assert (market.assets, market.closes[0]) == (("DAY", "KO"), pd.Timestamp("2023-03-01"))
+
+
+def test_many_whole_prices_close_together_are_no_serial_dates():
+    prices = 20_000 + np.random.default_rng(0).integers(-40, 41, 3000).cumsum()
+    market = load_market(pd.DataFrame({"Nikkei": prices, "Gold": prices / 7}))
+    assert (market.assets, market.dated) == (("Nikkei", "Gold"), False)
+
+
 def test_large_prices_and_row_numbers_are_no_serial_dates(read):
     assert read("A,B\n" + "".join(f"{20_000 + 2 * i},10.5\n" for i in range(8))).n_assets == 2
     assert not Market.from_prices(pd.DataFrame({"A": 10.0}, range(20_000, 20_009))).dated

@@ -40,6 +40,7 @@ def bar(row, asset="ALFA"):
         "t": asset,
         "id": 10001 + (asset == "NA"),
         "ms": date.value // 10**6,
+        "last_ms": date.value // 10**6 + 86_399_999,
         "s": date.value // 10**9,
         "serial": (date - pd.Timestamp("1899-12-30")).days,
     }
@@ -168,7 +169,7 @@ def test_long_tables(style, read):
 
 
 UNNAMED_BARS = {
-    "binance": ("", "{ms},{o},{h},{l},{c},{v}.5,{ms},{v}.25,{n},{v}.1,{v}.2,0", "5"),
+    "binance": ("", "{ms},{o},{h},{l},{c},{v}.5,{last_ms},{v}.25,{n},{v}.1,{v}.2,0", "5"),
     "metatrader 4": ("", "{d:%Y.%m.%d},00:00,{o},{h},{l},{c},{v}", "6"),
     "initials": ("v,o,c,h,l,t", "{v},{o},{c},{h},{l},{ms}", "c"),
     "german": ("Datum;Erster;Hoch;Tief;Schluss;Stücke", DAY + ";{o};{h};{l};{c};{v}", "schluss"),
@@ -185,6 +186,42 @@ def test_bars_without_a_known_close_need_price_column(style, read):
     with pytest.raises(InputError, match="price_column"):
         read(export(header, line))
     assert_same(read(export(header, line), "ALFA.csv", price_column=price_column), ["ALFA"])
+
+
+def test_headerless_blocks_with_their_own_dates_are_refused(read):
+    rows = "20230301,10.5,20230302,20.5\n20230302,11.5,20230303,21.5\n20230303,12,20230306,22\n"
+    for options in ({}, {"price_column": "4"}):
+        with pytest.raises(InputError, match="column 3 holds other dates"):
+            read(rows, **options)
+
+
+@pytest.mark.parametrize("date", ["{d:%Y%m%d}", "{ms}", "{serial}"])
+@pytest.mark.parametrize("step", [-1, 7])
+def test_numeric_dates_under_a_foreign_header_order_the_rows(date, step, read):
+    header, *rows = export(",日期,close", "{i}," + date + ",{c}").splitlines()
+    rows = [rows[i * step % len(rows)] for i in range(len(rows))]
+    assert_same(read("\n".join([header, *rows]), "ALFA.csv"), ["ALFA"])
+
+
+@pytest.mark.parametrize(
+    "ticker", ["DAY", "TS", "DT", "TIME", "YEAR", "DATA", "LOW", "OPEN", "USD"]
+)
+@pytest.mark.parametrize(
+    "header",
+    [
+        ",Open,Open,Close,Close\n,ALFA,{0},ALFA,{0}",
+        "Price,Open,Open,Close,Close\nTicker,ALFA,{0},ALFA,{0}\nDate,,,,",
+        ",ALFA,{0},ALFA,{0}\nDate,Open,Open,Close,Close",
+        "Date,ALFA.Open,{0}.Open,ALFA.Close,{0}.Close",
+        "Date,Open_ALFA,Open_{0},Close_ALFA,Close_{0}",
+    ],
+)
+def test_a_ticker_that_is_also_a_word_keeps_its_bars(ticker, header, read):
+    text = export(header.format(ticker), DAY + ",{o},{b},{c},{b}")
+    assert_same(read(text), names=["ALFA", ticker])
+    frame = YFINANCE.rename(columns={"NA": ticker})
+    for table in (frame, frame.swaplevel(axis=1), frame.reset_index()):
+        assert_same(load_market(table), names=["ALFA", ticker])
 
 
 def test_bars_with_one_close_are_read_from_it_and_say_so(read):

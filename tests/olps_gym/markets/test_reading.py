@@ -18,6 +18,7 @@ from olps_gym.markets.status import ABSENT, FROZEN
 CLEAN = "Date,A,B\n2023-03-01,10.5,20\n2023-03-02,11.5,21\n2023-03-03,12.5,22\n"
 NUMBER_STYLES = [
     lambda price: f"{price}",
+    lambda price: f"{price:.2f}",
     lambda price: f"{price:,.2f}",
     lambda price: f"$ {price:,.2f} ",
     lambda price: f"{price:.2f}".replace(".", ","),
@@ -30,7 +31,11 @@ NUMBER_STYLES = [
 DATE_STYLES = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y%m%d", "%b %d, %Y", "%d-%b-%y"]
 
 
-@settings(max_examples=120)
+TITLES = [[], [["Closing prices"], []], [["Exported", "2024-01-05"], ["# a"]], [["2024-01-05"]]]
+FOOTERS = [[], [[], ["Source: a vendor"]], [["Downloaded 2024-01-05"]], [["Note", "all closes"]]]
+
+
+@settings(max_examples=200)
 @given(
     seed=st.integers(0, 2**32),
     number=st.sampled_from(NUMBER_STYLES),
@@ -39,8 +44,8 @@ DATE_STYLES = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y%m%d", "%b %d,
     mark=st.sampled_from(["", "null", "#N/A", "NaN", "-", "n/a"]),
     layout=st.sampled_from(["wide", "long", "two-level"]),
     order=st.sampled_from(["oldest", "newest", "shuffled"]),
-    title=st.sampled_from([[], [["Closing prices"], []], [["Exported", "2024-01-05"], ["# a"]]]),
-    footer=st.sampled_from([[], [[], ["Source: a vendor"]]]),
+    title=st.sampled_from(TITLES),
+    footer=st.sampled_from(FOOTERS),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
 )
@@ -59,7 +64,7 @@ def test_any_way_of_saving_gives_the_same_market(
     line_end,
 ):
     random = np.random.default_rng(seed)
-    names = ["ALFA", "B C", "NA"][: random.integers(1, 4)]
+    names = ["ALFA", "B C", "DAY", "NA"][: random.integers(1, 5)]
     dates = pd.bdate_range(f"{random.integers(1962, 2024)}-03-06", periods=25)
     levels = 10 ** random.uniform(1, 5, len(names))
     prices = (levels * np.exp(random.normal(0, 0.02, (25, len(names))).cumsum(axis=0))).round(2)
@@ -179,6 +184,9 @@ def test_faults_are_refused_with_their_place(old, new, message, read):
         ("Date,A\nMar-01,10\nMar-02,11\n", "'Mar-01' on line 2"),
         ("tic,date,close\nA,20230301,1\nA,20230302,2\nTotal,404606030,3\n", "date as dates"),
         ("Price\n85,38\n86,10\n", "one number or two.*decimal"),
+        ("Price\n2.864,08\n2.911,36\n", "one number or two.*decimal"),
+        ("Price\n22,927.56\n22,493.95\n", "one number or two.*quotes"),
+        ("Closes\n7203;6758\n193;180\n191;176\n", "names or prices"),
         ("date,tic,prccd,ajexdi\n2023-03-01,A,10,1\n2023-03-02,A,11,1\n", "price_column"),
         ("7203,6758\n10.5,20.5\n11.5,21.5\n", "names or prices"),
         (",A\n2,10.5\n0,11.5\n1,12.5\n", "out of order"),
@@ -328,6 +336,15 @@ def test_a_second_table_with_later_dates_is_not_appended(heading, read):
 def test_last_prices_without_a_date_are_pointed_out(read):
     with pytest.warns(PriceWarning, match="Skipped line 5"):
         assert read(CLEAN + "Latest,13.5,23\n").checksum == read(CLEAN).checksum
+
+
+@pytest.mark.parametrize("footer", ["Downloaded 2024-01-05", "Note, all are closes", "Page 1"])
+@pytest.mark.parametrize("date", ["%d.%m.%Y", "%Y%m%d"])
+def test_a_footer_does_not_choose_the_separator(footer, date, read):
+    days = pd.bdate_range("2023-03-01", periods=40)
+    rows = "".join(f"{day:{date}},{247_000 + 50 * i}\n" for i, day in enumerate(days))
+    market = read(f"Date,A\n{rows}{footer}\n")
+    assert (market.assets, list(market.closes)) == (("A",), list(days))
 
 
 def test_a_short_last_line_is_pointed_out(read):
