@@ -51,9 +51,9 @@ def pivoted(
             where = f"{assets[owners[row]]} {quotes.on(rows[row])}"
             raise quotes.conflict(where, prices.min(), prices[row], advice(prices.idxmin(), row))
         placed = placed.groupby(level=[0, 1]).max()
-    return {
-        str(key): each.unstack().reindex(closes, columns=assets) for key, each in placed.items()
-    }
+    keys = list(records.columns)
+    panel = placed.unstack().reindex(closes, columns=pd.MultiIndex.from_product([keys, assets]))
+    return {key: panel.loc[:, key] for key in keys}
 
 
 def _side_by_side(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from olps_gym.arrays import Flags, Floats, Ints
 from olps_gym.errors import InputError
@@ -65,7 +66,7 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """The first filled cells of a column of text."""
-        first = [] if self.typed else [c for c in self.cells.array[:_SAMPLE] if isinstance(c, str)]
+        first = [] if self.typed else pa.array(self.cells).drop_null()[:_SAMPLE].to_pylist()
         filled = [cell.strip() for cell in first if cell.strip().lower() not in numerals.MISSING]
         return filled if filled or self.typed else self.text.dropna().iloc[:_SAMPLE].tolist()
 
