@@ -4,7 +4,6 @@ import numpy as np
 
 from olps_gym.errors import InputError
 from olps_gym.evaluation.backtest import Scripted, backtest
-from olps_gym.markets.lead_lag import lead_lag
 from olps_gym.markets.market import Market
 from olps_gym.markets.synthetic import (
     NAMES,
@@ -12,6 +11,7 @@ from olps_gym.markets.synthetic import (
     bootstrap,
     bounce,
     kelly,
+    lead_lag,
     noise,
     planted,
     regimes,

@@ -17,7 +17,6 @@ from olps_gym import checks
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import bars
-from olps_gym.markets.lead_lag import lead_lag
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
@@ -99,6 +98,30 @@ def regimes(
         leader = random.choice(assets, p=transition[leader])
     relatives = np.exp(moves - drift / assets - volatility**2 / 2)
     return _market("regimes", relatives, drift * beliefs / volatility**2)
+
+
+def lead_lag(
+    periods: int = 5000,
+    assets: int = 10,
+    *,
+    strength: float = 0.7,
+    volatility: float = 0.01,
+    seed: int = 0,
+) -> Market:
+    """Each asset repeats `strength` of the last move of another, its leader, plus noise.
+
+    Leaders and followers form one ring in a random order, so an asset's own past says almost
+    nothing. The best policy knows the ring, and is the projection of μ/σ², as on `planted`.
+    """
+    strength, random = checks.number("strength", strength, -0.99, 0.99), _random(seed)
+    ring = random.permutation(checks.whole("assets", assets, 2))
+    leaders = np.roll(ring, 1)[ring.argsort()]
+    moves = _shocks(random, periods, assets, volatility)
+    expected = np.zeros_like(moves)
+    for t in range(1, periods):
+        expected[t] = strength * moves[t - 1, leaders]
+        moves[t] += expected[t]
+    return _market("lead-lag", np.exp(moves - volatility**2 / 2), expected / volatility**2)
 
 
 def bounce(

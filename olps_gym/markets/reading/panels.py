@@ -51,9 +51,9 @@ def pivoted(
             where = f"{assets[owners[row]]} {quotes.on(rows[row])}"
             raise quotes.conflict(where, prices.min(), prices[row], advice(prices.idxmin(), row))
         placed = placed.groupby(level=[0, 1]).max()
-    keys = list(records.columns)
-    panel = placed.unstack().reindex(closes, columns=pd.MultiIndex.from_product([keys, assets]))
-    return {key: panel.loc[:, key] for key in keys}
+    panel: Any = placed.unstack()
+    panel = panel.reindex(closes, columns=pd.MultiIndex.from_product([records.columns, assets]))
+    return {key: panel[key] for key in records.columns}
 
 
 def _side_by_side(
