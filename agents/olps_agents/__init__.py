@@ -7,14 +7,14 @@ from olps_agents.settings import ALGORITHMS
 
 if TYPE_CHECKING:
     from olps_agents.agent import LearnedAgent, load
-    from olps_agents.sb3_agent import SB3Agent
+    from olps_agents.sb3_agent.agent import SB3Agent
     from olps_agents.sb3_policies import (
         DirichletPolicy,
         SharedPolicy,
         SharedSACPolicy,
         SharedTD3Policy,
     )
-    from olps_agents.torch_env import TorchEnv
+    from olps_agents.torch_env.env import TorchEnv
     from olps_agents.training import train
     from olps_agents.vec_env import PortfolioVecEnv
 
@@ -36,8 +36,8 @@ _HOMES = {
     "LearnedAgent": "agent",
     "load": "agent",
     "PortfolioVecEnv": "vec_env",
-    "SB3Agent": "sb3_agent",
-    "TorchEnv": "torch_env",
+    "SB3Agent": "sb3_agent.agent",
+    "TorchEnv": "torch_env.env",
     "train": "training",
 } | {name: "sb3_policies" for name in __all__ if name.endswith("Policy")}
 

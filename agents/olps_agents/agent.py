@@ -12,12 +12,13 @@ import torch
 from olps_agents import online, storage
 from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
-from olps_agents.networks import MlpActor, Network
+from olps_agents.networks.actors import MlpActor
+from olps_agents.networks.base import Network
+from olps_agents.networks.own import Factory, OwnNetwork, name_of
+from olps_agents.networks.weighting import Limits
 from olps_agents.observations import check_assets, check_observation, check_order
-from olps_agents.own_network import Factory, OwnNetwork, name_of
 from olps_agents.runtime import one_thread
 from olps_agents.settings import LOG_GROWTH
-from olps_agents.weighting import Limits
 from olps_gym import InputError, View, checks
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats

@@ -1,15 +1,16 @@
 """From an agent's description to its untrained network."""
 
 from olps_agents.description import Description
-from olps_agents.networks import DirichletActor, GaussianActor, MlpActor, Network, SquashedActor
-from olps_agents.own_network import Factory, OwnActor, OwnNetwork
-from olps_agents.randomness import OwnDraws, borrowed_generator
-from olps_agents.rollout_networks import (
+from olps_agents.networks.actors import DirichletActor, GaussianActor, MlpActor, SquashedActor
+from olps_agents.networks.base import Network
+from olps_agents.networks.own import Factory, OwnActor, OwnNetwork
+from olps_agents.networks.rollout import (
     AttentionNetwork,
     DirectNetwork,
     EiieNetwork,
     RolloutNetwork,
 )
+from olps_agents.randomness import OwnDraws, borrowed_generator
 from olps_agents.settings import algorithm
 from olps_gym import InputError
 

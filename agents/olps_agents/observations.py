@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from gymnasium.spaces import Box, Space
-from torch import Tensor
 
-from olps_agents.panel import as_table, holdings
 from olps_gym import InputError, View
 from olps_gym.envs import user_features, windows
 from olps_gym.envs.observations import Layout
@@ -39,12 +37,6 @@ def layout_of(
             delay = len(names) - 2 - list(names).index("order[0]")
     extras = len(others) - past - delay - short
     return Layout(window, extras, delay, past // window if window else 1, short)
-
-
-def is_unscaled(layout: Layout, observations: Tensor) -> bool:
-    """Whether a batch's holdings still sum to 1, or after ruin to 0. Normalising undoes that."""
-    totals = holdings(layout, as_table(layout, observations)).sum(-1)
-    return not (((totals - 1).abs() > 1e-3) & (totals != 0)).any()
 
 
 def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -> None:

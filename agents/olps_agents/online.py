@@ -7,8 +7,8 @@ import pandas as pd
 import torch
 
 from olps_agents.description import Description
-from olps_agents.gradient import GradientTrainer
-from olps_agents.networks import Network
+from olps_agents.networks.base import Network
+from olps_agents.trainers.gradient import GradientTrainer
 from olps_gym import Market, View
 from olps_gym.envs.simulator import Simulator
 

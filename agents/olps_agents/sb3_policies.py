@@ -5,6 +5,8 @@
 
 They read the observation as the environment gives it, so it must not be normalised or stacked.
 With features or bars, pass `policy_kwargs={"feature_names": env.feature_names}`.
+
+A saved SB3 model imports its policy by this module's path, which therefore must not change.
 """
 
 import math
@@ -20,12 +22,13 @@ from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 from torch import Tensor, nn
 
-from olps_agents.critics import ActionValue, StateValue
-from olps_agents.dirichlet import FlooredDirichlet
-from olps_agents.networks import DirichletActor, GaussianActor, Network, SquashedActor
+from olps_agents.networks.actors import DirichletActor, GaussianActor, SquashedActor
+from olps_agents.networks.base import Network
+from olps_agents.networks.critics import ActionValue, StateValue
+from olps_agents.networks.dirichlet import FlooredDirichlet
+from olps_agents.networks.own import OwnActor
+from olps_agents.networks.panel import Reading, read
 from olps_agents.observations import layout_of
-from olps_agents.own_network import OwnActor
-from olps_agents.panel import Reading, read
 from olps_gym import InputError, Simplex
 from olps_gym.envs.observations import Layout
 

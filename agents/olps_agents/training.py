@@ -11,18 +11,18 @@ from typing import Any
 import torch
 from stable_baselines3.common.logger import Logger, configure
 
-from olps_agents import sb3_training
 from olps_agents.agent import LearnedAgent
 from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
-from olps_agents.gradient import GradientTrainer
-from olps_agents.networks import Network
-from olps_agents.objectives import Objective
-from olps_agents.own_network import OwnNetwork, name_of
+from olps_agents.networks.base import Network
+from olps_agents.networks.own import OwnNetwork, name_of
 from olps_agents.randomness import borrowed_generator
 from olps_agents.runtime import checked_device, one_thread
-from olps_agents.scales import usual_returns
 from olps_agents.settings import LOG_GROWTH, Settings, algorithm
+from olps_agents.trainers import sb3
+from olps_agents.trainers.gradient import GradientTrainer
+from olps_agents.trainers.objectives import Objective
+from olps_agents.trainers.scales import usual_returns
 from olps_agents.training_markets import TrainingMarkets, load_markets
 from olps_agents.validation import Selection, Validation
 from olps_gym import InputError, Market, checks
@@ -166,8 +166,8 @@ def _prepare(
     if description.objective != LOG_GROWTH:
         objective = Objective(given["objective"], usual_returns(simulators, 16, settings.rollout))
     if not algorithm(description.algorithm).by_gradient:
-        model, network = sb3_training.build(description, network, simulators, objective, device)
-        return network, partial(sb3_training.learn, model, settings.steps)
+        model, network = sb3.build(description, network, simulators, objective, device)
+        return network, partial(sb3.learn, model, settings.steps)
     trainer = GradientTrainer(network.to(device), simulators, settings, objective)
 
     def fit(on_progress: Callable[[int], None], logger: Logger) -> None:

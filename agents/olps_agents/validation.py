@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from olps_agents.description import Checkpoint, Description
-from olps_agents.networks import Network
-from olps_agents.weighting import Limits
+from olps_agents.networks.base import Network
+from olps_agents.networks.weighting import Limits
 from olps_gym import AgentError
 from olps_gym.accounting.period import GROWTH
 from olps_gym.accounting.terms import FLOOR

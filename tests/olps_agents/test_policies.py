@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import (
 
 import olps_agents
 from olps_agents import PortfolioVecEnv, SB3Agent
-from olps_agents.dirichlet import FlooredDirichlet
-from olps_agents.networks import QuickTanh
+from olps_agents.networks.actors import QuickTanh
+from olps_agents.networks.dirichlet import FlooredDirichlet
 from olps_gym import InputError, Market, PortfolioEnv, Simplex, backtest, synthetic
 
 MARKET = synthetic.planted(120)

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olps_agents import TorchEnv
-from olps_agents.gradient import Rollouts
-from olps_agents.own_network import OwnNetwork
-from olps_agents.rollout_networks import AttentionNetwork, DirectNetwork, EiieNetwork
-from olps_agents.weighting import Limits
+from olps_agents.networks.own import OwnNetwork
+from olps_agents.networks.rollout import AttentionNetwork, DirectNetwork, EiieNetwork
+from olps_agents.networks.weighting import Limits
+from olps_agents.trainers.gradient import Rollouts
 from olps_gym import (
     EpisodeError,
     InputError,

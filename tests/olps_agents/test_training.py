@@ -216,7 +216,7 @@ def test_truncated_episodes_are_valued_as_sb3_values_them(monkeypatch):
         return torch.nn.utils.parameters_to_vector(agent.network.parameters())
 
     batched = weights()
-    monkeypatch.setattr("olps_agents.sb3_training._Callback._on_step", lambda self: True)
+    monkeypatch.setattr("olps_agents.trainers.sb3._Callback._on_step", lambda self: True)
     torch.testing.assert_close(batched, weights())
 
 

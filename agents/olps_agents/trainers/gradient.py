@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from olps_agents.networks import Network
-from olps_agents.objectives import Objective
-from olps_agents.rollout_networks import DirectNetwork, RolloutNetwork
-from olps_agents.scales import typical_lead
+from olps_agents.networks.base import Network
+from olps_agents.networks.rollout import DirectNetwork, RolloutNetwork
+from olps_agents.networks.weighting import GAIN, Limits, Softmax
 from olps_agents.settings import Settings
-from olps_agents.torch_rewards import log_growth
-from olps_agents.torch_simulator import Accounts, TorchSimulator
-from olps_agents.weighting import GAIN, Limits, Softmax
+from olps_agents.torch_env.rewards import log_growth
+from olps_agents.torch_env.simulator import Accounts, TorchSimulator
+from olps_agents.trainers.objectives import Objective
+from olps_agents.trainers.scales import typical_lead
 from olps_gym import AgentError
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.envs.simulator import Simulator

@@ -14,9 +14,10 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize
 
-from olps_agents.observations import is_unscaled, layout_of
+from olps_agents.networks.panel import is_unscaled
+from olps_agents.observations import layout_of
+from olps_agents.sb3_agent.wrappers import check_wrappers
 from olps_agents.sb3_policies import Shared
-from olps_agents.sb3_wrappers import check_wrappers
 from olps_gym import InputError
 from olps_gym.arrays import Singles
 from olps_gym.envs.observations import Layout

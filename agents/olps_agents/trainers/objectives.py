@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from olps_agents.own_network import name_of
+from olps_agents.networks.own import name_of
 from olps_agents.settings import check_objective
 from olps_gym import AgentError, InputError
 from olps_gym.errors import explain

@@ -12,7 +12,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from olps_agents import storage
 from olps_agents.description import Record, TermKeywords
-from olps_agents.sb3_setup import Normalization, Setup
+from olps_agents.sb3_agent.setup import Normalization, Setup
 from olps_gym.envs.observations import Layout
 from olps_gym.evaluation.training import Training, TrainingSpan
 

@@ -1,13 +1,13 @@
-"""The networks that learn by the gradient of the accounting. `networks.py` has the rules."""
+"""The networks that learn by the gradient of the accounting."""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from olps_agents.networks import Network
-from olps_agents.panel import Panel, encode, encoded_width, split
-from olps_agents.weighting import EXCLUDED, GAIN, Limits, Softmax
+from olps_agents.networks.base import Network
+from olps_agents.networks.panel import Panel, encode, encoded_width, split
+from olps_agents.networks.weighting import EXCLUDED, GAIN, Limits, Softmax
 from olps_gym.envs.observations import Layout
 from olps_gym.envs.windows import SCALE
 

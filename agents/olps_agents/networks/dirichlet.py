@@ -7,7 +7,7 @@ from stable_baselines3.common.distributions import Distribution
 from torch import Tensor
 from torch.distributions import Dirichlet
 
-from olps_agents.weighting import spread
+from olps_agents.networks.weighting import spread
 
 _LEAST_CONCENTRATION = 0.2
 _LEAST_SHARE = 1e-6  # float32 actions cannot tell smaller shares from the floor

@@ -11,8 +11,8 @@ from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
 from olps_agents.runtime import checked_device
-from olps_agents.torch_rewards import Moments, Reward
-from olps_agents.torch_simulator import Accounts, TorchSimulator
+from olps_agents.torch_env.rewards import Moments, Reward
+from olps_agents.torch_env.simulator import Accounts, TorchSimulator
 from olps_gym import EpisodeError, InputError, checks
 from olps_gym.accounting import period
 from olps_gym.envs.actions import as_action, not_finite

@@ -12,14 +12,16 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
-from olps_agents import sb3_algorithms, sb3_policies
-from olps_agents.baskets import baskets
+from olps_agents import sb3_policies
 from olps_agents.building import MLP_WIDTHS
 from olps_agents.description import Description
-from olps_agents.networks import MlpActor, Network
-from olps_agents.objectives import Objective
-from olps_agents.own_network import OwnActor
-from olps_agents.sb3_envs import training_env
+from olps_agents.networks.actors import MlpActor
+from olps_agents.networks.base import Network
+from olps_agents.networks.own import OwnActor
+from olps_agents.trainers import sb3_algorithms
+from olps_agents.trainers.baskets import baskets
+from olps_agents.trainers.objectives import Objective
+from olps_agents.trainers.sb3_envs import training_env
 from olps_gym import AgentError, InputError
 from olps_gym.envs.simulator import Simulator
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from olps_agents.networks import Network
-from olps_agents.panel import Reading, as_table, split
-from olps_agents.weighting import GAIN, Limits, Softmax
+from olps_agents.networks.base import Network
+from olps_agents.networks.panel import Reading, as_table, split
+from olps_agents.networks.weighting import GAIN, Limits, Softmax
 from olps_gym import InputError
 from olps_gym.envs.observations import Layout
 from olps_gym.errors import explain

@@ -12,11 +12,11 @@ from gymnasium.spaces import Box
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
-from olps_agents import sb3_storage
+from olps_agents.networks.weighting import Limits
 from olps_agents.observations import check_assets, check_observation, check_order
+from olps_agents.sb3_agent import storage
+from olps_agents.sb3_agent.setup import Setup
 from olps_agents.sb3_policies import Shared
-from olps_agents.sb3_setup import Setup
-from olps_agents.weighting import Limits
 from olps_gym import InputError, Simplex, View
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
@@ -53,12 +53,12 @@ class SB3Agent:
     def load(cls, folder: str | Path) -> SB3Agent:
         """Open what `save` wrote. SB3's files are pickles, so open only folders that you trust."""
         agent = cls.__new__(cls)
-        agent._take(*sb3_storage.read(Path(folder)))
+        agent._take(*storage.read(Path(folder)))
         return agent
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the model with its normalisation, features and training rows to a new folder."""
-        sb3_storage.write(Path(folder), self.name, self.model, self._setup, overwrite)
+        storage.write(Path(folder), self.name, self.model, self._setup, overwrite)
 
     def reset(self, view: View) -> None:
         self._state: Any = None

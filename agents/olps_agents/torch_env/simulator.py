@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from olps_agents.panel import Panel
-from olps_agents.projection import hold, over, project, project_within
+from olps_agents.networks.panel import Panel
+from olps_agents.torch_env.projection import hold, over, project, project_within
 from olps_gym.accounting import costs
 from olps_gym.accounting.frictions import BORROW, IMPACT, OVERNIGHT, ROOM
 from olps_gym.accounting.terms import FEE

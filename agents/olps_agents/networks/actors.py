@@ -1,9 +1,4 @@
-"""What a network is, and the actors that SB3's algorithms train.
-
-Ours apply one small evaluator to every asset. Reordering the assets reorders the weights, any
-number of assets will do, and each begins at equal weights. Stored agents hold these parameters by
-name: a change to a name or to the arithmetic needs a new format version and a migration.
-"""
+"""The actors that SB3's algorithms train."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,33 +6,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from olps_agents.panel import Reading, centred, encoded_width, read
-from olps_agents.weighting import GAIN, Limits, Softmax, even_logits, spread
+from olps_agents.networks.base import Network
+from olps_agents.networks.panel import Reading, centred, encoded_width, read
+from olps_agents.networks.weighting import GAIN, Limits, Softmax, even_logits, spread
 from olps_gym.envs.observations import Layout
-
-
-class Network(nn.Module):
-    """Turns flat observations into the actions of the deterministic policy."""
-
-    long_only = False
-
-    def __init__(self, layout: Layout) -> None:
-        super().__init__()
-        self.layout = layout
-
-    def decide(self, observation: Tensor, limits: Limits) -> Tensor:
-        raise NotImplementedError
-
-    def forget(self) -> None:
-        """Drop any memory of earlier periods."""
-
-    def complexity(self) -> Tensor:
-        """Return the size of the parameters, which training by gradient penalises."""
-        return torch.stack([each.square().sum() for each in self.parameters()]).sum()
-
-    def knows_places(self) -> bool:
-        """Whether an asset's place in the table matters to it."""
-        return False
 
 
 class QuickTanh(nn.Module):

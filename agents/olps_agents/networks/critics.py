@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from olps_agents.networks import QuickTanh, Scorer
-from olps_agents.observations import is_unscaled
-from olps_agents.panel import Reading, encoded_width, mean_over, read
-from olps_agents.weighting import Limits, Softmax
+from olps_agents.networks.actors import QuickTanh, Scorer
+from olps_agents.networks.panel import Reading, encoded_width, is_unscaled, mean_over, read
+from olps_agents.networks.weighting import Limits, Softmax
 from olps_gym import InputError, Simplex
 from olps_gym.envs.observations import Layout
 

@@ -54,6 +54,12 @@ def holdings(layout: Layout, table: Tensor) -> Tensor:
     return shown if layout.short else torch.maximum(shown, -1 - shown)
 
 
+def is_unscaled(layout: Layout, observations: Tensor) -> bool:
+    """Whether a batch's holdings still sum to 1, or after ruin to 0. Normalising undoes that."""
+    totals = holdings(layout, as_table(layout, observations)).sum(-1)
+    return not (((totals - 1).abs() > 1e-3) & (totals != 0)).any()
+
+
 def centred(values: Tensor, tradable: Tensor) -> Tensor:
     """Subtract the mean over tradable assets, on the last axis; the others read as 0."""
     return (values - mean_over(values, tradable)) * tradable

@@ -1,0 +1,31 @@
+"""What an agent asks of its network."""
+
+import torch
+from torch import Tensor, nn
+
+from olps_agents.networks.weighting import Limits
+from olps_gym.envs.observations import Layout
+
+
+class Network(nn.Module):
+    """Turns flat observations into the actions of the deterministic policy."""
+
+    long_only = False
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+
+    def decide(self, observation: Tensor, limits: Limits) -> Tensor:
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Drop any memory of earlier periods."""
+
+    def complexity(self) -> Tensor:
+        """Return the size of the parameters, which training by gradient penalises."""
+        return torch.stack([each.square().sum() for each in self.parameters()]).sum()
+
+    def knows_places(self) -> bool:
+        """Whether an asset's place in the table matters to it."""
+        return False

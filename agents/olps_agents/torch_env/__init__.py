@@ -1,0 +1,1 @@
+"""The accounting and the environment in tensors, so that gradients flow through them."""
