@@ -18,9 +18,7 @@ from olps_agents.networks.own import Factory, OwnNetwork, name_of
 from olps_agents.networks.weighting import Limits
 from olps_agents.observations import check_assets, check_observation, check_order
 from olps_agents.runtime import one_thread
-from olps_agents.settings import LOG_GROWTH
 from olps_gym import InputError, View, checks
-from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
 from olps_gym.envs.options import only
 from olps_gym.evaluation.training import Training
@@ -41,21 +39,12 @@ class LearnedAgent:
     def __init__(
         self, description: Description, network: Network, options: Mapping[str, Any] | None = None
     ) -> None:
-        plain = description.network is None and description.objective == LOG_GROWTH
-        if description.settings.online and (
-            description.algorithm != "direct" or network.layout.extras or not plain
-        ):
-            raise InputError(
-                "only direct learns online, and from past prices alone: no other features, "
-                "network or objective"
-            )
+        online.check(description)
         self.description, self.network = description, network
         self.name = description.algorithm
         self.trained_on: Training | None = description.training
         self._features = only(_FEATURE_OPTIONS, options or {})
-        self._playing = network
-        remembers = isinstance(network, OwnNetwork) and network.remembers
-        self.warm_up = description.settings.rollout if remembers else 0
+        self.warm_up = description.settings.rollout if network.remembers else 0
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -75,7 +64,7 @@ class LearnedAgent:
             check_assets(len(description.assets), view)
         if view.terms.assets != description.assets and network.knows_places():
             check_order(description.assets, view)
-        self._limits = Limits(torch.tensor(view.limits[FLOOR]).float(), view.terms.short)
+        self._limits = Limits.of(view.terms)
         self._first = view.period
         self._random = torch.Generator().manual_seed(description.seed)
         changes = description.settings.online or description.network is not None
@@ -129,12 +118,11 @@ def load(folder: str | Path, network: Factory | None = None, **features: Any) ->
             f"open it with olps_agents.load(folder, network={own.name}), or name it as "
             f"'{folder}(network=MODULE:{own.name})'"
         )
+    built = build_network(description, network).eval()
     misfit = f"{folder} is damaged: its weights do not fit its description"
     if own is not None:
-        misfit = (
-            f"{folder} was saved with another network, {own.name}, than this {name_of(network)}"
-        )
-    built = build_network(description, network).eval()
+        given = name_of(network)
+        misfit = f"{folder} was saved with another network, {own.name}, than this {given}"
     try:
         built.load_state_dict(weights)
     except RuntimeError as error:

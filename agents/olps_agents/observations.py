@@ -9,7 +9,11 @@ from olps_gym import InputError, View
 from olps_gym.envs import user_features, windows
 from olps_gym.envs.observations import Layout
 
-_ANY = [-float(np.float32(user_features.BOUND)), float(np.float32(user_features.BOUND))]
+# The bounds of each kind of number in the observation.
+_PAST = [-windows.BOUND, windows.BOUND]
+_UNIT = [0, 1]  # a waiting order; with `short`, whether the asset can be traded
+_LONG_HOLDING = [-2, 1]
+_SHORT_HOLDING = [-float(np.float32(user_features.BOUND)), float(np.float32(user_features.BOUND))]
 
 
 def layout_of(
@@ -26,10 +30,11 @@ def layout_of(
         return stated
     bounds = np.stack([space.low, space.high], -1).reshape(assets, -1, 2)
     *others, holding = bounds[0].tolist()
-    short = holding == _ANY and others[-1:] == [[0, 1]] and others.count([0, 1]) == 1
-    if not (short or (holding == [-2, 1] and holding not in others)) or (bounds != bounds[0]).any():
+    long = holding == _LONG_HOLDING and holding not in others
+    short = holding == _SHORT_HOLDING and others[-1:] == [_UNIT] and others.count(_UNIT) == 1
+    if not (long or short) or (bounds != bounds[0]).any():
         return None
-    past, delay = others.count([-windows.BOUND, windows.BOUND]), others.count([0, 1]) - short
+    past, delay = others.count(_PAST), others.count(_UNIT) - short
     window = past
     if names is not None:
         window = sum(name.startswith("return[") for name in names[:past])

@@ -8,14 +8,25 @@ import torch
 
 from olps_agents.description import Description
 from olps_agents.networks.base import Network
+from olps_agents.settings import LOG_GROWTH
 from olps_agents.trainers.gradient import GradientTrainer
-from olps_gym import Market, View
+from olps_gym import InputError, Market, View
 from olps_gym.envs.simulator import Simulator
 
 EVERY = 50  # periods between lessons
 _STEPS = 10
 _RECENT = 1500
 _SLOWDOWN = 3  # against the learning rate of training
+
+
+def check(description: Description) -> None:
+    """Refuse `online` for an agent whose training cannot be repeated from a view."""
+    own = description.network or description.objective != LOG_GROWTH or description.layout.extras
+    if description.settings.online and (description.algorithm != "direct" or own):
+        raise InputError(
+            "only direct learns online, and from past prices alone: no other features, "
+            "network or objective"
+        )
 
 
 def learn_from_past(
@@ -31,10 +42,10 @@ def learn_from_past(
     simulator = Simulator(_recent(view, description.data.periods_per_year), options)
     settings = description.settings
     settings = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
-    trainer = GradientTrainer(network, [simulator], settings)
+    trainer = GradientTrainer(network, [simulator], settings, random)
     with torch.enable_grad():
         for _ in range(_STEPS):
-            trainer.step(random)
+            trainer.step()
 
 
 def _recent(view: View, periods_per_year: float) -> Market:

@@ -158,6 +158,12 @@ class DirichletPolicy(_OnPolicy):
 
 
 class _OffPolicy(Shared):
+    actor: Any
+
+    @property
+    def network(self) -> Network:
+        return next(each for each in self.actor.modules() if isinstance(each, Network))
+
     def make_critic(self, features_extractor: Any = None) -> ContinuousCritic:
         critic: ContinuousCritic = super().make_critic(features_extractor)  # type: ignore[misc]
         critic.q_networks = [
@@ -181,11 +187,6 @@ class _OneSpread(nn.Module):
 class SharedSACPolicy(_OffPolicy, SACPolicy):
     """A shared actor and shared critics for SAC."""
 
-    @property
-    def network(self) -> Network:
-        assert isinstance(self.actor.mu, Network)
-        return self.actor.mu
-
     def make_actor(self, features_extractor: Any = None) -> Any:
         actor: Any = super().make_actor(features_extractor)
         actor.latent_pi, actor.log_std = nn.Sequential(), _OneSpread()
@@ -195,12 +196,6 @@ class SharedSACPolicy(_OffPolicy, SACPolicy):
 
 class SharedTD3Policy(_OffPolicy, TD3Policy):
     """A shared actor and shared critics for TD3 and DDPG."""
-
-    @property
-    def network(self) -> Network:
-        scorer = self.actor.mu[0]
-        assert isinstance(scorer, Network)
-        return scorer
 
     def make_actor(self, features_extractor: Any = None) -> Any:
         actor = super().make_actor(features_extractor)

@@ -1,6 +1,6 @@
 """The algorithms, their settings, and the ranges over which studies may tune them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -65,11 +65,6 @@ class Settings:
             raise InputError(f"online must be True or False, not {self.online!r}")
 
 
-def check_objective(objective: object) -> None:
-    if not callable(objective):
-        checks.known("objective", objective, (LOG_GROWTH, "sharpe"))
-
-
 @dataclass(frozen=True)
 class Algorithm:
     """A learned agent.
@@ -83,90 +78,88 @@ class Algorithm:
     about: str
     defaults: Settings
     applicable: tuple[str, ...]
-    tuning: Mapping[str, Range]
-    by_gradient: bool
+    by_gradient: bool = False
     otherwise: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def tuning(self) -> dict[str, Range]:
+        """The ranges over which a study may tune it."""
+        step_size = {"learning_rate": Range(3e-4, 3e-2, log=True)}
+        if self.by_gradient:
+            return step_size | {"shrinkage": Range(1e-5, 1e-2, log=True)}
+        return step_size | {"gamma": Range(0.0, 0.95)}
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Return the settings among `train`'s keywords, and refuse those that would be ignored."""
         changes = only(self.applicable, given)
         network, objective = changes.pop("network", None), changes.pop("objective", LOG_GROWTH)
-        check_objective(objective)
+        if not callable(objective):
+            checks.known("objective", objective, (LOG_GROWTH, "sharpe"))
         mlp = changes.get("policy") == "mlp"
         if network is not None:
-            _refuse(
-                "with a network of your own", only(("hidden", "members", "lag_shrinkage"), changes)
-            )
-            _refuse("with a network of your own", {"policy": "mlp"} if mlp else {})
+            _refuse(changes, ("hidden", "members", "lag_shrinkage"), "with a network of your own")
+        if network is not None and mlp:
+            _refuse(changes, ("policy",), "with a network of your own")
         if mlp:
-            _refuse("policy='mlp' has SB3's own widths", only(("hidden",), changes))
+            _refuse(changes, ("hidden",), "policy='mlp' has SB3's own widths")
         if self.by_gradient or objective != LOG_GROWTH:
-            _refuse("it maximises its objective, not a reward", only(REWARD_OPTIONS, given))
-        ours = network is None if self.by_gradient else not mlp
-        settings = replace(self.defaults, **(changes if ours else {**self.otherwise, **changes}))
+            _refuse(given, REWARD_OPTIONS, "it maximises its objective, not a reward")
+        if mlp or (self.by_gradient and network is not None):
+            changes = {**self.otherwise, **changes}
+        settings = replace(self.defaults, **changes)
         if objective != LOG_GROWTH:
             checks.whole("rollout, with an objective,", settings.rollout, 2)
         return settings
 
 
-def _refuse(why: str, given: Mapping[str, Any]) -> None:
-    if given:
-        raise InputError(f"{why}: drop {', '.join(given)}")
+def _refuse(given: Mapping[str, Any], names: Collection[str], why: str) -> None:
+    if ignored := only(names, given):
+        raise InputError(f"{why}: drop {', '.join(ignored)}")
 
 
 _ALL = ("steps", "learning_rate", "hidden", "validation", "hurdle")
-_OWN = ("network", "objective")
-_STEP_SIZE = {"learning_rate": Range(3e-4, 3e-2, log=True)}
-
-
-def _sb3(about: str, defaults: Settings, *own: str, **otherwise: Any) -> Algorithm:
-    tuning = _STEP_SIZE | {"gamma": Range(0.0, 0.95)}
-    return Algorithm(about, defaults, (*_ALL, "gamma", *own), tuning, False, otherwise)
-
-
-def _gradient(about: str, defaults: Settings, *own: str, **otherwise: Any) -> Algorithm:
-    tuning = _STEP_SIZE | {"shrinkage": Range(1e-5, 1e-2, log=True)}
-    applicable = (*_ALL, "rollout", "shrinkage", *own)
-    return Algorithm(about, defaults, applicable, tuning, True, otherwise)
-
+_SB3 = (*_ALL, "gamma")
+_SB3_OR_MLP = (*_SB3, "policy")
+_GRADIENT = (*_ALL, "rollout", "shrinkage")
+_REPLAY = Settings(60_000, 1e-3)
 
 ALGORITHMS = {
-    "ppo": _sb3(
+    "ppo": Algorithm(
         "PPO with one network shared by all assets",
         Settings(200_000, 0.01),
-        "policy",
-        "rollout",
-        *_OWN,
-        learning_rate=3e-3,
+        (*_SB3_OR_MLP, "rollout", "network", "objective"),
+        otherwise={"learning_rate": 3e-3},
     ),
-    "ppo-dirichlet": _sb3("PPO that draws its weights on the simplex", Settings(200_000, 0.01)),
-    "a2c": _sb3(
+    "ppo-dirichlet": Algorithm(
+        "PPO that draws its weights on the simplex", Settings(200_000, 0.01), _SB3
+    ),
+    "a2c": Algorithm(
         "Advantage actor-critic with shared networks",
         Settings(200_000, 5e-3),
-        "policy",
-        learning_rate=7e-4,
+        _SB3_OR_MLP,
+        otherwise={"learning_rate": 7e-4},
     ),
-    "sac": _sb3("Soft actor-critic with shared networks", Settings(60_000, 1e-3), "policy"),
-    "td3": _sb3("Twin delayed DDPG with shared networks", Settings(60_000, 1e-3), "policy"),
-    "ddpg": _sb3("Deterministic policy gradient, shared too", Settings(60_000, 1e-3), "policy"),
-    "direct": _gradient(
+    "sac": Algorithm("Soft actor-critic with shared networks", _REPLAY, _SB3_OR_MLP),
+    "td3": Algorithm("Twin delayed DDPG with shared networks", _REPLAY, _SB3_OR_MLP),
+    "ddpg": Algorithm("Deterministic policy gradient, shared too", _REPLAY, _SB3_OR_MLP),
+    "direct": Algorithm(
         "Follows the gradient of net log wealth through the accounting",
         Settings(200, 0.02, rollout=16, members=8, shrinkage=1e-3),
-        "members",
-        "lag_shrinkage",
-        "online",
-        *_OWN,
-        learning_rate=0.01,
-        members=1,
-        shrinkage=0.0,
+        (*_GRADIENT, "members", "lag_shrinkage", "online", "network", "objective"),
+        by_gradient=True,
+        otherwise={"learning_rate": 0.01, "members": 1, "shrinkage": 0.0},
     ),
-    "eiie": _gradient(
+    "eiie": Algorithm(
         "Jiang, Xu and Liang's convolutional evaluator for each asset",
         Settings(500, 5e-3, hidden=20, rollout=8, shrinkage=1e-4),
+        _GRADIENT,
+        by_gradient=True,
     ),
-    "attention": _gradient(
+    "attention": Algorithm(
         "Scores each asset while attending to the others",
         Settings(200, 0.01, rollout=16, shrinkage=1e-3),
+        _GRADIENT,
+        by_gradient=True,
     ),
 }
 

@@ -22,8 +22,9 @@ class _Trainer:
         self, market: Market | list[Market], seed: int, progress: Progress | None, **keywords: Any
     ) -> Agent:
         if isinstance(market, list):  # an early fold may leave one of them only a few rows
-            needs = algorithm(self.identity).settings(keywords).validation, keywords.get("delay", 0)
-            market = [each for each in market if is_long_enough(each, *needs)] or market
+            validation = algorithm(self.identity).settings(keywords).validation
+            delay = keywords.get("delay", 0)
+            market = [each for each in market if is_long_enough(each, validation, delay)] or market
         agent = olps_agents.train(self.identity, market, seed=seed, progress=progress, **keywords)
         if agent.description.interrupted:
             raise KeyboardInterrupt  # a half-trained agent must not be ranked
@@ -39,14 +40,13 @@ class _Trainer:
 SPECS = [
     AgentSpec(
         name,
-        trainer,
+        _Trainer(name),
         tuning=chosen.tuning,
         about=chosen.about,
         family="Learned agent",
-        check=trainer.check,
+        check=_Trainer(name).check,
     )
     for name, chosen in ALGORITHMS.items()
-    for trainer in [_Trainer(name)]
 ]
 
 

@@ -4,35 +4,32 @@ import importlib.util
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from stable_baselines3.common.logger import Logger, configure
 
+from olps_agents import online
 from olps_agents.agent import LearnedAgent
 from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
-from olps_agents.networks.base import Network
 from olps_agents.networks.own import OwnNetwork, name_of
 from olps_agents.randomness import borrowed_generator
 from olps_agents.runtime import checked_device, one_thread
 from olps_agents.settings import LOG_GROWTH, Settings, algorithm
-from olps_agents.trainers import sb3
 from olps_agents.trainers.gradient import GradientTrainer
 from olps_agents.trainers.objectives import Objective
+from olps_agents.trainers.sb3 import SB3Trainer
 from olps_agents.trainers.scales import usual_returns
 from olps_agents.training_markets import TrainingMarkets, load_markets
-from olps_agents.validation import Selection, Validation
+from olps_agents.validation import Selection
 from olps_gym import InputError, Market, checks
 from olps_gym.envs.options import OPTION_NAMES, only
 from olps_gym.envs.simulator import Simulator
 from olps_gym.markets.loading import Source
 
 CHECKPOINTS = 10
-
-_Fit = Callable[[Callable[[int], None], Logger], None]
 
 
 def train(
@@ -72,18 +69,14 @@ def train(
         options.setdefault("observation", "bars")
     markets = TrainingMarkets(loaded, options, settings.validation)
     description = _describe(name, seed, settings, markets, keywords | options)
+    online.check(description)
 
     with one_thread(), borrowed_generator(seed) if description.network else nullcontext():
-        network, fit = _prepare(description, markets, keywords | options, place)
-        validations = [
-            Validation(whole, len(fitted))
-            for whole, fitted in zip(markets.whole, markets.fitted, strict=True)
-            if len(fitted) < len(whole.market)
-        ]
-        selection = Selection(description, network, validations)
+        trainer = _trainer(description, markets.fitted, keywords, place)
+        selection = Selection(description, trainer.network, markets)
         watcher = _Watcher(selection, log_dir, progress)
         try:
-            fit(watcher, watcher.logger)
+            trainer.learn(watcher, watcher.logger)
         except KeyboardInterrupt:
             agent = LearnedAgent(*selection.best(interrupted=True), options)
             warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
@@ -149,32 +142,21 @@ class _Watcher:
             self.progress(step / steps)
 
 
-def _prepare(
+def _trainer(
     description: Description,
-    markets: TrainingMarkets,
+    simulators: Sequence[Simulator],
     given: Mapping[str, Any],
     device: torch.device,
-) -> tuple[Network, _Fit]:
-    """Return the untrained network, and a function that trains it and reports each step."""
+) -> GradientTrainer | SB3Trainer:
+    """Build the network and the objective, and refuse a user's that could not be trained."""
     settings, network = description.settings, build_network(description, given.get("network"))
-    LearnedAgent(description, network)  # refuses settings that could not trade
-    simulators = [Simulator(rows, only(OPTION_NAMES, given)) for rows in markets.fitted]
     if isinstance(network, OwnNetwork):
         for assets in {each.n_assets for each in simulators}:
             network.check(assets)
     objective = None
     if description.objective != LOG_GROWTH:
         objective = Objective(given["objective"], usual_returns(simulators, 16, settings.rollout))
-    if not algorithm(description.algorithm).by_gradient:
-        model, network = sb3.build(description, network, simulators, objective, device)
-        return network, partial(sb3.learn, model, settings.steps)
-    trainer = GradientTrainer(network.to(device), simulators, settings, objective)
-
-    def fit(on_progress: Callable[[int], None], logger: Logger) -> None:
+    if algorithm(description.algorithm).by_gradient:
         random = torch.Generator().manual_seed(description.seed)
-        for step in range(1, settings.steps + 1):
-            logger.record_mean("train/loss", trainer.step(random))
-            on_progress(step)
-        logger.dump(settings.steps)
-
-    return network, fit
+        return GradientTrainer(network.to(device), simulators, settings, random, objective)
+    return SB3Trainer(description, network, simulators, objective, device)

@@ -36,7 +36,7 @@ class TrainingMarkets:
 
     Attributes:
         whole: A simulator of each market.
-        fitted: Each market's first rows, which alone are learned from.
+        fitted: A simulator of each one's first rows, which alone are learned from.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class TrainingMarkets:
         self.whole = [Simulator(market, options) for market in markets]
         for other in self.whole[1:]:
             _check_alike(self.whole[0], other)
-        self.fitted = [_first_rows(each, validation) for each in self.whole]
+        self.fitted = [Simulator(_first_rows(each, validation), options) for each in self.whole]
         if validation and len(markets) > 1:
             self._warn_of_shared_rows()
 
@@ -54,13 +54,14 @@ class TrainingMarkets:
         return replace(first, others=tuple(others))
 
     def _warn_of_shared_rows(self) -> None:
-        learned = [Fingerprint.of(rows.values) for rows in self.fitted]
+        learned = [Fingerprint.of(each.market.values) for each in self.fitted]
         for i, j in permutations(range(len(learned)), 2):
-            market, first = self.whole[j].market, len(self.fitted[j])
+            market, first = self.whole[j].market, len(self.fitted[j].market)
             if first < len(market) and learned[i].shares_a_run(market.values, first):
                 warnings.warn(
-                    f"validation rows of {market} recur in {self.fitted[i]}, which is learned "
-                    "from, so the validation edge is too high: give markets that share no rows",
+                    f"validation rows of {market} recur in {self.fitted[i].market}, which is "
+                    "learned from, so the validation edge is too high: give markets that share no "
+                    "rows",
                     stacklevel=4,
                 )
                 return

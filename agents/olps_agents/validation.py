@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,9 +9,9 @@ import torch
 from olps_agents.description import Checkpoint, Description
 from olps_agents.networks.base import Network
 from olps_agents.networks.weighting import Limits
+from olps_agents.training_markets import TrainingMarkets
 from olps_gym import AgentError
 from olps_gym.accounting.period import GROWTH
-from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.stepping import REPORTED, step_many
@@ -40,7 +39,7 @@ class Validation:
     def _log_growths(self, network: Network | None) -> Floats:
         simulator, count = self.simulator, len(self.starts)
         run_up = _RUN_UP + simulator.terms.delay
-        limits = Limits(torch.tensor(simulator.limits[FLOOR]).float(), simulator.terms.short)
+        limits = Limits.of(simulator.terms)
         accounts = simulator.open_accounts(self.starts - run_up, self.end)
         observations, actions = simulator.observe(accounts), np.zeros((count, simulator.n_assets))
         report, endings = np.empty((len(REPORTED), count)), np.zeros((2, count), np.bool_)
@@ -70,9 +69,14 @@ class Selection:
     """
 
     def __init__(
-        self, description: Description, network: Network, validations: Sequence[Validation]
+        self, description: Description, network: Network, markets: TrainingMarkets
     ) -> None:
-        self.description, self.network, self.validations = description, network, validations
+        self.description, self.network = description, network
+        self.validations = [
+            Validation(whole, len(fitted.market))
+            for whole, fitted in zip(markets.whole, markets.fitted, strict=True)
+            if len(fitted.market) < len(whole.market)
+        ]
         self.checkpoints: list[Checkpoint] = []
         self._untrained = self._copy()
         self._best = (0, -math.inf, self._untrained)  # one value, so Ctrl-C cannot split it

@@ -213,10 +213,10 @@ def test_an_agent_carries_its_features_until_it_is_saved(tmp_path):
 @pytest.mark.parametrize("short", [0, 0.3])
 @pytest.mark.parametrize("name", ["ppo", "a2c", "sac", "td3", "ddpg"])
 def test_an_mlp_agent_acts_as_sb3s_own_policy(name, short, tmp_path, monkeypatch):
-    from olps_agents.trainers import sb3
+    from olps_agents.trainers.sb3 import SB3Trainer
 
-    models, learn = [], sb3.learn
-    monkeypatch.setattr(sb3, "learn", lambda *a: (models.append(a[0]), learn(*a)))
+    models, learn = [], SB3Trainer.learn
+    monkeypatch.setattr(SB3Trainer, "learn", lambda *a: (models.append(a[0].model), learn(*a)))
     before, market = torch.get_rng_state(), STRONG[:40]
     train(name, market, policy="mlp", steps=256, window=2, validation=0, short=short).save(tmp_path)
     assert torch.equal(before, torch.get_rng_state())

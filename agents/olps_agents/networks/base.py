@@ -8,9 +8,17 @@ from olps_gym.envs.observations import Layout
 
 
 class Network(nn.Module):
-    """Turns flat observations into the actions of the deterministic policy."""
+    """Turns flat observations into the actions of the deterministic policy.
+
+    Attributes:
+        long_only: Whether its actions stay long where the terms allow shorts.
+        members: How many networks it is an ensemble of.
+        remembers: Whether a decision depends on those before it, since the last `forget`.
+    """
 
     long_only = False
+    members = 1
+    remembers = False
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()

@@ -21,9 +21,9 @@ class RolloutNetwork(Network):
     Attributes:
         stickiness: How much being held adds to a score. Weights go as held^k × exp(score), so an
             asset is sold only for one that is far enough ahead: a soft no-trade band.
+        counts_unlisted: Whether an equal share counts every column, as it did in format 1.
     """
 
-    members = 1
     counts_unlisted = False
     stickiness: Tensor
 
@@ -143,13 +143,12 @@ class AttentionNetwork(RolloutNetwork):
         )
         leads = nn.functional.normalize(features[..., :window], dim=-1)
         likeness = [leads[..., k:] @ leads[..., : window - k].mT for k in range(self.HEADS)]
-        logits = queries @ keys.mT / self._KEY + 2 * window**0.5 * self.sharpness * torch.stack(
-            likeness, -3
-        )
+        learned = queries @ keys.mT / self._KEY
+        hint = 2 * window**0.5 * self.sharpness * torch.stack(likeness, -3)
+        logits = learned + hint  # (..., heads, assets, assets)
         attention = logits.masked_fill(~panel.tradable[..., None, None, :], EXCLUDED).softmax(-1)
-        gathered = (attention.transpose(-3, -2).flatten(-3, -2) @ features).view(
-            *features.shape[:-1], -1
-        )
+        by_asset_and_head = attention.transpose(-3, -2).flatten(-3, -2)
+        gathered = (by_asset_and_head @ features).view(*features.shape[:-1], -1)
         both = torch.cat([features, gathered], -1)
         scores: Tensor = self.linear(both) + self.outer(self.inner(both).relu())
         return scores.squeeze(-1).unsqueeze(0)

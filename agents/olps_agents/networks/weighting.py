@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from olps_gym.accounting.terms import FLOOR, Terms
+
 EXCLUDED = -1e9  # a finite logit, so that a close with nothing to trade gives no NaN
 GAIN = 3.0  # lets logits reach a concentrated portfolio within a few hundred steps
 
@@ -16,6 +18,11 @@ class Limits(NamedTuple):
 
     floors: Tensor | float
     short: float = 0.0
+
+    @classmethod
+    def of(cls, terms: Terms, device: torch.device | str = "cpu") -> Limits:
+        floors = torch.tensor(terms.limits[FLOOR], dtype=torch.float32, device=device)
+        return cls(floors, terms.short)
 
 
 class Softmax(NamedTuple):

@@ -18,7 +18,6 @@ from olps_agents.sb3_agent import storage
 from olps_agents.sb3_agent.setup import Setup
 from olps_agents.sb3_policies import Shared
 from olps_gym import InputError, Simplex, View
-from olps_gym.accounting.terms import FLOOR
 from olps_gym.arrays import Floats
 
 
@@ -64,23 +63,20 @@ class SB3Agent:
         self._state: Any = None
         check_observation(view, self._setup.layout, self._setup.feature_names)
         if isinstance(self.model.policy, Shared):
+            self._network = self.model.policy.network
+            self._limits = Limits.of(view.terms, self.model.device)
             return
         check_assets(self._box.shape[0], view)
         if self.trained_on is not None:
             check_order(self.trained_on.span.assets, view)
 
     def act(self, view: View) -> Floats:
-        policy, observation = self.model.policy, view.observation
-        if isinstance(policy, Shared):
-            seen, floors = (
-                torch.tensor(array, dtype=torch.float32, device=policy.device)
-                for array in (observation, view.limits[FLOOR])
-            )
+        observation = view.observation
+        if isinstance(self.model.policy, Shared):
+            batch = torch.tensor(observation[None], device=self.model.device)
             with torch.no_grad():
-                scores = policy.network.decide(seen.unsqueeze(0), Limits(floors, view.terms.short))[
-                    0
-                ]
-            return view.project(scores.cpu().numpy(), long_only=policy.network.long_only)
+                scores = self._network.decide(batch, self._limits)[0].cpu().numpy()
+            return view.project(scores, long_only=self._network.long_only)
         if self._setup.normalization is not None:
             observation = self._setup.normalization(observation)
         action, self._state = self.model.predict(observation, self._state, deterministic=True)

@@ -95,9 +95,8 @@ class Setup:
 def _span(latest: Simulator, simulators: Sequence[Simulator]) -> TrainingSpan:
     """Return the rows of every environment, with those that end last in front."""
     markets = {id(each.market): each.market for each in (latest, *simulators)}
-    first, *others = {
-        span.checksum: span for span in map(TrainingSpan.of, markets.values())
-    }.values()
+    by_checksum = {market.checksum: market for market in markets.values()}
+    first, *others = map(TrainingSpan.of, by_checksum.values())
     return replace(first, others=tuple(others))
 
 

@@ -62,8 +62,9 @@ class TorchSimulator:
         self._extras = tensor(tables.extras)
         # A view, (closes, assets, window, channels), in which each close shares its past.
         self._windows = tensor(tables.windows).unfold(1, self.layout.window, 1).permute(1, 0, 3, 2)
-        self._frictions = None if frictions is None else tensor(frictions.table)
+        self._has_frictions = frictions is not None
         if frictions is not None:
+            self._frictions = tensor(frictions.table)
             self._fill_status = torch.as_tensor(frictions.status, device=device)
         capped = self.terms.cap is not None and self.terms.cap < 1 + self.terms.short
         self.unbounded = not (capped or self.terms.participation or self._fill_status.any())
@@ -80,31 +81,27 @@ class TorchSimulator:
 
         An action that is known to be `feasible` is spared the projection.
         """
-        row, first, value, holdings, orders = accounts
-        terms, relatives = self.terms, self.relatives[row]
+        row, first, wealth, holdings, orders = accounts
+        terms, relatives, value = self.terms, self.relatives[row], wealth
+        idle = overnight = money = None  # idle: the accounts that make no trade
         if terms.delay:
             order = action if feasible else self._project(action, holdings, self.status[row])
-            action, orders = orders[..., 0, :], torch.cat([orders, order.unsqueeze(-2)], -2)
-            orders = orders[..., 1:, :]
-        today = None if self._frictions is None else self._frictions[row]
-        idle = (row - first < terms.delay) if terms.delay else None
-        overnight = reach = None
-        if today is not None and terms.fill == "open":
-            moves = today[..., OVERNIGHT, :]
+            action, idle = orders[..., 0, :], row - first < terms.delay
+            orders = torch.cat([orders, order.unsqueeze(-2)], -2)[..., 1:, :]
+        if terms.fill == "open":
+            moves = self._frictions[row, OVERNIGHT]
             overnight = (1 + (holdings * (moves - 1)).sum(-1)).relu()
             ruined = overnight == 0
             drifted = over(holdings * moves, overnight.unsqueeze(-1))
             holdings = torch.where(ruined.unsqueeze(-1), holdings, drifted)
-            value, relatives = value * overnight, relatives / moves
+            value, relatives = wealth * overnight, relatives / moves
             idle = ruined if idle is None else idle | ruined
-        if today is not None and terms.capital is not None:
+        if terms.capital is not None:
             money = value.clamp(min=_LEAST_VALUE).unsqueeze(-1)
-            if terms.participation is not None:
-                unlimited = (room := today[..., ROOM, :]).isinf()
-                reach = torch.where(unlimited, room, room.masked_fill(unlimited, 0) / money)
 
         weights = action
         if not feasible:
+            reach = self._reach(row, money)
             weights = self._project(action, holdings, self._fill_status[row], reach)
         if idle is not None and idle.any():
             kept = hold(holdings, self._fill_status[row])
@@ -112,16 +109,17 @@ class TorchSimulator:
 
         change = weights - holdings
         fees = costs.fee(self._rates, change)
-        if today is not None and terms.capital is not None:
-            fees = fees + costs.impact(today[..., IMPACT, :], change, money)
-        if today is not None and terms.short:
-            fees = fees + costs.borrow(today[..., BORROW, :], weights)
+        if money is not None:
+            fees = fees + costs.impact(self._frictions[row, IMPACT], change, money)
+        if terms.short:
+            fees = fees + costs.borrow(self._frictions[row, BORROW], weights)
+
         fee, grown = fees.sum(-1), weights * relatives
         gross = grown.sum(-1).relu()
         growth = costs.share_kept(fee) * gross
         growth = growth if overnight is None else overnight * growth
         holdings = over(grown, gross.unsqueeze(-1))
-        after = Accounts(row + 1, first, accounts.wealth * growth, holdings, orders)
+        after = Accounts(row + 1, first, wealth * growth, holdings, orders)
         return after, Trade(weights, change, fee, value, growth)
 
     def panel(self, rows: Tensor) -> Panel:
@@ -129,7 +127,7 @@ class TorchSimulator:
         past = self._windows[rows]
         return Panel(past, self._extras[rows], self.status[rows] == TRADABLE)
 
-    def waiting(self, accounts: Accounts) -> Tensor:
+    def _waiting(self, accounts: Accounts) -> Tensor:
         """Return the waiting orders as they are shown: the holdings, where there is none yet."""
         needed = torch.arange(self.terms.delay, 0, -1, device=accounts.row.device)
         placed = (accounts.row - accounts.first).unsqueeze(-1) >= needed
@@ -140,17 +138,25 @@ class TorchSimulator:
         panel, holdings = self.panel(accounts.row), accounts.holdings
         columns = [panel.past.flatten(-2), panel.extras]
         if self.terms.delay:
-            columns.append(self.waiting(accounts).transpose(-2, -1))
+            columns.append(self._waiting(accounts).transpose(-2, -1))
         if self.terms.short:
             columns.append(torch.stack([panel.tradable.to(holdings.dtype), holdings], -1))
         else:
             columns.append(torch.where(panel.tradable, holdings, -1 - holdings).unsqueeze(-1))
         return torch.cat(columns, -1).flatten(-2)
 
+    def _reach(self, row: Tensor, money: Tensor | None) -> Tensor | None:
+        """Return how far `participation` lets each weight move, or None for any distance."""
+        if money is None or self.terms.participation is None:
+            return None
+        room = self._frictions[row, ROOM]
+        unlimited = room.isinf()  # kept out of the division, whose gradient would be NaN
+        return torch.where(unlimited, room, room.masked_fill(unlimited, 0) / money)
+
     def _project(
         self, action: Tensor, holdings: Tensor, status: Tensor, reach: Tensor | None = None
     ) -> Tensor:
-        if self._frictions is None:
+        if not self._has_frictions:
             return project(action, holdings, status, self.limits)
         reach = holdings.new_tensor(torch.inf) if reach is None else reach
         return project_within(action, holdings, status, self._bounds, self.terms.short, reach)

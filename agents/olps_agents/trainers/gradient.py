@@ -1,6 +1,7 @@
 """Climb the gradient of net log wealth, or of another objective, through short rollouts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -16,7 +17,10 @@ from olps_agents.trainers.scales import typical_lead
 from olps_gym import AgentError
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.envs.simulator import Simulator
-from olps_gym.markets.status import ABSENT, TRADABLE
+from olps_gym.markets.status import ABSENT
+
+if TYPE_CHECKING:  # an agent that only trades does not wait for SB3 to load
+    from stable_baselines3.common.logger import Logger
 
 # An update takes this many periods; fewer where many assets make each one worth more.
 _PERIODS, _ASSET_PERIODS = 512, 6144
@@ -39,7 +43,7 @@ class Rollouts:
         self.count = max(min(_PERIODS, _ASSET_PERIODS // simulator.n_assets) // self.length, 1)
         listed = (self.market.status != ABSENT).to(reference.dtype)
         even = listed / listed.sum(-1, keepdim=True).clamp(min=1)
-        self.memory = even.repeat(getattr(network, "members", 1), 1, 1)
+        self.memory = even.repeat(network.members, 1, 1)
 
     def draw(self, random: torch.Generator) -> Tensor:
         """Return the rows at which an update's rollouts begin."""
@@ -48,12 +52,44 @@ class Rollouts:
 
     def play(self, starts: Tensor) -> Tensor:
         """Return the growths, (members, rollouts, periods)."""
-        accounts = self.market.open(starts, self.memory[:, starts])
         if isinstance(self.network, RolloutNetwork):
-            path, growths = self._in_two_stages(self.network, accounts)
+            accounts = self.market.open(starts, self.memory[:, starts])
+            decide = self._scored_ahead(self.network, starts)
         else:
-            path, growths = self._by_observation(self.market.open(starts, self.memory[0, starts]))
+            accounts, decide = self.market.open(starts, self.memory[0, starts]), self._observing
+        path, growths = [], []
+        for period in range(self.length):
+            weights = decide(accounts, period)
+            accounts, trade = self.market.trade(accounts, weights, feasible=self.market.unbounded)
+            path.append(accounts.holdings)
+            growths.append(trade.growth)
+        self.network.forget()
         growth = torch.stack(growths, -1).view(len(self.memory), len(starts), -1)
+        self._remember(starts, path, growth)
+        return growth
+
+    def _observing(self, accounts: Accounts, period: int) -> Tensor:
+        return self.network.decide(self.market.observe(accounts), self.limits)
+
+    def _scored_ahead(
+        self, network: RolloutNetwork, starts: Tensor
+    ) -> Callable[[Accounts, int], Tensor]:
+        """Appraise all the periods at once, which leaves only the stickiness to each decision."""
+        panel = self.market.panel(starts + torch.arange(self.length, device=self.device)[:, None])
+        scores = (GAIN * network.appraise(panel)).unbind(1)
+        stickiness = GAIN * network.stickiness
+        least = network.least_holding(panel.tradable).unbind()
+        softmaxes = Softmax.over(panel.tradable, self.limits).by_period()
+
+        def decide(accounts: Accounts, t: int) -> Tensor:
+            held = accounts.orders[..., -1, :] if self.market.terms.delay else accounts.holdings
+            tenure = network.tenure(held, least[t])
+            return softmaxes[t](torch.addcmul(scores[t], stickiness, tenure))
+
+        return decide
+
+    def _remember(self, starts: Tensor, path: list[Tensor], growth: Tensor) -> None:
+        """Store the holdings after each period of each rollout, up to any ruin."""
         with torch.no_grad():
             holdings = torch.stack(path, -2).view(*growth.shape, -1)
             solvent = (growth > 0).cummin(-1).values.unsqueeze(-1)
@@ -61,34 +97,6 @@ class Rollouts:
             for k, start in enumerate(starts.tolist()):
                 stored = self.memory[:, start + 1 : start + 1 + self.length]
                 stored.copy_(torch.where(solvent[:, k], holdings[:, k], stored))
-        return growth
-
-    def _in_two_stages(
-        self, network: RolloutNetwork, accounts: Accounts
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        market, path, growths = self.market, [], []
-        rows = accounts.row + torch.arange(self.length, device=self.device).unsqueeze(1)
-        scores, stickiness = GAIN * network.appraise(market.panel(rows)), GAIN * network.stickiness
-        tradable = market.status[rows] == TRADABLE
-        softmaxes = Softmax.over(tradable, self.limits).by_period()
-        periods = zip(scores.unbind(1), softmaxes, network.least_holding(tradable), strict=True)
-        for score, softmax, least in periods:
-            held = accounts.orders[..., -1, :] if market.terms.delay else accounts.holdings
-            weights = softmax(torch.addcmul(score, stickiness, network.tenure(held, least)))
-            accounts, trade = market.trade(accounts, weights, feasible=market.unbounded)
-            path.append(accounts.holdings)
-            growths.append(trade.growth)
-        return path, growths
-
-    def _by_observation(self, accounts: Accounts) -> tuple[list[Tensor], list[Tensor]]:
-        market, path, growths = self.market, [], []
-        for _ in range(self.length):
-            weights = self.network.decide(market.observe(accounts), self.limits)
-            accounts, trade = market.trade(accounts, weights, feasible=market.unbounded)
-            path.append(accounts.holdings)
-            growths.append(trade.growth)
-        self.network.forget()
-        return path, growths
 
 
 class GradientTrainer:
@@ -99,9 +107,11 @@ class GradientTrainer:
         network: Network,
         simulators: Sequence[Simulator],
         settings: Settings,
+        random: torch.Generator,
         objective: Objective | None = None,
     ) -> None:
         self.network, self.settings, self.objective = network.train(), settings, objective
+        self.random = random
         self.optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
         self.markets = [Rollouts(network, each, settings.rollout) for each in simulators]
         self._rows = torch.tensor([float(each.rows) for each in self.markets])
@@ -109,10 +119,17 @@ class GradientTrainer:
         if self.lag_shrinkage is None:
             self.lag_shrinkage = _usual_lag_shrinkage(simulators)
 
-    def step(self, random: torch.Generator) -> float:
+    def learn(self, on_progress: Callable[[int], None], logger: "Logger") -> None:
+        """Train, and report the steps taken after each update."""
+        for step in range(1, self.settings.steps + 1):
+            logger.record_mean("train/loss", self.step())
+            on_progress(step)
+        logger.dump(self.settings.steps)
+
+    def step(self) -> float:
         """Update the network once, and return the loss."""
-        rollouts = self.markets[int(torch.multinomial(self._rows, 1, generator=random))]
-        growth = rollouts.play(rollouts.draw(random))
+        rollouts = self.markets[int(torch.multinomial(self._rows, 1, generator=self.random))]
+        growth = rollouts.play(rollouts.draw(self.random))
         gains = log_growth(growth) if self.objective is None else self.objective(growth - 1)
         loss = -gains.mean() / rollouts.unit
         if self.settings.shrinkage:

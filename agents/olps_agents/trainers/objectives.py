@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from olps_agents.networks.own import name_of
-from olps_agents.settings import check_objective
 from olps_gym import AgentError, InputError
 from olps_gym.errors import explain
 
@@ -26,8 +25,7 @@ class Objective:
 
     def __init__(self, given: str | Function, usual: Tensor) -> None:
         """Try it on `usual`, (rollouts, periods) returns, and refuse what cannot be learned."""
-        check_objective(given)
-        self._function = sharpe if isinstance(given, str) else given
+        self._function = {"sharpe": sharpe}[given] if isinstance(given, str) else given
         self.name, self._batched, self._scale = name_of(self._function), True, 1.0
         returns = usual.clone().requires_grad_()
         try:

@@ -83,6 +83,7 @@ class _IsolatedOnPolicy(_Isolated, OnPolicyAlgorithm):
 
 class IsolatedPPO(_IsolatedOnPolicy, PPO):
     def __init__(self, *arguments: Any, minibatches: int, **keywords: Any) -> None:
+        keywords["policy_kwargs"]["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}  # SB3's eps
         # Sized afterwards, since SB3 would warn where the environments do not divide evenly.
         super().__init__(*arguments, batch_size=keywords["n_steps"], **keywords)
         self.batch_size = math.ceil(self.n_envs / minibatches) * self.n_steps
