@@ -1,7 +1,6 @@
 """What the strategies share that are fitted to a trailing window at regular times."""
 
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Allocator(Baseline):
         every: How many periods pass between two fits.
     """
 
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "window": Range(20, 1000, log=True, integer=True),
         "every": Range(1, 63, log=True, integer=True),
     }

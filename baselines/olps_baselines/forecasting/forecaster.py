@@ -54,10 +54,8 @@ class Forecaster:
         closes = BLOCK + wait
         self._shared_signals = np.zeros((closes, assets, len(EFFECTS)))
         self._own_signals = np.zeros((closes, assets, len(OWN_PERSISTENCE)))
-        self._last_market, self._volatility = (
-            np.zeros(closes),
-            np.full((closes, assets + 1), np.inf),
-        )
+        self._last_market = np.zeros(closes)
+        self._volatility = np.full((closes, assets + 1), np.inf)
         self._priced = np.zeros((BLOCK, assets), np.bool_)
         self._tradable, self._now = np.zeros(assets, np.bool_), 0
 

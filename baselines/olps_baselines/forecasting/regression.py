@@ -52,9 +52,8 @@ class SharedRegression:
 
     def signal_and_doubt(self) -> tuple[float, float]:
         """Return the squared forecasts and their variances, each summed over the evidence."""
-        return float(self.mean @ self._gram @ self.mean), float(
-            np.vdot(self.covariance, self._gram)
-        )
+        signal, doubt = self.mean @ self._gram @ self.mean, np.vdot(self.covariance, self._gram)
+        return float(signal), float(doubt)
 
 
 class OwnRegression:

@@ -6,16 +6,14 @@ representation for portfolio selection", IEEE Transactions on Neural Networks an
 """
 
 from collections import deque
-from typing import ClassVar
 
 import numpy as np
 
 from olps_baselines.base import Learner, positive
-from olps_baselines.maths.reversion import deviations
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import feasible
 from olps_baselines.strategies.olmar import moving_average
-from olps_baselines.strategies.ppt import peak
+from olps_baselines.strategies.ppt import peak, track
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
 from olps_gym.tuning import Range
@@ -32,7 +30,7 @@ class AICTR(Learner):
 
     name = "aictr"
     about = "Mixes the average, exponential and peak forecasts around the recent best"
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "epsilon": Range(0.01, 1000, log=True),
         "window": Range(2, 30, integer=True),
         "variance": Range(1e-4, 0.1, log=True),
@@ -60,6 +58,4 @@ class AICTR(Learner):
 
         leader = self._portfolios[np.min(self._returns, axis=0).argmax()]
         phi = np.exp(-((self._portfolios - leader) ** 2).sum(axis=1) / (2 * self.variance))
-        d = deviations(phi @ trends, status)
-        size = self.epsilon / np.sqrt(d @ d) if d.any() else 0.0
-        return feasible(self.target + size * d, view.weights, status, view.limits)
+        return track(self.target, phi @ trends, self.epsilon, view)

@@ -2,10 +2,16 @@
 
 Borodin, El-Yaniv and Gogan, "Can we learn to beat the best stock", Journal of Artificial
 Intelligence Research 21, 2004.
+
+M_cor(i, j) correlates asset i's log relatives in the window before last with asset j's in the last
+window. If it is positive and i grew at least as much as j in the last window, then
+
+    claim(i → j) = M_cor(i, j) + max(0, −M_cor(i, i)) + max(0, −M_cor(j, j)),
+
+and i's weight is shared out in proportion to its claims.
 """
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
@@ -30,7 +36,7 @@ class Anticor(Learner):
 
     name = "anticor"
     about = "Moves from winners to the losers that follow them with a lag"
-    tuning: ClassVar[dict[str, Range]] = {"max_window": Range(3, 40, integer=True)}
+    tuning = {"max_window": Range(3, 40, integer=True)}
 
     def __init__(self, max_window: int = 30) -> None:
         self.max_window = checks.whole("max_window", max_window, 2)
@@ -99,7 +105,7 @@ def transfer(portfolios: Floats, relatives: Floats) -> Floats:
         window = expert + 2
         _centre(logs[periods - 2 * window : periods - window], older, means[0], scales[0])
         _centre(logs[periods - window :], newer, means[1], scales[1])
-        reverting.fill(0.0)
+        reverting.fill(0.0)  # becomes max(0, −M_cor(i, i))
         for t in range(window):
             for i in range(assets):
                 reverting[i] -= older[t, i] * newer[t, i]
@@ -115,9 +121,9 @@ def transfer(portfolios: Floats, relatives: Floats) -> Floats:
                 add_scaled(claims, older[t, i], newer[t])
             total = 0.0
             for j in range(assets):
-                correlation = claims[j] * scales[0, i] * scales[1, j]
-                claimed = (means[1, i] >= means[1, j]) & (correlation > 0.0)
-                claims[j] = correlation + reverting[i] + reverting[j] if claimed else 0.0
+                M_cor = claims[j] * scales[0, i] * scales[1, j]
+                claimed = (means[1, i] >= means[1, j]) & (M_cor > 0.0)
+                claims[j] = M_cor + reverting[i] + reverting[j] if claimed else 0.0
                 total += claims[j]
             if total > 0.0:
                 moved[expert, i] -= weight

@@ -4,7 +4,6 @@ The article gives no ridge penalty, temperature or scaling: those here are ours.
 """
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class Bandit(Learner):
 
     name = "bandit"
     about = "Tilts towards the assets that an online regression on trends favours"
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "ridge": Range(1, 10_000, log=True),
         "temperature": Range(0.005, 1, log=True),
         "caution": Range(0, 2),

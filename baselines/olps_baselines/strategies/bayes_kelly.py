@@ -6,8 +6,6 @@ With forecasts μ of the leads over the H periods that a holding is likely to la
     μ·w − (H/2c)·(w − u)ᵀΣ(w − u) − fees(w − h) − impact(w − h) − H·borrowing(w).
 """
 
-from typing import ClassVar
-
 import numpy as np
 import pandas as pd
 
@@ -40,10 +38,7 @@ class BayesKelly(OccasionalTrader):
 
     name = "bayes-kelly"
     about = "Learns which effects the market has, and bets where that pays for the trade"
-    tuning: ClassVar[dict[str, Range]] = {
-        "half_life": Range(100, 10_000, log=True),
-        "fraction": Range(0.01, 1, log=True),
-    }
+    tuning = {"half_life": Range(100, 10_000, log=True), "fraction": Range(0.01, 1, log=True)}
     long_only = False
 
     def __init__(self, half_life: float = HALF_LIFE, fraction: float = 1) -> None:
@@ -171,10 +166,8 @@ def _add_terms(
         low = high = problem[rows.CENTRE, i]
         if status[i] == TRADABLE:
             least, most = problem[rows.HELD, i] - room[i], problem[rows.HELD, i] + room[i]
-            low, high = (
-                min(max(bounds[LEAST, i], least), most),
-                min(max(bounds[MOST, i], least), most),
-            )
+            low = min(max(bounds[LEAST, i], least), most)
+            high = min(max(bounds[MOST, i], least), most)
         problem[rows.LOW, i], problem[rows.HIGH, i] = low, high
         problem[rows.FEE, i], problem[rows.IMPACT, i] = fees[i], impact[i]
         problem[rows.BORROW, i] = borrow

@@ -5,12 +5,12 @@ Mathematical Finance 16(2), 2006.
 """
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 import numpy as np
 
 from olps_baselines.base import positive
-from olps_baselines.maths.patterns import MarketWindows, Match, PatternPool, whole_history, within
+from olps_baselines.maths.patterns import PatternPool, whole_history, within
+from olps_baselines.maths.windows import MarketWindows, Match
 from olps_gym import checks
 from olps_gym.tuning import Range
 
@@ -27,7 +27,7 @@ class BK(PatternPool):
     name = "bk"
     about = "Bets on what followed the past windows within a distance of the latest"
     by_distance = True
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "max_window": Range(1, 5, integer=True),
         "levels": Range(2, 10, integer=True),
         "radius": Range(0.05, 2, log=True),
@@ -42,5 +42,5 @@ class BK(PatternPool):
     def matches(self, windows: MarketWindows) -> Iterator[Match]:
         radii = self.radius / np.arange(self.levels, 0, -1)
         for window in range(1, self.max_window + 1):
-            yield within(windows.against_latest(window), radii**2)
+            yield within(windows.squared_distances(window), radii**2)
         yield whole_history(windows)

@@ -5,11 +5,11 @@ strategies", Statistics & Decisions 26(2), 2008.
 """
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 import numpy as np
 
-from olps_baselines.maths.patterns import MarketWindows, Match, PatternPool, whole_history
+from olps_baselines.maths.patterns import PatternPool, whole_history
+from olps_baselines.maths.windows import MarketWindows, Match
 from olps_gym import checks
 from olps_gym.arrays import Floats, Ints
 from olps_gym.tuning import Range
@@ -26,10 +26,7 @@ class BNN(PatternPool):
     name = "bnn"
     about = "Bets on what followed the past windows nearest to the latest"
     by_distance = True
-    tuning: ClassVar[dict[str, Range]] = {
-        "max_window": Range(1, 5, integer=True),
-        "levels": Range(2, 10, integer=True),
-    }
+    tuning = {"max_window": Range(1, 5, integer=True), "levels": Range(2, 10, integer=True)}
 
     def __init__(self, max_window: int = 5, levels: int = 10) -> None:
         self.max_window = checks.whole("max_window", max_window, 1)
@@ -41,7 +38,7 @@ class BNN(PatternPool):
         quotas = (parts * windows.periods).astype(np.int64)
         for window in range(1, self.max_window + 1):
             counts = quotas * (windows.periods > window + 1)
-            yield _nearest_first(windows.against_latest(window), counts), counts
+            yield _nearest_first(windows.squared_distances(window), counts), counts
         yield whole_history(windows)
 
 

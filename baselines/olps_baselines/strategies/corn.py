@@ -5,45 +5,26 @@ selection", ACM Transactions on Intelligent Systems and Technology 2(3), 2011.
 """
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 import numpy as np
 
 from olps_baselines.base import Baseline
-from olps_baselines.maths.patterns import MarketWindows, Match, PatternPool, rolling_sum, within
+from olps_baselines.maths.patterns import PatternPool, within
+from olps_baselines.maths.windows import MarketWindows, Match
 from olps_gym import View, checks
-from olps_gym.arrays import Floats
-from olps_gym.compiling import compiled
+from olps_gym.arrays import Floats, Ints
 from olps_gym.tuning import Range
 
-_ROUNDING = 1e-12  # keeps a correlation that equals ρ from rounding below it
+
+def similar_set(X: MarketWindows, w: int, rho: float) -> Ints:
+    """Return C: the periods whose w rows before them correlate with the latest w by at least ρ."""
+    return np.flatnonzero(X.correlations(w) >= rho)
 
 
 def corn(X: MarketWindows, w: int, rho: float) -> Floats:
     """Return the portfolio of the expert (w, ρ), given the market so far."""
-    C = np.flatnonzero(correlations(X, w) >= rho)  # the correlation-similar set
+    C = similar_set(X, w, rho)
     return X.log_optimal(C)  # argmax of Π b·x_i over i in C
-
-
-def correlations(X: MarketWindows, w: int) -> Floats:
-    """For each period i, correlate the w rows before it with the latest w; −inf if undefined."""
-    if X.periods <= w + 1:
-        return np.full(X.periods, -np.inf)
-    return _pearson(X.against_latest(w), X.moments, w, w * X.assets)
-
-
-@compiled
-def _pearson(xy: Floats, moments: Floats, w: int, n: int) -> Floats:
-    """Return cov/(std·std) from sums over windows of n numbers, of which the last is the latest."""
-    x, xx = rolling_sum(moments[0, : len(xy)], w), rolling_sum(moments[1, : len(xy)], w)
-    var = xx - x * x / n
-    var = var * (var > _ROUNDING * xx + n * 1e-28)  # a flat window's rounding is no variance
-    cov, stds = xy[w:] - x[:-1] * (x[-1] / n), np.sqrt(var[:-1] * var[-1])
-    corr = np.full(len(xy), -np.inf)
-    full = corr[w:]  # the periods with a whole window before them
-    for i in range(len(full)):
-        full[i] = cov[i] / stds[i] + _ROUNDING if stds[i] > 0.0 else -np.inf
-    return corr
 
 
 class CORN(Baseline):
@@ -56,10 +37,7 @@ class CORN(Baseline):
 
     name = "corn"
     about = "Bets on what followed the past windows that correlate with the latest"
-    tuning: ClassVar[dict[str, Range]] = {
-        "window": Range(1, 20, integer=True),
-        "rho": Range(0, 0.8),
-    }
+    tuning = {"window": Range(1, 20, integer=True), "rho": Range(0, 0.8)}
 
     def __init__(self, window: int = 5, rho: float = 0.1) -> None:
         self.window = checks.whole("window", window, 1)
@@ -80,10 +58,7 @@ class CORNU(PatternPool):
 
     name = "corn-u"
     about = "CORN averaged over several windows"
-    tuning: ClassVar[dict[str, Range]] = {
-        "max_window": Range(1, 10, integer=True),
-        "rho": Range(0, 0.8),
-    }
+    tuning = {"max_window": Range(1, 10, integer=True), "rho": Range(0, 0.8)}
 
     def __init__(self, max_window: int = 5, rho: float = 0.1) -> None:
         self.max_window = self.experts = checks.whole("max_window", max_window, 1)
@@ -91,7 +66,7 @@ class CORNU(PatternPool):
 
     def matches(self, windows: MarketWindows) -> Iterator[Match]:
         for window in range(1, self.max_window + 1):
-            C = np.flatnonzero(correlations(windows, window) >= self.rho)
+            C = similar_set(windows, window, self.rho)
             yield C, np.array([len(C)])
 
 
@@ -106,7 +81,7 @@ class CORNK(PatternPool):
 
     name = "corn-k"
     about = "The richest few of many CORN experts"
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "max_window": Range(1, 8, integer=True),
         "levels": Range(2, 10, integer=True),
         "top": Range(1, 10, integer=True),
@@ -121,4 +96,4 @@ class CORNK(PatternPool):
     def matches(self, windows: MarketWindows) -> Iterator[Match]:
         rhos = np.arange(self.levels)[::-1] / self.levels
         for window in range(1, self.max_window + 1):
-            yield within(-correlations(windows, window), -rhos)
+            yield within(-windows.correlations(window), -rhos)  # each C holds the one before

@@ -6,7 +6,6 @@ selection", AISTATS 2011.
 
 import math
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class CWMR(Learner):
         epsilon: The gross return above which the portfolio is changed.
     """
 
-    tuning: ClassVar[dict[str, Range]] = {"phi": Range(0.5, 4), "epsilon": Range(0.5, 1.05)}
+    tuning = {"phi": Range(0.5, 4), "epsilon": Range(0.5, 1.05)}
 
     def __init__(self, phi: float = 2, epsilon: float = 0.5) -> None:
         self.phi = checks.number("phi", phi, 0)

@@ -4,8 +4,6 @@ Helmbold, Schapire, Singer and Warmuth, "On-line portfolio selection using multi
 Mathematical Finance 8(4), 1998.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from olps_baselines.base import Learner
@@ -18,6 +16,21 @@ from olps_gym.markets.status import FROZEN, TRADABLE
 from olps_gym.tuning import Range
 
 
+@compiled
+def eg(
+    w: Floats, eta: float, relatives: Floats, holdings: Floats, status: Codes, limits: Floats
+) -> Floats:
+    """Return the portfolio that follows w: each weight times exp(η·x/(w·x)), rescaled."""
+    x, now = recent(relatives, status, 1)[0], status[-1]
+    # No multiplication lifts a weight from zero, so a newcomer is given an equal share.
+    newcomers = ((w == 0.0) & (status[-2] != TRADABLE)) / len(w)
+    logs = np.where(now == TRADABLE, np.log(w + newcomers) + eta / dot(w, x) * x, -np.inf)
+    top = logs.max()  # taken off, so that nothing overflows
+    grown = np.exp(logs - top) if top > -np.inf else np.ones(len(w))
+    free = 1.0 - (holdings * (now == FROZEN)).sum()
+    return feasible(grown * (free / grown.sum()), holdings, status, limits)
+
+
 class EG(Learner):
     """Multiplies each weight by the exponential of the log return's slope in it.
 
@@ -27,24 +40,10 @@ class EG(Learner):
 
     name = "eg"
     about = "Leans slowly towards the winners"
-    tuning: ClassVar[dict[str, Range]] = {"eta": Range(0.001, 20, log=True)}
+    tuning = {"eta": Range(0.001, 20, log=True)}
 
     def __init__(self, eta: float = 0.05) -> None:
         self.eta = checks.number("eta", eta, 0)
 
     def update(self, view: View) -> Floats:
-        return _step(self.target, self.eta, view.relatives, view.weights, view.status, view.limits)
-
-
-@compiled
-def _step(
-    w: Floats, eta: float, relatives: Floats, holdings: Floats, status: Codes, limits: Floats
-) -> Floats:
-    x, now = recent(relatives, status, 1)[0], status[-1]
-    # No multiplication lifts a weight from zero, so a newcomer is given an equal share.
-    newcomers = ((w == 0.0) & (status[-2] != TRADABLE)) / len(w)
-    logs = np.where(now == TRADABLE, np.log(w + newcomers) + eta / dot(w, x) * x, -np.inf)
-    top = logs.max()  # taken off, so that nothing overflows
-    grown = np.exp(logs - top) if top > -np.inf else np.ones(len(w))
-    free = 1.0 - (holdings * (now == FROZEN)).sum()
-    return feasible(grown * (free / grown.sum()), holdings, status, limits)
+        return eg(self.target, self.eta, view.relatives, view.weights, view.status, view.limits)

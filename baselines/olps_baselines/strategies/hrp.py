@@ -15,6 +15,8 @@ from olps_baselines.maths.covariance import trailing_sample
 from olps_gym import View, checks
 from olps_gym.arrays import Flags, Floats
 
+_LINKAGES = ("single", "complete", "average", "ward")
+
 
 class HRP(Allocator):
     """Puts like assets side by side, then splits the money between halves by inverse variance.
@@ -30,9 +32,7 @@ class HRP(Allocator):
 
     def __init__(self, window: int = 252, every: int = 21, linkage: str = "single") -> None:
         super().__init__(window, every)
-        self.linkage: Any = checks.known(
-            "linkage", linkage, ("single", "complete", "average", "ward")
-        )
+        self.linkage: Any = checks.known("linkage", linkage, _LINKAGES)
 
     def fit(self, view: View, listed: Flags) -> Floats | None:
         sample = trailing_sample(view, np.flatnonzero(listed), self.window)

@@ -4,7 +4,6 @@ Markowitz, "Portfolio selection", Journal of Finance 7(1), 1952.
 """
 
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class LowRisk(Baseline):
         window: How many of the last returns the risk is estimated from.
     """
 
-    tuning: ClassVar[dict[str, Range]] = {"window": Range(10, 250, log=True, integer=True)}
+    tuning = {"window": Range(10, 250, log=True, integer=True)}
 
     def __init__(self, window: int = 60) -> None:
         self.window = checks.whole("window", window, 2)
@@ -39,10 +38,11 @@ class LowRisk(Baseline):
             risky[-1] = False
         allowed = FeasibleSet(view, risky)
         sample = trailing_sample(view, allowed.columns, self.window)
-        action = np.full(len(risky), -1.0)
-        action[risky] = (
-            1 / max(risky.sum(), 1) if sample is None else self.allocate(sample, allowed)
-        )
+        action = np.full(len(risky), -1.0)  # so low that the projection fills the others first
+        if sample is None:
+            action[risky] = 1 / max(risky.sum(), 1)
+        else:
+            action[risky] = self.allocate(sample, allowed)
         return view.project(action, long_only=True)
 
 

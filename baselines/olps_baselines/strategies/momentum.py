@@ -4,8 +4,6 @@ Jegadeesh and Titman, "Returns to buying winners and selling losers: implication
 efficiency", Journal of Finance 48(1), 1993.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from olps_baselines.allocator import Allocator
@@ -28,7 +26,7 @@ class Momentum(Allocator):
 
     name = "momentum"
     about = "Holds the fifth of the assets that rose most in the last year"
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         **Allocator.tuning,
         "window": Range(30, 500, log=True, integer=True),
         "share": Range(0.05, 0.5),

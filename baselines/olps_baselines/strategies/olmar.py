@@ -2,9 +2,10 @@
 
 Li and Hoi, "On-line portfolio selection with moving average reversion", ICML 2012; and Li, Hoi,
 Sahoo and Liu, Artificial Intelligence 222, 2015, for the exponential average.
-"""
 
-from typing import ClassVar
+With a forecast x̃ of the next relatives, the next portfolio is the feasible one nearest to
+b + λ·(x̃ − x̄·1), where λ is the least step that lifts the forecast return b·x̃ to ε.
+"""
 
 import numpy as np
 
@@ -35,7 +36,8 @@ def olmar(
 ) -> Floats:
     """Return the portfolio that follows b, given the forecast x̃."""
     d = deviations(x_tilde, status)  # x̃ − x̄·1
-    lambda_ = max(0.0, (epsilon - dot(b, x_tilde)) / dot(d, d)) if dot(d, d) > 0.0 else 0.0
+    d_squared = dot(d, d)
+    lambda_ = max(0.0, (epsilon - dot(b, x_tilde)) / d_squared) if d_squared > 0.0 else 0.0
     return feasible(b + lambda_ * d, holdings, status, limits)
 
 
@@ -63,10 +65,7 @@ class OLMAR(Learner):
 
     name = "olmar"
     about = "Buys what is furthest below its moving average"
-    tuning: ClassVar[dict[str, Range]] = {
-        "epsilon": Range(1, 100, log=True),
-        "window": Range(2, 30, integer=True),
-    }
+    tuning = {"epsilon": Range(1, 100, log=True), "window": Range(2, 30, integer=True)}
 
     def __init__(self, epsilon: float = 10, window: int = 5) -> None:
         self.epsilon = checks.number("epsilon", epsilon, 0)
@@ -89,10 +88,7 @@ class OLMAR2(Learner):
 
     name = "olmar-2"
     about = "OLMAR with an exponential moving average"
-    tuning: ClassVar[dict[str, Range]] = {
-        "epsilon": Range(1, 100, log=True),
-        "alpha": Range(0.05, 0.95),
-    }
+    tuning = {"epsilon": Range(1, 100, log=True), "alpha": Range(0.05, 0.95)}
 
     def __init__(self, epsilon: float = 10, alpha: float = 0.5) -> None:
         self.epsilon = checks.number("epsilon", epsilon, 0)

@@ -2,9 +2,10 @@
 
 Agarwal, Hazan, Kale and Schapire, "Algorithms for portfolio management based on the Newton
 method", ICML 2006.
-"""
 
-from typing import ClassVar
+With each period's gradient g = x/(p·x), A = I + Σ ggᵀ and b = (1 + 1/β)·Σ g, the next portfolio p
+is the feasible one nearest to δ·A⁻¹b in the norm of A: it minimises ½pᵀAp − δ·b·p.
+"""
 
 import numpy as np
 
@@ -20,6 +21,18 @@ from olps_gym.compiling import compiled
 from olps_gym.tuning import Range
 
 
+@compiled
+def _add_gradient(
+    A: Floats, delta_b: Floats, scale: float, p: Floats, relatives: Floats, status: Codes
+) -> None:
+    """Add the last period's ggᵀ to A, and scale·g to δ·b."""
+    x = recent(relatives, status, 1)[0]
+    growth = dot(p, x)
+    add_scaled(delta_b, scale / growth, x)
+    for i in range(len(x)):
+        add_scaled(A[i], x[i] / growth**2, x)
+
+
 class ONS(Learner):
     """Follows the best constant portfolio of a second-order model of the log returns so far.
 
@@ -31,7 +44,7 @@ class ONS(Learner):
 
     name = "ons"
     about = "Follows the best constant portfolio by Newton steps"
-    tuning: ClassVar[dict[str, Range]] = {"eta": Range(0, 0.5), "delta": Range(0.01, 1, log=True)}
+    tuning = {"eta": Range(0, 0.5), "delta": Range(0.01, 1, log=True)}
     _leader: Floats  # the model's minimum, and the solver's next start
 
     def __init__(self, eta: float = 0, beta: float = 1, delta: float = 0.125) -> None:
@@ -40,18 +53,17 @@ class ONS(Learner):
         self.delta = positive("delta", delta)
 
     def begin(self, view: View) -> None:
-        self._curvature, self._linear = np.eye(len(self.target)), np.zeros_like(self.target)
-        self._matrix = Dense(self._curvature)
+        self._A, self._delta_b = Dense(np.eye(len(self.target))), np.zeros_like(self.target)
         self._choose_among_tradable(view)
 
     def update(self, view: View) -> Floats:
         status, scale = view.status, self.delta * (1 + 1 / self.beta)
-        _add_gradient(self._curvature, self._linear, scale, self.target, view.relatives, status)
+        _add_gradient(self._A.entries, self._delta_b, scale, self.target, view.relatives, status)
         last = self._leader
         if status[-1].tobytes() != self._status:
             self._choose_among_tradable(view)
         action = self._leader = minimise(
-            self._matrix, self._linear, self._floors, self._caps, self._leader, last
+            self._A, self._delta_b, self._floors, self._caps, self._leader, last
         )
         if self.eta:
             action = (1 - self.eta) * action + self.eta * self._equal
@@ -63,15 +75,3 @@ class ONS(Learner):
         self._floors, self._caps = allowed.weights(0 * allowed.room), allowed.weights(allowed.room)
         self._equal = allowed.weights(allowed.nearest_shares())
         self._leader = allowed.weights(allowed.nearest_shares(self.target))
-
-
-@compiled
-def _add_gradient(
-    curvature: Floats, linear: Floats, scale: float, held: Floats, relatives: Floats, status: Codes
-) -> None:
-    """Add ggᵀ to the curvature and scale·g to the linear term, for g = x/(b·x)."""
-    last = recent(relatives, status, 1)[0]
-    growth = dot(held, last)
-    add_scaled(linear, scale / growth, last)
-    for i in range(len(last)):
-        add_scaled(curvature[i], last[i] / growth**2, last)

@@ -2,10 +2,12 @@
 
 Li, Zhao, Hoi and Gopalkrishnan, "PAMR: Passive aggressive mean reversion strategy for portfolio
 selection", Machine Learning 87, 2012.
+
+With the last relatives x and the loss ℓ = max(0, b·x − ε), the next portfolio is the feasible one
+nearest to b − τ·(x − x̄·1). The three variants differ only in the step τ.
 """
 
 import math
-from typing import ClassVar
 
 from olps_baselines.base import Learner, positive
 from olps_baselines.maths.reversion import deviations
@@ -28,18 +30,19 @@ def pamr(
     status: Codes,
     limits: Floats,
 ) -> Floats:
-    """Return the portfolio that follows b."""
+    """Return the portfolio that follows b, by PAMR (variant 0), PAMR-1 or PAMR-2."""
     x = recent(relatives, status, 1)[0]
     loss = max(0.0, dot(b, x) - epsilon)
     d = deviations(x, status)  # x − x̄·1
-    if dot(d, d) == 0.0:
+    d_squared = dot(d, d)
+    if d_squared == 0.0:
         tau = 0.0
     elif variant == 0:
-        tau = loss / dot(d, d)
+        tau = loss / d_squared
     elif variant == 1:
-        tau = min(C, loss / dot(d, d))
+        tau = min(C, loss / d_squared)
     else:
-        tau = loss / (dot(d, d) + 1 / (2 * C))
+        tau = loss / (d_squared + 1 / (2 * C))
     return feasible(b - tau * d, holdings, status, limits)
 
 
@@ -52,7 +55,7 @@ class PAMR(Learner):
 
     name = "pamr"
     about = "Sells the last period's winners and buys its losers"
-    tuning: ClassVar[dict[str, Range]] = {"epsilon": Range(0.5, 1.05)}
+    tuning = {"epsilon": Range(0.5, 1.05)}
     variant = 0
     C = math.inf  # no slack is allowed
 
@@ -74,7 +77,7 @@ class PAMR1(PAMR):
 
     name = "pamr-1"
     about = "PAMR with a limit on its step"
-    tuning: ClassVar[dict[str, Range]] = {**PAMR.tuning, "C": Range(0.1, 5000, log=True)}
+    tuning = {**PAMR.tuning, "C": Range(0.1, 5000, log=True)}
     variant = 1
 
     def __init__(self, epsilon: float = 0.5, C: float = 500) -> None:

@@ -5,7 +5,6 @@ IEEE Transactions on Neural Networks and Learning Systems 29(7), 2018.
 """
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +29,15 @@ def peak(relatives: Floats, status: Codes, w: int) -> Floats:
     return highest
 
 
+def track(b: Floats, x_hat: Floats, epsilon: float, view: View) -> Floats:
+    """Return the portfolio after a step of length ε from b, along the forecast x̂ less its mean."""
+    status = view.status
+    d = deviations(x_hat, status)
+    length = math.sqrt(d @ d)
+    size = epsilon / length if length > 0 else 0.0
+    return feasible(b + size * d, view.weights, status, view.limits)
+
+
 class PPT(Learner):
     """Expects each price to return to its recent peak.
 
@@ -40,18 +48,12 @@ class PPT(Learner):
 
     name = "ppt"
     about = "Buys what is furthest below its recent peak"
-    tuning: ClassVar[dict[str, Range]] = {
-        "epsilon": Range(0.01, 200, log=True),
-        "window": Range(2, 30, integer=True),
-    }
+    tuning = {"epsilon": Range(0.01, 200, log=True), "window": Range(2, 30, integer=True)}
 
     def __init__(self, epsilon: float = 100, window: int = 5) -> None:
         self.epsilon = positive("epsilon", epsilon)
         self.window = checks.whole("window", window, 2)
 
     def update(self, view: View) -> Floats:
-        status = view.status
-        direction = deviations(peak(view.relatives, status, self.window), status)
-        length = math.sqrt(direction @ direction)
-        size = self.epsilon / length if length > 0 else 0.0
-        return feasible(self.target + size * direction, view.weights, status, view.limits)
+        x_hat = peak(view.relatives, view.status, self.window)
+        return track(self.target, x_hat, self.epsilon, view)

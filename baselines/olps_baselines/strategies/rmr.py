@@ -5,7 +5,6 @@ IJCAI 2013.
 """
 
 from collections import deque
-from typing import ClassVar
 
 import numpy as np
 
@@ -31,10 +30,7 @@ class RMR(Learner):
 
     name = "rmr"
     about = "Buys what is furthest below its recent median price"
-    tuning: ClassVar[dict[str, Range]] = {
-        "epsilon": Range(1, 100, log=True),
-        "window": Range(3, 30, integer=True),
-    }
+    tuning = {"epsilon": Range(1, 100, log=True), "window": Range(3, 30, integer=True)}
 
     def __init__(self, epsilon: float = 5, window: int = 5) -> None:
         self.epsilon = checks.number("epsilon", epsilon, 0)
@@ -50,7 +46,8 @@ class RMR(Learner):
         if view.period > self.window:
             tradable = view.tradable
             prices = np.compress(tradable, self._prices, axis=1)
-            if not 1e-6 < (level := prices[-1].max(initial=0.0)) < 1e12 and level > 0:
+            level = prices[-1].max(initial=0.0)
+            if level > 0 and not 1e-6 < level < 1e12:
                 # The median scales with the prices, so a very long market need not overflow.
                 self._prices = deque([row / level for row in self._prices], self.window)
             ranked = np.sort(prices, axis=0)

@@ -4,8 +4,6 @@ Lai, Yang, Fang and Wu, "Reweighted price relative tracking system for automatic
 optimization", IEEE Transactions on Systems, Man, and Cybernetics: Systems 50(11), 2020.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from olps_baselines.base import Learner, positive
@@ -29,7 +27,7 @@ class RPRT(Learner):
 
     name = "rprt"
     about = "Reverts to an average whose speed adapts to each asset"
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "epsilon": Range(1, 100, log=True),
         "window": Range(2, 30, integer=True),
         "theta": Range(0.1, 2),
@@ -41,13 +39,13 @@ class RPRT(Learner):
         self.theta = positive("theta", theta)
 
     def begin(self, view: View) -> None:
-        self._forecast = np.ones_like(self.target)
+        self._phi = np.ones_like(self.target)
 
     def update(self, view: View) -> Floats:
         relatives, status = view.relatives, view.status
-        last = recent(relatives, status, 1)[0]
-        speed = self.theta * last / (self.theta * last + self._forecast)
-        self._forecast = speed + (1 - speed) * self._forecast / last
-        move = reversion_move(self.target, self._forecast, self.epsilon, status)
+        x = recent(relatives, status, 1)[0]
+        gamma = self.theta * x / (self.theta * x + self._phi)  # each asset's speed
+        self._phi = gamma + (1 - gamma) * self._phi / x  # the forecast
+        move = reversion_move(self.target, self._phi, self.epsilon, status)
         move *= moving_average(relatives, status, self.window)
         return feasible(self.target + move, view.weights, status, view.limits)

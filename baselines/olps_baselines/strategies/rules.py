@@ -1,7 +1,6 @@
 """The three rules of the article "Can a Bandit Beat Three Very Human Trading Rules?"."""
 
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from olps_gym.markets.status import ABSENT
 from olps_gym.tuning import Range
 
 _ROUNDING = 1e-12  # a move of exactly a cutoff fires, though 1.015 − 1 < 0.015 in floats
-_LOSS, _MARGIN = Range(0, 0.1), Range(0, 0.05)
+_MARGIN = Range(0, 0.05)
 
 
 class Rule(OccasionalTrader):
@@ -64,18 +63,23 @@ class Rule(OccasionalTrader):
         return None if favourite is None else int(priced[favourite])
 
 
-class PanicSeller(Rule):
-    """Flees to the best asset if its largest holding lost `loss` and trailed that by `margin`."""
+class LossRule(Rule):
+    """A rule that fires only once an asset has lost `loss`."""
 
-    name = "panic-seller"
-    about = "Flees to the best asset when its largest holding falls"
-    tuning: ClassVar[dict[str, Range]] = {"loss": _LOSS, "margin": _MARGIN}
+    tuning = {"loss": Range(0, 0.1), "margin": _MARGIN}
 
     def __init__(
         self, loss: float = 0.02, margin: float = 0.01, share: float = 0.6, when_idle: str = "hold"
     ) -> None:
         super().__init__(margin, share, when_idle)
         self.loss = checks.number("loss", loss, 0, 1)
+
+
+class PanicSeller(LossRule):
+    """Flees to the best asset if its largest holding lost `loss` and trailed that by `margin`."""
+
+    name = "panic-seller"
+    about = "Flees to the best asset when its largest holding falls"
 
     def favourite(self, returns: Floats, largest: int | None) -> int | None:
         if largest is None or not _at_least(-returns[largest], self.loss):
@@ -90,7 +94,7 @@ class PerformanceChaser(Rule):
 
     name = "performance-chaser"
     about = "Buys the last period's clear winner"
-    tuning: ClassVar[dict[str, Range]] = {"margin": _MARGIN}
+    tuning = {"margin": _MARGIN}
 
     def __init__(self, margin: float = 0.015, share: float = 0.6, when_idle: str = "hold") -> None:
         super().__init__(margin, share, when_idle)
@@ -100,18 +104,11 @@ class PerformanceChaser(Rule):
         return int(returns.argmax()) if _at_least(best - second, self.margin) else None
 
 
-class DipBuyer(Rule):
+class DipBuyer(LossRule):
     """Buys the worst asset if it lost `loss` and trailed the next worst by `margin`."""
 
     name = "dip-buyer"
     about = "Buys the last period's clear loser"
-    tuning: ClassVar[dict[str, Range]] = {"loss": _LOSS, "margin": _MARGIN}
-
-    def __init__(
-        self, loss: float = 0.02, margin: float = 0.01, share: float = 0.6, when_idle: str = "hold"
-    ) -> None:
-        super().__init__(margin, share, when_idle)
-        self.loss = checks.number("loss", loss, 0, 1)
 
     def favourite(self, returns: Floats, largest: int | None) -> int | None:
         worst, second = np.sort(returns)[:2]

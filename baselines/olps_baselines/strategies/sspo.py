@@ -4,8 +4,6 @@ Lai, Yang, Fang and Wu, "Short-term sparse portfolio optimization based on alter
 method of multipliers", Journal of Machine Learning Research 19(63), 2018.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from olps_baselines.base import Learner, positive
@@ -32,7 +30,7 @@ class SSPO(Learner):
 
     name = "sspo"
     about = "A sparse bet on the assets furthest below their recent peaks"
-    tuning: ClassVar[dict[str, Range]] = {
+    tuning = {
         "window": Range(2, 30, integer=True),
         "sparsity": Range(0.3, 0.7),
         "zeta": Range(1, 1000, log=True),

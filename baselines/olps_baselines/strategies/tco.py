@@ -4,8 +4,6 @@ Li, Wang, Huang and Hoi, "Transaction cost optimization for online portfolio sel
 Quantitative Finance 18, 2018.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from olps_baselines.base import OccasionalTrader, positive
@@ -21,6 +19,16 @@ from olps_gym.tuning import Range
 THETA_PER_COST = 50
 
 
+@compiled
+def tco(
+    b: Floats, x_tilde: Floats, eta: float, theta: Floats, status: Codes
+) -> tuple[Floats, bool]:
+    """Return the soft-thresholded step from the holdings b, and whether any of it is left."""
+    step = eta * deviations(x_tilde, status) / dot(b, x_tilde)
+    move = np.sign(step) * np.maximum(np.abs(step) - theta, 0.0)
+    return move, bool(move.any())
+
+
 class TCO1(OccasionalTrader):
     """Expects the last period to reverse, and makes only the trades that are worth their fee.
 
@@ -31,10 +39,7 @@ class TCO1(OccasionalTrader):
 
     name = "tco-1"
     about = "Bets on a reversal of the last period where that is worth the fee"
-    tuning: ClassVar[dict[str, Range]] = {
-        "eta": Range(1, 100, log=True),
-        "theta": Range(0.001, 1, log=True),
-    }
+    tuning = {"eta": Range(1, 100, log=True), "theta": Range(0.001, 1, log=True)}
 
     def __init__(self, eta: float = 10, theta: float | None = None) -> None:
         self.eta = positive("eta", eta)
@@ -54,7 +59,7 @@ class TCO1(OccasionalTrader):
         if view.period == 0:
             return None
         b, status = view.weights, view.status
-        move, trades = _move(b, self.forecast(view), self.eta, self._thresholds, status)
+        move, trades = tco(b, self.forecast(view), self.eta, self._thresholds, status)
         return feasible(b + move, b, status, view.limits) if trades else None
 
 
@@ -63,7 +68,7 @@ class TCO2(TCO1):
 
     name = "tco-2"
     about = "Bets on a return to the moving average where that is worth the fee"
-    tuning: ClassVar[dict[str, Range]] = {**TCO1.tuning, "window": Range(2, 30, integer=True)}
+    tuning = {**TCO1.tuning, "window": Range(2, 30, integer=True)}
 
     def __init__(self, eta: float = 10, theta: float | None = None, window: int = 5) -> None:
         super().__init__(eta, theta)
@@ -71,13 +76,3 @@ class TCO2(TCO1):
 
     def forecast(self, view: View) -> Floats:
         return moving_average(view.relatives, view.status, self.window)
-
-
-@compiled
-def _move(
-    b: Floats, x_tilde: Floats, eta: float, theta: Floats, status: Codes
-) -> tuple[Floats, bool]:
-    """Return the soft-thresholded step from the holdings b, and whether any of it is left."""
-    step = eta * deviations(x_tilde, status) / dot(b, x_tilde)
-    move = np.sign(step) * np.maximum(np.abs(step) - theta, 0.0)
-    return move, bool(move.any())

@@ -1,0 +1,148 @@
+"""Comparing every past window of the market with the latest, and betting on what followed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from olps_baselines.maths.feasible_set import FeasibleSet
+from olps_baselines.maths.log_optimal import nested_log_optimal
+from olps_baselines.maths.signals import recent
+from olps_baselines.maths.vectors import add_scaled, inner
+from olps_gym import View
+from olps_gym.arrays import Floats, Ints
+from olps_gym.compiling import compiled
+
+# Rows of the history, and for each of some experts how many of the first it takes, rising.
+Match = tuple[Ints, Ints]
+_ROUNDING = 1e-12  # keeps a correlation that equals a threshold from rounding below it
+
+
+class MarketWindows:
+    """The tradable assets' history, arranged for comparing windows of up to `depth` rows.
+
+    A comparison of two windows is a sum over pairs of rows. Each new row is paired once with all
+    earlier ones, and only the last `depth` such lists are kept, so every window length and every
+    expert shares the work, and memory stays linear.
+
+    Args:
+        by_distance: Whether it is to give `squared_distances`, or else `correlations`.
+
+    Attributes:
+        periods: How many rows it holds.
+    """
+
+    periods: int
+
+    def __init__(self, view: View, depth: int, *, by_distance: bool) -> None:
+        self._depth, self._by_distance = depth, by_distance
+        self._start_again(view)
+
+    def catch_up(self, view: View) -> None:
+        """Take in the rows that have ended since the last call."""
+        fits = self.periods <= view.period <= len(self._returns)
+        if not (fits and self._allowed.covers(view.tradable)):
+            self._start_again(view)
+        new = recent(view.relatives, view.status, view.period - self.periods)
+        self._returns[self.periods : view.period] = self._allowed.returns_of_shares(new)
+        moves = new.take(self._allowed.columns, axis=1) - 1
+        _pair_up(moves, self.periods, self._by_distance, self._moves, self._moments, self._pairs)
+        self.periods = view.period
+
+    def squared_distances(self, w: int) -> Floats:
+        """For each row, measure the w rows before it against the latest w; inf if too few."""
+        assert self._by_distance
+        return _window_sums(self._pairs, self.periods, w)
+
+    def correlations(self, w: int) -> Floats:
+        """For each row, correlate the w rows before it with the latest w; −inf if undefined."""
+        assert not self._by_distance
+        if self.periods <= w + 1:
+            return np.full(self.periods, -np.inf)
+        products = _window_sums(self._pairs, self.periods, w)
+        return _pearson(products, self._moments, w, w * len(self._moves))
+
+    def log_optimal(self, rows: Ints) -> Floats:
+        """Return the feasible b that maximises Π b·x over these rows; equal weights for none."""
+        best: Floats = self.portfolios([(rows, np.array([len(rows)]))])[0]
+        return best
+
+    def portfolios(self, matches: Iterable[Match]) -> Floats:
+        """Return a row of log-optimal weights for each count of each match; equal ones for 0."""
+        returns, room = self._returns, self._allowed.room
+        shares = [nested_log_optimal(returns, *match, room, self._equal) for match in matches]
+        return self._allowed.weights(np.concatenate(shares))
+
+    def _start_again(self, view: View) -> None:
+        self._allowed = FeasibleSet(view, view.tradable)
+        self._equal = self._allowed.nearest_shares()
+        capacity, assets = 2 * view.period + 40, len(self._equal)
+        self._returns = np.empty((capacity, assets))
+        self._moves = np.empty((assets, capacity))  # x − 1, whose products cancel less than x's
+        self._moments = np.empty((2, capacity))  # each row's sum of moves, and of their squares
+        self._pairs = np.empty((min(self._depth, capacity), capacity))  # a ring
+        self.periods = 0
+
+
+@compiled
+def _pair_up(
+    new: Floats, first: int, by_distance: bool, moves: Floats, moments: Floats, pairs: Floats
+) -> None:
+    """Store the new rows, and pair each of the last with every row before it."""
+    end = first + len(new)
+    for t in range(first, end):
+        total, squares = 0.0, 0.0
+        for i in range(len(moves)):
+            move = moves[i, t] = new[t - first, i]
+            total += move
+            squares += move * move
+        moments[0, t], moments[1, t] = total, squares
+    for t in range(max(first, end - len(pairs)), end):
+        paired = pairs[t % len(pairs)]
+        for s in range(t):
+            paired[s] = 0.0
+        for i in range(len(moves)):
+            latest, earlier = moves[i, t], moves[i]
+            if by_distance:
+                for s in range(t):
+                    paired[s] += (earlier[s] - latest) * (earlier[s] - latest)
+            else:
+                for s in range(t):
+                    paired[s] += earlier[s] * latest
+
+
+@compiled
+def _window_sums(pairs: Floats, periods: int, window: int) -> Floats:
+    """Sum the pairs over each row's window: inf without a full one, or with one row to match."""
+    sums = np.empty(periods)
+    short = window if periods > window + 1 else periods
+    for t in range(periods):
+        sums[t] = np.inf if t < short else 0.0
+    full = sums[short:]
+    for lag in range(window):
+        paired = pairs[(periods - window + lag) % len(pairs), lag:]
+        for t in range(len(full)):
+            full[t] += paired[t]
+    return sums
+
+
+@compiled
+def _pearson(xy: Floats, moments: Floats, w: int, n: int) -> Floats:
+    """Return cov/(std·std) from sums over windows of n numbers, of which the last is the latest."""
+    x, xx = _rolling_sum(moments[0, : len(xy)], w), _rolling_sum(moments[1, : len(xy)], w)
+    var = xx - x * x / n
+    var = var * (var > _ROUNDING * xx + n * 1e-28)  # a flat window's rounding is no variance
+    cov, stds = xy[w:] - x[:-1] * (x[-1] / n), np.sqrt(var[:-1] * var[-1])
+    corr = np.full(len(xy), -np.inf)
+    full = corr[w:]  # the periods with a whole window before them
+    for i in range(len(full)):
+        full[i] = cov[i] / stds[i] + _ROUNDING if stds[i] > 0.0 else -np.inf
+    return corr
+
+
+@inner
+def _rolling_sum(values: Floats, window: int) -> Floats:
+    """Return the sum of each run of `window` values, added up afresh so that no error builds."""
+    sums = np.zeros(len(values) - window + 1)
+    for lag in range(window):
+        add_scaled(sums, 1.0, values[lag:])
+    return sums
