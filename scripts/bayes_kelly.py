@@ -5,37 +5,22 @@ python scripts/bayes_kelly.py a.csv b.csv:percent     # its rank on your files, 
 """
 
 import sys
-import time
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from measuring import SIGNALS, best, growth, second_half, spread
 from olps_baselines import make, names
-from olps_gym import Market, Result, backtest, load_market, synthetic
+from olps_gym import Market, backtest, load_market, synthetic
 from olps_gym.markets.bundled import CLASSIC
 
 NAME = "bayes-kelly"
 SEEDS = range(100, 105)
-SIGNALS = ((-0.2, 1), (0.2, 3), (-0.2, 10), (0.2, 20))  # strength and lag
 COSTS = (0.0, 0.001, 0.005)
 HEED_THE_COST = (NAME, "tco-1", "tco-2")  # the others' orders can be replayed at another cost
 TOO_SLOW = ("corn", "corn-u", "corn-k", "bk", "bnn", "anticor", "anticor-2", "up")
 FIELD = [name for name in names() if name not in (*TOO_SLOW, "best-asset", "bcrp")]
-
-
-def second_half(name: str, market: Market, **terms: Any) -> Result:
-    return backtest(make(name), market, start=len(market) // 2, floor=0, **terms)
-
-
-def growth(result: Result) -> float:
-    return result.metrics["log_growth"]
-
-
-def spread(values: Iterable[float], form: str) -> str:
-    found = np.array(list(values))
-    return f"{found.mean():{form}} ({found.min():{form}} to {found.max():{form}})"
 
 
 def on_synthetic_markets() -> None:
@@ -64,12 +49,7 @@ def a_period_late() -> None:
 
 
 def seconds(name: str, market: Market) -> float:
-    def once() -> float:
-        began = time.process_time()
-        backtest(make(name), market, floor=0)
-        return time.process_time() - began
-
-    return min(once() for _ in range(3))
+    return best(lambda: backtest(make(name), market, floor=0), repeats=3)[0]
 
 
 def speed() -> None:

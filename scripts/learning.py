@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
@@ -19,14 +18,13 @@ import joblib
 import numpy as np
 
 import olps_agents
-import olps_baselines
-from olps_gym import Agent, Market, Result, backtest, load_market, synthetic
+from measuring import ROOT, SIGNALS, growth, heading, python, row, second_half, spread
+from olps_gym import Market, load_market, synthetic
 from olps_gym.markets.bundled import CLASSIC
 
 SEEDS = range(5)
 SLOW = ("sac", "td3", "ddpg")  # these get two seeds
 PERIODS = 10_000
-SIGNALS = ((-0.2, 1), (0.2, 3), (-0.2, 10), (0.2, 20))  # strength and lag
 SHARE_TARGETS = {"direct": 0.85, "ppo": 0.70}
 NOISE_TARGET = -0.02
 HURDLE = 1
@@ -34,7 +32,6 @@ RIVALS = ("equal-weight", "pamr", "olmar", "corn-k", "tco-1", "tco-2")
 
 RELEASED = "101e978"
 SOONER = {"ppo": 5, "direct": 3}
-ROOT = Path(__file__).parents[1]
 
 # Runs in a process of its own, on today's code or on the released code.
 TIMING = """
@@ -66,14 +63,6 @@ print(json.dumps({"seconds": mean(seconds), "share": mean(shares), "gigabytes": 
 Task = tuple[str, Market, float, int]
 
 
-def second_half(agent: Agent, market: Market, cost: float) -> Result:
-    return backtest(agent, market, start=len(market) // 2, floor=0, cost=cost)
-
-
-def baseline_growth(name: str, market: Market, cost: float) -> float:
-    return second_half(olps_baselines.make(name), market, cost).metrics["log_growth"]
-
-
 def seeds_of(name: str) -> Sequence[int]:
     return SEEDS[:2] if name in SLOW else SEEDS
 
@@ -85,34 +74,20 @@ def trained(name: str, market: Market, cost: float, seed: int, **own: Any) -> di
     )
     found = {"seconds": time.process_time() - began}
     if market.name in CLASSIC:
-        found["online"] = second_half(agent.with_online(True), market, cost).metrics["log_growth"]
+        found["online"] = growth(second_half(agent.with_online(True), market, cost=cost))
     if market.name == CLASSIC[0]:
         # Its first half ended before any other market began, so nothing leaks.
         for other in CLASSIC[1:]:
-            found[other] = second_half(agent, load_market(other), cost).metrics["log_growth"]
+            found[other] = growth(second_half(agent, load_market(other), cost=cost))
     checkpoints = agent.description.checkpoints
     found["cleared"] = any(each.edge > HURDLE * each.standard_error for each in checkpoints)
-    return second_half(agent, market, cost).metrics | found
+    return second_half(agent, market, cost=cost).metrics | found
 
 
 def run(tasks: Iterable[Task], **own: Any) -> dict[str, Any]:
     """Return each measure as an array over the tasks."""
     rows = joblib.Parallel()(joblib.delayed(trained)(*task, **own) for task in tasks)
     return {key: np.array([row[key] for row in rows]) for key in rows[0]}
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def spread(values: Any, form: str) -> str:
-    return f"{values.mean():{form}} ({values.min():{form}} to {values.max():{form}})"
 
 
 def slowest(found: dict[str, Any]) -> str:
@@ -123,21 +98,9 @@ def judged(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def python(code: Path, *arguments: str) -> tuple[str, float]:
-    """Run Python on one copy of the project, and return its output and its CPU seconds."""
-    folders = [str(code / folder) for folder in ("", "baselines", "agents", "scripts")]
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(folders), "OMP_NUM_THREADS": "1"}
-    before = os.times()
-    with tempfile.TemporaryDirectory() as empty:
-        command = [sys.executable, *arguments]
-        output = subprocess.check_output(command, cwd=empty, env=variables, text=True)
-    after = os.times()
-    return output, sum(after[2:4]) - sum(before[2:4])
-
-
 def timing(code: Path, name: str, rows: int, tested: int, *planted: Any) -> dict[str, float]:
-    output, _ = python(code, "-c", TIMING, json.dumps([name, rows, tested, planted]))
-    return dict(json.loads(output))
+    work = json.dumps([name, rows, tested, planted])
+    return dict(json.loads(python("-c", TIMING, work, checkout=code)))
 
 
 def speed(names: Sequence[str]) -> None:
@@ -163,10 +126,16 @@ def speed(names: Sequence[str]) -> None:
             row(f"{name}, first progress on 500,000 rows", "", f"{wait:.1f} s", "", "seconds")
 
 
+def benchmark_seconds() -> float:
+    before = os.times()
+    python("-m", "olps_cli", "benchmark")
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])  # the children's user and system time
+
+
 def command(_: Sequence[str]) -> None:
     heading("The default benchmark", "Work", "Time", "Target")
-    # The first run compiles.
-    seconds = min(python(ROOT, "-m", "olps_cli", "benchmark")[1] for _ in range(2))
+    seconds = min(benchmark_seconds() for _ in range(2))  # the first run compiles
     row("make run, compiled", f"{seconds:.1f} s", f"15 s: {judged(seconds < 15)}")
 
 
@@ -191,7 +160,7 @@ def noise(names: Sequence[str]) -> None:
     columns = "Agent", "Edge", "Target", f"Seeds that clear hurdle={HURDLE}", "Slowest"
     heading("Yearly log growth above equal weight on noise, cost 0.1%", *columns)
     markets = [synthetic.noise(PERIODS, seed=100 + seed) for seed in SEEDS]
-    equal = np.array([baseline_growth("equal-weight", market, 0.001) for market in markets])
+    equal = np.array([growth(second_half("equal-weight", each, cost=0.001)) for each in markets])
     for name in names:
         found = run((name, markets[seed], 0.001, seed) for seed in seeds_of(name))
         edges = found["log_growth"] - equal[: len(seeds_of(name))]
@@ -208,7 +177,7 @@ def classic(_: Sequence[str]) -> None:
         runs[name] = found = run(("direct", market, 0.005, seed) for seed in SEEDS)
         plain, online = (spread(found[key], ".2f") for key in ("log_growth", "online"))
         moved = spread(runs[CLASSIC[0]][name], ".2f") if name != CLASSIC[0] else ""
-        rivals = [f"{baseline_growth(rival, market, 0.005):.2f}" for rival in RIVALS]
+        rivals = [f"{growth(second_half(rival, market, cost=0.005)):.2f}" for rival in RIVALS]
         row(name, plain, found["cleared"].sum(), online, moved, *rivals, slowest(found))
 
 

@@ -8,7 +8,6 @@ import json
 import os
 import platform
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import olps_agents
 import olps_baselines
+from measuring import best, python, row
 from olps_gym import (
     Market,
     PortfolioEnv,
@@ -59,27 +59,10 @@ print(unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 Row = tuple[str, str, float, str]  # the work, what was measured, the ratio, and its target
 
 
-def best(*works: Callable[[], object], repeats: int = 7) -> list[float]:
-    """Return each work's least CPU time. They take turns, so that they share any slow spell."""
-    times = np.empty((repeats, len(works)))
-    for repeat in range(repeats):
-        for k, work in enumerate(works):
-            began = time.process_time()
-            work()
-            times[repeat, k] = time.process_time() - began
-    return [float(least) for least in times.min(axis=0)]
-
-
 def wall_seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
-
-
-def python(*arguments: str | Path, executable: str = sys.executable) -> str:
-    return subprocess.run(
-        [executable, *arguments], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
 
 
 def stepping(env: Any, steps: int, gaussian: bool = False) -> Callable[[], None]:
@@ -147,21 +130,13 @@ def trading(peers: dict[str, float]) -> Iterator[Row]:
     envs = PortfolioEnv(market, **REAL_TERMS), PortfolioEnv(market)
     on, off = (steps / seconds for seconds in best(*(stepping(env, steps) for env in envs)))
     text = f"{on:,.0f} against {off:,.0f} steps/s"
-    yield (
-        "One environment with every term of real trading, over one without",
-        text,
-        on / off,
-        "≥ 0.5",
-    )
+    work = "One environment with every term of real trading, over one without"
+    yield work, text, on / off, "≥ 0.5"
     (seconds,) = best(lambda: backtest(Constant(), market, start=20, **REAL_TERMS).final_wealth)
     ours, theirs = (BARS - 20) / seconds, peers["cvxportfolio"]
     text = f"{ours:,.0f} against {theirs:,.0f} periods/s"
-    yield (
-        "A backtest under those terms, over cvxportfolio's simulator",
-        text,
-        ours / theirs,
-        "≥ 500",
-    )
+    work = "A backtest under those terms, over cvxportfolio's simulator"
+    yield work, text, ours / theirs, "≥ 500"
 
 
 def training(_: dict[str, float]) -> Iterator[Row]:
@@ -228,12 +203,8 @@ def loading(_: dict[str, float]) -> Iterator[Row]:
         whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
         prices.to_csv(whole)
         prices[:1000].to_csv(tenth)
-        works = (
-            partial(load_market, whole),
-            partial(pd.read_csv, whole),
-            partial(load_market, tenth),
-        )
-        ours, theirs, small = best(*works, repeats=3)
+        works = partial(load_market, whole), partial(pd.read_csv, whole)
+        ours, theirs, small = best(*works, partial(load_market, tenth), repeats=3)
     text = f"{ours:.2f} s against {theirs:.2f} s"
     yield "Loading 500 × 10,000 prices, over pandas.read_csv", text, ours / theirs, "≤ 3"
     text = f"{ours:.2f} s against {small:.2f} s"
@@ -263,7 +234,7 @@ def time_peers(executable: str) -> dict[str, float]:
         file = Path(folder, "markets.npz")
         np.savez(file, sectors=sectors.values, dates=sectors.dates.to_numpy(), **arrays)  # type: ignore[arg-type]
         script = Path(__file__).with_name("speed_peers.py")
-        return dict(json.loads(python("-W", "ignore", script, file, executable=executable)))
+        return dict(json.loads(subprocess.check_output([executable, "-W", "ignore", script, file])))
 
 
 def main() -> None:
@@ -286,8 +257,7 @@ def main() -> None:
                 bound = float(target[1:])
                 met = ratio >= bound if target[0] == "≥" else ratio <= bound
                 figure = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.2f}"
-                cells = work, measured, figure, target, "met" if met else "missed"
-                print("|", " | ".join(cells), "|", flush=True)
+                row(work, measured, figure, target, "met" if met else "missed")
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ It takes about a minute, nearly all of it in version 0.1.0.
 """
 
 import json
-import os
-import subprocess
 import sys
 import time
 import warnings
@@ -16,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from measuring import ROOT, heading, python, row
 from olps_baselines import make
 from olps_gym import Market, backtest
 
@@ -50,27 +49,17 @@ def measure(name: str, periods: int, missing: float) -> tuple[float, float]:
     return 1000 * (time.process_time() - began) / periods, wealth
 
 
-def measured_in(checkout: Path) -> list[list[float]]:
-    path = os.pathsep.join(map(str, [checkout, checkout / "baselines"]))
-    environment = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
-    rows: list[list[float]] = json.loads(
-        subprocess.check_output([sys.executable, __file__], env=environment)
-    )
-    return rows
-
-
 def main() -> None:
     if len(sys.argv) == 1:
-        print(json.dumps([measure(*row) for row in ROWS]))
+        print(json.dumps([measure(*each) for each in ROWS]))
         return
-    ours, theirs = measured_in(Path(__file__).parents[1]), measured_in(Path(sys.argv[1]).resolve())
-    print("| Strategy | Periods | Missing | ms a period | There | Faster | Wealth differs by |")
-    print("|---" * 7 + "|")
+    both = ROOT, Path(sys.argv[1]).resolve()
+    ours, theirs = (json.loads(python(__file__, checkout=each)) for each in both)
+    measured = "ms a period", "There", "Faster", "Wealth differs by"
+    heading(f"On {ASSETS} assets", "Strategy", "Periods", "Missing", *measured)
     for (name, periods, missing), new, old in zip(ROWS, ours, theirs, strict=True):
-        times = f"{new[0]:.2f} | {old[0]:.1f} | {old[0] / new[0]:.0f}×"
-        print(
-            f"| `{name}` | {periods} | {missing:.0%} | {times} | {abs(new[1] / old[1] - 1):.0e} |"
-        )
+        times = f"{new[0]:.2f}", f"{old[0]:.1f}", f"{old[0] / new[0]:.0f}×"
+        row(f"`{name}`", periods, f"{missing:.0%}", *times, f"{abs(new[1] / old[1] - 1):.0e}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,64 @@
+"""What the measuring scripts share: timing, other checkouts, and Markdown tables."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from olps_baselines import make
+from olps_gym import Agent, Market, Result, backtest
+
+ROOT = Path(__file__).resolve().parents[1]
+SIGNALS = ((-0.2, 1), (0.2, 3), (-0.2, 10), (0.2, 20))  # the planted strengths and lags
+
+
+def second_half(agent: Agent | str, market: Market, **terms: Any) -> Result:
+    """Trade the market's second half without a floor. A name stands for that baseline."""
+    agent = make(agent) if isinstance(agent, str) else agent
+    return backtest(agent, market, start=len(market) // 2, floor=0, **terms)
+
+
+def growth(result: Result) -> float:
+    return result.metrics["log_growth"]
+
+
+def best(*works: Callable[[], object], repeats: int = 7) -> list[float]:
+    """Return each work's least CPU time. They take turns, so that they share any slow spell."""
+    times = np.empty((repeats, len(works)))
+    for repeat in range(repeats):
+        for k, work in enumerate(works):
+            began = time.process_time()
+            work()
+            times[repeat, k] = time.process_time() - began
+    return [float(least) for least in times.min(axis=0)]
+
+
+def python(*arguments: str, checkout: Path = ROOT) -> str:
+    """Run Python on one thread and on one copy of the project, and return its output."""
+    folders = [str(checkout / folder) for folder in ("", "baselines", "agents", "scripts")]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(folders), "OMP_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as empty:
+        command = [sys.executable, *arguments]
+        return subprocess.check_output(command, cwd=empty, env=variables, text=True)
+
+
+def spread(values: Iterable[float], form: str) -> str:
+    """Return the mean and the range, in a format such as ".0%"."""
+    found = np.array(list(values))
+    return f"{found.mean():{form}} ({found.min():{form}} to {found.max():{form}})"
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
