@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from olps_baselines import make
-from olps_baselines.reproduction.comparison import Comparison, Reproduction
+from olps_baselines.reproduction.comparison import FUNDS, Comparison, Reproduction
 from olps_baselines.reproduction.references import SECTOR_FUNDS, references
-from olps_gym import InputError, Market, backtest, load_market
+from olps_gym import InputError, Market, backtest, load_market, synthetic
 
 FIGURES = references()
 HEAVY = {"corn", "corn-u", "corn-k", "bk", "bnn", "anticor", "anticor-2", "up"}
@@ -82,3 +83,11 @@ def test_an_obstacle_excuses_only_a_small_miss():
 def test_the_experiment_refuses_prices_that_end_early(sector_funds):
     with pytest.raises(InputError, match="2026-08-28"):
         Reproduction(load_market(sector_funds)[:-3])
+
+
+def test_prices_that_were_given_are_not_asked_for_again():
+    days = pd.bdate_range("2024-08-01", "2026-08-28")
+    days = days.delete(range(100, 100 + (days >= "2024-08-29").sum() - 501))  # the holidays
+    prices = pd.DataFrame(synthetic.noise(len(days)).values.cumprod(axis=0), days, FUNDS)
+    with pytest.raises(InputError, match="no reference figure for pamr on sector-funds"):
+        Reproduction(prices).select(["pamr"], [SECTOR_FUNDS])

@@ -63,16 +63,16 @@ class Reproduction:
             for figure in figures
             if (not agents or figure.agent in agents) and (not markets or figure.market in markets)
         ]
-        runnable = [one for one in chosen if one.market != SECTOR_FUNDS or self._funds is not None]
-        if not runnable or (SECTOR_FUNDS in markets and self._funds is None):
-            if chosen or SECTOR_FUNDS in markets:
-                raise InputError(
-                    f"the sector experiment needs the daily prices of {', '.join(FUNDS)}: "
-                    "give their file with --sector-funds"
-                )
+        on_funds = {figure.market for figure in chosen} == {SECTOR_FUNDS} or SECTOR_FUNDS in markets
+        if on_funds and self._funds is None:
+            raise InputError(
+                f"the sector experiment needs the daily prices of {', '.join(FUNDS)}: "
+                "give their file with --sector-funds"
+            )
+        if not chosen:
             where = f" on {', '.join(markets)}" if markets else ""
             raise InputError(f"there is no reference figure for {', '.join(agents)}{where}")
-        return runnable
+        return [one for one in chosen if one.market != SECTOR_FUNDS or self._funds is not None]
 
     def compare(self, reference: Reference) -> Comparison:
         agent = olps_baselines.make(reference.agent, **reference.params)
