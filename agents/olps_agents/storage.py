@@ -6,7 +6,7 @@ import shutil
 import uuid
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import safetensors.torch
 from pydantic import ValidationError
@@ -43,7 +43,8 @@ def check_free(
 def write(
     folder: Path, description: Description, state: dict[str, Tensor], overwrite: bool
 ) -> None:
-    weights = safetensors.torch.save({name: _own_copy(value) for name, value in state.items()})
+    # Copies, since safetensors refuses the tied weights of a user's module.
+    weights = safetensors.torch.save({name: v.contiguous().clone() for name, v in state.items()})
     signed = description.model_copy(update={"weights_sha256": sha256(weights)})
     write_folder(folder, {WEIGHTS: weights, DESCRIPTION: as_json(signed)}, overwrite)
 
@@ -51,13 +52,7 @@ def write(
 def read(folder: Path) -> tuple[Description, dict[str, Tensor]]:
     if (folder / SB3_DESCRIPTION).is_file():
         raise InputError(f"{folder} holds pickles: if you trust it, open it with SB3Agent.load")
-    fields = read_json(folder, DESCRIPTION)
-    if isinstance(fields, dict) and fields.get("format") == 1:
-        try:
-            fields = migration.from_format_1(fields)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{folder} is damaged: {DESCRIPTION}: {error!r}") from error
-    description = validated(Description, fields, folder, DESCRIPTION)
+    description = read_record(Description, folder, DESCRIPTION)
     weights = read_checked(folder, WEIGHTS, description.weights_sha256)
     try:
         return description, safetensors.torch.load(weights)
@@ -102,30 +97,27 @@ def read_checked(folder: Path, name: str, checksum: str) -> bytes:
     return content
 
 
-def read_json(folder: Path, name: str) -> Any:
+def read_record(kind: type[AnyRecord], folder: Path, name: str) -> AnyRecord:
     content = _read_bytes(folder, name)
     try:
-        return json.loads(content)
+        fields = json.loads(content)
     except ValueError as error:
         raise InputError(f"{folder} is damaged: {name} is not JSON ({error})") from error
-
-
-def validated(kind: type[AnyRecord], fields: Any, folder: Path, name: str) -> AnyRecord:
     version = fields.get("format") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > kind.model_fields["format"].default:
         raise InputError(
             f"{folder} is in format {version}, newer than this olps-gym reads: upgrade it"
         )
     try:
+        if kind is Description and version == 1:
+            fields = migration.from_format_1(fields)
         return kind.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{folder} is damaged: {name}: {where}: {first['msg']}") from error
-
-
-def _own_copy(value: Tensor) -> Tensor:
-    return value.contiguous().clone()  # safetensors refuses the tied weights of a user's module
+    except (AttributeError, KeyError, TypeError, ValueError) as error:  # in the migration
+        raise InputError(f"{folder} is damaged: {name}: {error!r}") from error
 
 
 def _read_bytes(folder: Path, name: str) -> bytes:

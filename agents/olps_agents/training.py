@@ -19,9 +19,8 @@ from olps_agents.randomness import borrowed_generator
 from olps_agents.runtime import checked_device, one_thread
 from olps_agents.settings import LOG_GROWTH, Settings, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
-from olps_agents.trainers.objectives import Objective
+from olps_agents.trainers.objectives import Objective, usual_returns
 from olps_agents.trainers.sb3 import SB3Trainer
-from olps_agents.trainers.scales import usual_returns
 from olps_agents.training_markets import TrainingMarkets, load_markets
 from olps_agents.validation import Selection
 from olps_gym import InputError, Market, checks
@@ -133,6 +132,7 @@ class _Watcher:
 
     def __call__(self, step: int) -> None:
         steps = self.selection.description.settings.steps
+        step = min(step, steps)  # SB3 finishes its last rollout
         if CHECKPOINTS * step // steps > self.passed:
             self.passed = CHECKPOINTS * step // steps
             if checkpoint := self.selection.consider(step):

@@ -64,8 +64,7 @@ def write(folder: Path, name: str, model: BaseAlgorithm, setup: Setup, overwrite
 
 
 def read(folder: Path) -> tuple[str, BaseAlgorithm, Setup]:
-    fields = storage.read_json(folder, storage.SB3_DESCRIPTION)
-    saved = storage.validated(_Description, fields, folder, storage.SB3_DESCRIPTION)
+    saved = storage.read_record(_Description, folder, storage.SB3_DESCRIPTION)
     archive, objects = (
         storage.read_checked(folder, file, saved.sha256.get(file, ""))
         for file in (_MODEL, _OBJECTS)

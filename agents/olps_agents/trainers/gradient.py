@@ -12,8 +12,7 @@ from olps_agents.networks.weighting import GAIN, Limits, Softmax
 from olps_agents.settings import Settings
 from olps_agents.torch_env.rewards import log_growth
 from olps_agents.torch_env.simulator import Accounts, TorchSimulator
-from olps_agents.trainers.objectives import Objective
-from olps_agents.trainers.scales import typical_lead
+from olps_agents.trainers.objectives import Objective, typical_lead
 from olps_gym import AgentError
 from olps_gym.accounting.terms import FLOOR
 from olps_gym.envs.simulator import Simulator

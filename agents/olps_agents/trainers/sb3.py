@@ -90,13 +90,9 @@ class SB3Trainer:
     def learn(self, on_progress: Callable[[int], None], logger: Logger) -> None:
         """Train, and report the steps taken after each update."""
         model = self.model
-
-        def report() -> None:
-            on_progress(min(model.num_timesteps, self.steps))
-
         model.set_logger(logger)
         try:
-            model.learn(self.steps, _Callback(report))
+            model.learn(self.steps, _Callback(on_progress))
         except (ValueError, InputError) as error:
             # Divergence shows first as torch's complaint about a distribution, or as a NaN action.
             nan_action = "nan" in str(error) and "reward" not in str(error)
@@ -106,7 +102,7 @@ class SB3Trainer:
                 f"the loss became nan at step {model.num_timesteps}: lower learning_rate from "
                 f"{model.lr_schedule(1.0):g}, or rescale your reward"
             ) from error
-        report()
+        on_progress(model.num_timesteps)
 
 
 def _policy(shared: Any, description: Description, network: Network) -> tuple[Any, dict[str, Any]]:
@@ -139,12 +135,12 @@ def _acting_layers(policy: Any) -> list[nn.Module]:
 
 
 class _Callback(BaseCallback):
-    def __init__(self, report: Callable[[], None]) -> None:
+    def __init__(self, on_progress: Callable[[int], None]) -> None:
         super().__init__()
-        self._report = report
+        self._on_progress = on_progress
 
     def _on_rollout_start(self) -> None:
-        self._report()
+        self._on_progress(self.model.num_timesteps)
 
     def _on_step(self) -> bool:
         """Add the value of what truncated episodes miss, as SB3 would do next, but in one batch."""

@@ -10,8 +10,12 @@ import torch
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from olps_agents.trainers.objectives import Objective
-from olps_agents.trainers.scales import equal_weight_returns, typical_lead, usual_returns
+from olps_agents.trainers.objectives import (
+    Objective,
+    equal_weight_returns,
+    typical_lead,
+    usual_returns,
+)
 from olps_agents.vec_env import PortfolioVecEnv
 from olps_gym import Market
 from olps_gym.arrays import Floats, Ints, Singles
