@@ -58,4 +58,4 @@ class AICTR(Learner):
 
         leader = self._portfolios[np.min(self._returns, axis=0).argmax()]
         phi = np.exp(-((self._portfolios - leader) ** 2).sum(axis=1) / (2 * self.variance))
-        return track(self.target, phi @ trends, self.epsilon, view)
+        return track(self.target, phi @ trends, self.epsilon, view.weights, status, view.limits)

@@ -29,13 +29,14 @@ def peak(relatives: Floats, status: Codes, w: int) -> Floats:
     return highest
 
 
-def track(b: Floats, x_hat: Floats, epsilon: float, view: View) -> Floats:
+def track(
+    b: Floats, x_hat: Floats, epsilon: float, holdings: Floats, status: Codes, limits: Floats
+) -> Floats:
     """Return the portfolio after a step of length ε from b, along the forecast x̂ less its mean."""
-    status = view.status
     d = deviations(x_hat, status)
     length = math.sqrt(d @ d)
     size = epsilon / length if length > 0 else 0.0
-    return feasible(b + size * d, view.weights, status, view.limits)
+    return feasible(b + size * d, holdings, status, limits)
 
 
 class PPT(Learner):
@@ -55,5 +56,6 @@ class PPT(Learner):
         self.window = checks.whole("window", window, 2)
 
     def update(self, view: View) -> Floats:
-        x_hat = peak(view.relatives, view.status, self.window)
-        return track(self.target, x_hat, self.epsilon, view)
+        status = view.status
+        x_hat = peak(view.relatives, status, self.window)
+        return track(self.target, x_hat, self.epsilon, view.weights, status, view.limits)
