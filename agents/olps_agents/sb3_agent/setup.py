@@ -14,9 +14,10 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize
 
-from olps_agents.observations import is_unscaled, layout_of
+from olps_agents.networks.panel import is_unscaled
+from olps_agents.observations import layout_of
+from olps_agents.sb3_agent.wrappers import check_wrappers
 from olps_agents.sb3_policies import Shared
-from olps_agents.sb3_wrappers import check_wrappers
 from olps_gym import InputError
 from olps_gym.arrays import Singles
 from olps_gym.envs.observations import Layout
@@ -94,9 +95,8 @@ class Setup:
 def _span(latest: Simulator, simulators: Sequence[Simulator]) -> TrainingSpan:
     """Return the rows of every environment, with those that end last in front."""
     markets = {id(each.market): each.market for each in (latest, *simulators)}
-    first, *others = {
-        span.checksum: span for span in map(TrainingSpan.of, markets.values())
-    }.values()
+    by_checksum = {market.checksum: market for market in markets.values()}
+    first, *others = map(TrainingSpan.of, by_checksum.values())
     return replace(first, others=tuple(others))
 
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from olps_agents import storage
 from olps_agents.description import Record, TermKeywords
-from olps_agents.sb3_setup import Normalization, Setup
+from olps_agents.sb3_agent.setup import Normalization, Setup
 from olps_gym.envs.observations import Layout
 from olps_gym.evaluation.training import Training, TrainingSpan
 
@@ -64,8 +64,7 @@ def write(folder: Path, name: str, model: BaseAlgorithm, setup: Setup, overwrite
 
 
 def read(folder: Path) -> tuple[str, BaseAlgorithm, Setup]:
-    fields = storage.read_json(folder, storage.SB3_DESCRIPTION)
-    saved = storage.validated(_Description, fields, folder, storage.SB3_DESCRIPTION)
+    saved = storage.read_record(_Description, folder, storage.SB3_DESCRIPTION)
     archive, objects = (
         storage.read_checked(folder, file, saved.sha256.get(file, ""))
         for file in (_MODEL, _OBJECTS)
