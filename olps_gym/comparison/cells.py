@@ -15,7 +15,8 @@ from olps_gym.errors import InputError
 from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.backtester import Backtester
-from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
+from olps_gym.evaluation.books import PER_PERIOD
+from olps_gym.evaluation.result import FLAGS, Result
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few

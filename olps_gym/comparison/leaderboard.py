@@ -14,9 +14,9 @@ from olps_gym.arrays import Floats
 from olps_gym.comparison import statistics
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.comparison.statistics import Edge
+from olps_gym.evaluation import survival
 from olps_gym.evaluation.metrics import log_growths
 from olps_gym.evaluation.result import Result
-from olps_gym.evaluation.survival import Survival
 from olps_gym.markets import timeline
 
 _TIE = 6  # decimals of yearly log growth
@@ -34,7 +34,7 @@ class Standing:
         among_best: Whether it is in the model confidence set.
         seed_interval: On its yearly log growth; None with one seed.
         break_even_cost: Where its lead would end, were the trades the same.
-        survival: What is left of its edge under harder terms.
+        survival: What is left of its edge under harder terms, and its capacity.
     """
 
     runs: AgentRuns
@@ -48,7 +48,7 @@ class Standing:
     deflated_sharpe: float
     seed_interval: tuple[float, float] | None
     break_even_cost: float
-    survival: Survival
+    survival: dict[str, float]
 
     @property
     def name(self) -> str:
@@ -137,18 +137,18 @@ class Leaderboard:
             lambda cost: runs.log_growth_at(cost) - self.benchmark.log_growth_at(cost)
         )
 
-    def _survival(self, runs: AgentRuns) -> Survival:
+    def _survival(self, runs: AgentRuns) -> dict[str, float]:
         """Replay the agent's orders and the benchmark's. There are none after a ruin."""
         both = *runs.results, *self.benchmark.results
         if any(run.ruined or not run.replayable for run in both):
-            return Survival.unknown(self.sample.market)
+            return survival.unknown(self.sample.market)
 
         def edge(**terms: Any) -> float:
             if (key := tuple(terms.items())) not in self._replayed:
                 self._replayed[key] = self.benchmark.replay(**terms).log_growth
             return runs.replay(**terms).log_growth - self._replayed[key]
 
-        return Survival.of(edge, self.sample.market, self.sample.terms)
+        return survival.measure(edge, self.sample.market, self.sample.terms)
 
     @cached_property
     def _replayed(self) -> dict[Any, float]:

@@ -12,7 +12,8 @@ import pandas as pd
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
-from olps_gym.evaluation.result import PER_PERIOD, Result
+from olps_gym.evaluation.books import PER_PERIOD
+from olps_gym.evaluation.result import Result
 from olps_gym.markets import names, timeline
 from olps_gym.markets.loading import load_market
 from olps_gym.markets.market import Market

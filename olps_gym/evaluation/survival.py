@@ -1,58 +1,54 @@
 """What is left of a result when the same orders are filled later, or with more money."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 from olps_gym.accounting.terms import MAX_DELAY, Terms
 from olps_gym.markets.market import Market
 
-CAPITALS = {"$100k": 1e5, "$1m": 1e6, "$10m": 1e7, "$100m": 1e8, "$1bn": 1e9}
+# The edges under harder terms, by their names in `ranking.table`.
+TITLES = {
+    "edge_late": "One period late",
+    "edge_at_open": "At the next open",
+    "edge_at_1e5": "At $100k",
+    "edge_at_1e6": "At $1m",
+    "edge_at_1e7": "At $10m",
+    "edge_at_1e8": "At $100m",
+    "edge_at_1e9": "At $1bn",
+}
+_CAPITALS = {f"edge_at_1e{power}": 10.0**power for power in range(5, 10)}
 _LEAST_POWER, _MOST_POWER = 3, 13  # of ten: where the capacity is looked for
 _HALVINGS = 8  # so it is known within 1%
 _ROUNDING = 1e-6
 
 
-class Survival(NamedTuple):
-    """An edge under harder terms.
+def unknown(market: Market) -> dict[str, float]:
+    """Return NaN for each edge and for the capacity. Those at a capital need volumes."""
+    capitals = _CAPITALS if "volume" in market.field_names else ()
+    return dict.fromkeys(["edge_late", "edge_at_open", *capitals, "capacity"], math.nan)
 
-    Attributes:
-        late: With one more period of delay.
-        at_open: At the next open; NaN without opens, or where that is what was tested.
-        at_capital: For each of `CAPITALS`; empty without volumes.
-        capacity: The least capital at which the edge is gone: 0 if there is none to begin with,
-            inf if it never goes, and NaN without volumes.
-    """
 
-    late: float = math.nan
-    at_open: float = math.nan
-    at_capital: tuple[float, ...] = ()
-    capacity: float = math.nan
+def measure(edge: Callable[..., float], market: Market, terms: Terms) -> dict[str, float]:
+    """Ask `edge` about each change of the terms that the market's fields allow."""
+    found = unknown(market)
+    found["edge_late"] = edge(delay=min(terms.delay + 1, MAX_DELAY))
+    if "open" in market.field_names and terms.fill == "close":
+        found["edge_at_open"] = edge(fill="open")
+    if "volume" in market.field_names:
+        found |= {name: edge(capital=capital) for name, capital in _CAPITALS.items()}
+        found["capacity"] = _capacity(edge)
+    return found
 
-    @classmethod
-    def of(cls, edge: Callable[..., float], market: Market, terms: Terms) -> Survival:
-        """Ask `edge` about each change of the terms that the market's fields allow."""
-        found = cls(edge(delay=min(terms.delay + 1, MAX_DELAY)))
-        if "open" in market.field_names and terms.fill == "close":
-            found = found._replace(at_open=edge(fill="open"))
-        if "volume" in market.field_names:
-            edges = tuple(edge(capital=capital) for capital in CAPITALS.values())
-            found = found._replace(at_capital=edges, capacity=_capacity(edge))
-        return found
 
-    @classmethod
-    def unknown(cls, market: Market) -> Survival:
-        return cls(at_capital=(math.nan,) * len(CAPITALS) * ("volume" in market.field_names))
-
-    def by_title(self) -> dict[str, float]:
-        edges = {"One period late": self.late, "At the next open": self.at_open}
-        edges |= {f"At {size}": at for size, at in zip(CAPITALS, self.at_capital, strict=False)}
-        return edges
+def by_title(as_tested: float, found: Mapping[str, float]) -> dict[str, float]:
+    return {"As tested": as_tested} | {
+        TITLES[name]: found[name] for name in TITLES if name in found
+    }
 
 
 def _capacity(edge: Callable[..., float]) -> float:
+    """Return the least capital at which the edge is gone: 0 if there is none, inf if it stays."""
+
     def gone(power: float) -> bool:
         return not edge(capital=10.0**power) > _ROUNDING
 

@@ -10,7 +10,7 @@ import numpy as np
 from olps_gym import checks
 from olps_gym.comparison.leaderboard import Standing
 from olps_gym.errors import InputError
-from olps_gym.evaluation.survival import CAPITALS
+from olps_gym.evaluation import survival
 from olps_gym.figures.chart import STAKE
 from olps_gym.reports import numbers
 from olps_gym.reports.numbers import NONE
@@ -47,12 +47,10 @@ def _dollars(amount: float) -> str:
     return numbers.dollars(math.log(amount) if amount else -math.inf)
 
 
-def _survival(title: str) -> Column:
-    return Column(title, lambda each: numbers.points(each.survival.by_title().get(title, math.nan)))
+def _survival(name: str, title: str) -> Column:
+    return Column(title, lambda each: numbers.points(each.survival.get(name, math.nan)))
 
 
-AT_CAPITAL = {f"edge_at_1e{math.log10(at):.0f}": f"At {size}" for size, at in CAPITALS.items()}
-_SURVIVING = {"edge_late": "One period late", "edge_at_open": "At the next open", **AT_CAPITAL}
 _whole_share = partial(numbers.share, digits=0)
 
 COLUMNS: dict[str, Column] = {
@@ -86,8 +84,8 @@ COLUMNS: dict[str, Column] = {
     **_metric("log_growth", "Log growth", numbers.plain),
     **_metric("sortino", "Sortino", numbers.plain),
     **_metric("calmar", "Calmar", numbers.plain),
-    **{name: _survival(title) for name, title in _SURVIVING.items()},
-    "capacity": Column("Gone at", lambda each: numbers.capital(each.survival.capacity)),
+    **{name: _survival(name, title) for name, title in survival.TITLES.items()},
+    "capacity": Column("Gone at", lambda each: numbers.capital(each.survival["capacity"])),
 }
 
 _NAMES = list(COLUMNS)

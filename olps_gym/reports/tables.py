@@ -12,6 +12,7 @@ from olps_gym.accounting import costs
 from olps_gym.accounting.terms import percent
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.verdict import verdict
+from olps_gym.evaluation import survival
 from olps_gym.evaluation.result import Result
 from olps_gym.reports import columns, escaping, numbers
 from olps_gym.reports.numbers import NONE
@@ -55,8 +56,7 @@ def telling(board: Leaderboard, names: Sequence[str]) -> list[str]:
 def survival_edges(board: Leaderboard) -> pd.DataFrame:
     """Return each agent's edge as tested and under harder terms; empty without their orders."""
     rows = {
-        each.name: {"As tested": each.edge.value, **each.survival.by_title()}
-        for each in board.standings
+        each.name: survival.by_title(each.edge.value, each.survival) for each in board.standings
     }
     edges = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
     return edges if edges.shape[1] > 1 else pd.DataFrame()
@@ -109,10 +109,7 @@ def records(board: Leaderboard) -> list[dict[str, Any]]:
             "break_even_cost": each.break_even_cost,
             "edge_before_costs": each.edge_before_costs,
             "log10_wealth": each.runs.log_wealth / math.log(10),
-            "edge_late": each.survival.late,
-            "edge_at_open": each.survival.at_open,
-            **dict(zip(columns.AT_CAPITAL, each.survival.at_capital, strict=False)),
-            "capacity": each.survival.capacity,
+            **each.survival,
         }
         for each in board.standings
     ]

@@ -15,7 +15,8 @@ import pandas as pd
 from olps_gym.comparison.cells import CellResult
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.errors import InputError
-from olps_gym.evaluation.result import PER_PERIOD, Result
+from olps_gym.evaluation.books import PER_PERIOD
+from olps_gym.evaluation.result import Result
 from olps_gym.figures import notebook
 from olps_gym.markets import timeline
 from olps_gym.ranking import Ranking

@@ -14,7 +14,8 @@ import pandas as pd
 from olps_gym.accounting.terms import Terms
 from olps_gym.comparison.cells import CellResult
 from olps_gym.errors import InputError
-from olps_gym.evaluation.result import FLAGS, PER_PERIOD, Result
+from olps_gym.evaluation.books import PER_PERIOD
+from olps_gym.evaluation.result import FLAGS, Result
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 

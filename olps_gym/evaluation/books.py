@@ -1,0 +1,169 @@
+"""The books of one run: its holdings, fees and wealth, period by period."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from olps_gym.accounting import costs
+from olps_gym.accounting.frictions import BORROW, OVERNIGHT
+from olps_gym.accounting.period import FEE_SHARE, GROWTH, ROW, TURNOVER
+from olps_gym.accounting.terms import FEE, Terms
+from olps_gym.arrays import Floats
+from olps_gym.envs.simulator import Simulator
+from olps_gym.evaluation.metrics import log_growths
+from olps_gym.markets.market import Market
+
+# Each array with a row per period, and what it holds after ruin, when nothing changes any more.
+PER_PERIOD = {
+    **dict.fromkeys(("held", "turnover", "charged", "fee_share"), 0.0),
+    **dict.fromkeys(("impact_share", "borrow_share"), 0.0),
+    **dict.fromkeys(("overnight", "growth"), 1.0),
+    "orders": np.nan,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Books:
+    """What an agent did and earned. Wealth starts at 1; every array has a row per period traded.
+
+    Attributes:
+        name: The agent's name.
+        market: The rows that were traded.
+        terms: The floor, cost and other terms in force.
+        held: The weights held through each period.
+        turnover: The share of the money moved at each decision.
+        charged: The part of the turnover that pays a fee: all but a cash leg.
+        fee_share: Each whole fee as a share of the wealth at its trade.
+        impact_share, borrow_share: Two parts of it; the rest is the spread, which `cost` sets.
+        overnight: The growth from each decision to its trade; 1 unless that is at the next open.
+        growth: Each period's wealth after over wealth before, net of the fee.
+        orders: The weights that the agent asked for; NaN where it ordered no trade.
+        opening_holdings: The holdings before the first trade; NaN if a stored study lacks them.
+        final_holdings: The holdings after the last period's drift.
+    """
+
+    name: str
+    market: Market
+    terms: Terms
+    held: Floats
+    turnover: Floats
+    charged: Floats
+    fee_share: Floats
+    impact_share: Floats
+    borrow_share: Floats
+    overnight: Floats
+    growth: Floats
+    orders: Floats
+    opening_holdings: Floats
+    final_holdings: Floats
+
+    @classmethod
+    def of(cls, simulator: Simulator, trace: Floats, orders: Floats, **facts: Any) -> Self:
+        """Read the books: `trace` is the account at each close, and zero after a ruin."""
+        market, first, after = simulator.market, int(trace[0, ROW]), trace[1:]
+        traded, held = after[:, ROW] > 0, simulator.weights(after).copy()
+        before, fee_share = simulator.holdings(trace[:-1]), after[:, FEE_SHARE].copy()
+        overnight, impact, borrow = np.ones(len(after)), np.zeros(len(after)), np.zeros(len(after))
+        if simulator.frictions is not None:
+            table = simulator.frictions.table[first:-1]
+            overnight = np.maximum(1 + (before * (table[:, OVERNIGHT] - 1)).sum(axis=1), 0.0)
+            before = before * table[:, OVERNIGHT] / np.where(overnight > 0, overnight, 1.0)[:, None]
+            borrow = np.minimum(costs.borrow(table[:, BORROW], held).sum(axis=1), fee_share)
+        trades = held - before
+        trades[~traded | (overnight == 0)] = 0.0
+        if simulator.terms.capital is not None and simulator.terms.impact:
+            spread = costs.fee(simulator.limits[FEE], trades).sum(axis=1)
+            impact = np.maximum(fee_share - spread - borrow, 0.0)
+        return cls(
+            market=market[first:],
+            terms=simulator.terms,
+            held=held,
+            turnover=after[:, TURNOVER].copy(),
+            charged=np.abs(trades, out=trades)[:, : market.n_assets].sum(axis=1) / 2,
+            fee_share=fee_share,
+            impact_share=impact,
+            borrow_share=borrow,
+            overnight=np.where(traded, overnight, 1.0),
+            growth=np.where(traded, after[:, GROWTH], 1.0),
+            orders=orders,
+            opening_holdings=simulator.holdings(trace[0]).copy(),
+            final_holdings=simulator.holdings(trace[-1]).copy(),
+            **facts,
+        )
+
+    @property
+    def final_wealth(self) -> float:
+        """The wealth at the end, from 1."""
+        return float(self.wealth.iloc[-1])
+
+    @property
+    def ruined(self) -> bool:
+        """Whether it lost everything."""
+        return not self.growth.all()
+
+    @cached_property
+    def log_wealth(self) -> Floats:
+        """The log of the wealth at the end of each period, which no growth can overflow."""
+        return np.cumsum(log_growths(self.growth))
+
+    @cached_property
+    def wealth(self) -> pd.Series[float]:
+        """Wealth at the end of each period."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            wealth = np.cumprod(self.growth)
+            # A product that once left the range of floats cannot come back into it.
+            lost = np.logical_or.accumulate(np.abs(self.log_wealth) > 700)
+            wealth[lost] = np.exp(self.log_wealth[lost])
+        return pd.Series(wealth, self.market.dates, name=self.name)
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """The weights held through each period, labelled by the date it ends."""
+        return pd.DataFrame(self.held, self.market.dates, list(self.terms.assets))
+
+    @property
+    def fees(self) -> Floats:
+        """Each fee, in units of the starting wealth."""
+        return self._in_money(self.fee_share)
+
+    def _in_money(self, shares: Floats) -> Floats:
+        before = np.concatenate([[1.0], self.wealth.to_numpy()[:-1]])
+        money: Floats = shares * self.overnight * np.where(shares > 0, before, 0.0)
+        return money
+
+    @property
+    def log_fees(self) -> float:
+        """The log of all the fees, in units of the starting wealth."""
+        before = np.concatenate([[0.0], self.log_wealth[:-1]])
+        return float(np.logaddexp.reduce(log_growths(self.fee_share * self.overnight) + before))
+
+    @property
+    def growth_before_costs(self) -> Floats:
+        """Each period's growth, had the same trades been free of spread, impact and borrowing."""
+        kept = costs.share_kept(self.fee_share)
+        return np.asarray(self.growth / np.where(kept > 0, kept, np.nan))  # the fee took all
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        """A row per period: when the weights were decided and earned, and what came of them."""
+        closes, delay = self.market.closes, self.terms.delay
+        trade_dates = pd.Series(closes[:-1])
+        columns: dict[str, object] = {"decision_date": trade_dates.shift(delay)}
+        if delay:
+            columns["trade_date"] = trade_dates
+        columns["return_date"] = closes[1:]
+        for asset, weights in zip(self.terms.assets, self.held.T, strict=True):
+            columns[f"weight:{asset}"] = weights
+        if self.terms.fill == "open":
+            columns["overnight"] = self.overnight
+        spread = np.maximum(self.fee_share - self.impact_share - self.borrow_share, 0.0)
+        shares = {"spread": spread, "impact": self.impact_share, "borrow": self.borrow_share}
+        columns |= {"turnover": self.turnover, "fee": self.fees}
+        columns |= {part: self._in_money(share) for part, share in shares.items()}
+        columns["wealth"] = self.wealth.to_numpy()
+        return pd.DataFrame(columns)
