@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -62,7 +61,7 @@ class Ranking(Leaderboard):
 
     def to_json(self) -> str:
         """Return the contents of results.json."""
-        return json.dumps(documents.summary(self, self.failures), indent=2) + "\n"
+        return documents.summary(self, self.failures)
 
     def to_markdown(self, columns: Sequence[str] | None = None) -> str:
         """Return the table with these of `table`'s columns, each with its spread over seeds."""
@@ -83,7 +82,7 @@ class Ranking(Leaderboard):
         from olps_gym.figures.drawing import draw  # slow to import
 
         only = [agents] if isinstance(agents, str) else agents or None
-        return draw(documents.panels(Charts(self, styles_of([self]), only), kind))
+        return draw(Charts(self, styles_of([self]), only).of(kind))
 
     def save(
         self,

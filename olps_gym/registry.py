@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from olps_gym import checks, parameters
+from olps_gym.accounting.terms import Terms
 from olps_gym.errors import InputError, explain
 from olps_gym.evaluation.agent import Agent, Profile, is_agent
+from olps_gym.evaluation.audit import audit
 from olps_gym.markets.market import Market
 from olps_gym.tuning import Range
 
@@ -95,6 +97,13 @@ class AgentSpec:
                 rows.copy() if isinstance(rows, Market) else [*map(Market.copy, rows)]
             )
         return self.build(**{**keywords, **self.params, **(tuned or {})})
+
+    def audit(self, market: Market, **terms: Any) -> None:
+        """Run `audit`. An agent that trains learns from the first half, and trades the second."""
+        start = len(market) // 2 if self.trains else 0
+        options = Terms.on(market, **terms).keywords
+        agent = self.make(market[:start] if start else None, options=options)
+        audit(agent, market, start=start, **options)
 
     def _takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.build).parameters

@@ -77,7 +77,7 @@ class Cell:
         if isinstance(self.spec.build, MarketIndex):
             self.run()  # to find a missing date before any work
         if self.spec.trains and not self._rows_before(self.folds[0].known_end, self.folds[0]):
-            where = f" in {few([each.name for each in self.train_on])}" * bool(self.train_on)
+            where = f" in {few([each.name for each in self.train_on])}" if self.train_on else ""
             raise InputError(
                 f"{self.spec.name} has no rows to train on{where}: set test_from later"
             )
@@ -97,7 +97,7 @@ class Cell:
             return CellResult(index.result(self.spec.name, tested, terms), [{}] * count, [])
         market, parts, tuned, notes = self.market, list[Result](), [], []
         earlier: Backtester | None = None
-        for done, fold in enumerate(self.folds):
+        for fold in self.folds:
             tuned.append(self._tune(fold) if self.trials else {})
             known = self._rows_before(fold.known_end, fold)
             agent = self.spec.make(known, self.seed, self.options, tuned[-1], progress)
@@ -113,7 +113,7 @@ class Cell:
             backtester.run(len(rows))
             parts.append(backtester.result())
             if profile.hindsight:
-                tuned += tuned[-1:] * (len(self.folds) - done - 1)
+                tuned += [tuned[-1]] * (len(self.folds) - len(tuned))
             if profile.hindsight or parts[-1].ruined:
                 break
             earlier = backtester
@@ -148,7 +148,7 @@ class Cell:
 
     def _join(self, parts: Sequence[Result]) -> Result:
         tested = self.market[self.folds[0].test_start :]
-        joined: dict[str, Any] = {flag: any(vars(p)[flag] for p in parts) for flag in FLAGS}
+        joined: dict[str, Any] = {flag: any(getattr(p, flag) for p in parts) for flag in FLAGS}
         for field, still in PER_PERIOD.items():
             played = np.concatenate([getattr(part, field) for part in parts])
             after_ruin = (len(tested) - len(played), *played.shape[1:])

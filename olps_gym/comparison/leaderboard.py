@@ -175,8 +175,10 @@ class Leaderboard:
         first, last = timeline.label(market.dates[0]), timeline.label(market.dates[-1])
         span = f"ending {first} to {last}" if market.dated else f"numbered {first} to {last}"
         parts = [f"{len(market):,} periods {span}, {market.periods_per_year:.0f} a year"]
-        parts += [f"{len(self.folds[0])} folds"] * (len(self.folds[0]) > 1)
-        parts += [f"mean of {len(self.offsets)} offsets"] * (len(self.offsets) > 1)
+        if len(self.folds[0]) > 1:
+            parts.append(f"{len(self.folds[0])} folds")
+        if len(self.offsets) > 1:
+            parts.append(f"mean of {len(self.offsets)} offsets")
         return "; ".join([*parts, str(self.sample.terms)])
 
     def growth_by_part(self, parts: Sequence[Sequence[int]]) -> Floats:

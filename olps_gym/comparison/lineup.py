@@ -1,6 +1,5 @@
 """The cells of one comparison, checked before any work, and run one after another."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from olps_gym.evaluation.agent import Profile
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
-from olps_gym.markets.names import few
+from olps_gym.markets.names import few, repeated
 from olps_gym.registry import AgentSpec, Copier, resolve
 
 DEFAULT_BENCHMARK = "equal-weight"
@@ -103,32 +102,39 @@ def _specs(
         specs = [replace(resolve(use), name=str(name)) for name, use in agents.items()]
     else:
         specs = [resolve(use) for use in uses]
-    same = [
-        use is against or (type(use) is type(against) is str and use == against) for use in uses
-    ]
-    if not any(same) and isinstance(against, str):  # it may be one of the agents, by its name
-        same = [spec.name == against != DEFAULT_BENCHMARK for spec in specs]
-    if not any(same):
-        specs, uses, same = [*specs, resolve_benchmark(against)], [*uses, against], [*same, True]
-        if specs[-1].name in [spec.name for spec in specs[:-1]]:
-            specs[-1] = replace(specs[-1], name=f"{specs[-1].name} (benchmark)")
-    counts = Counter(spec.name for spec in specs)
+    place = _place_among(uses, specs, against)
+    if place is None:
+        benchmark = resolve_benchmark(against)
+        if benchmark.name in [spec.name for spec in specs]:
+            benchmark = replace(benchmark, name=f"{benchmark.name} (benchmark)")
+        place, specs, uses = len(specs), [*specs, benchmark], [*uses, against]
+    shared = repeated([spec.name for spec in specs])
     specs = [
-        replace(spec, name=use) if counts[spec.name] > 1 and isinstance(use, str) else spec
+        replace(spec, name=use) if spec.name in shared and isinstance(use, str) else spec
         for spec, use in zip(specs, uses, strict=True)
     ]
-    if twice := [name for name, n in Counter(spec.name for spec in specs).items() if n > 1]:
+    if twice := repeated([spec.name for spec in specs]):
         raise InputError(f"two agents are called {twice[0]!r}: give each a name, in a dict")
     # An index gets a row of its own, since it cannot be listed among the agents.
-    listed = len(agents) + isinstance(specs[-1].build, MarketIndex)
-    return specs[:listed], specs[same.index(True)]
+    listed = specs if isinstance(specs[-1].build, MarketIndex) else specs[: len(agents)]
+    return listed, specs[place]
+
+
+def _place_among(uses: list[Any], specs: list[AgentSpec], against: Any) -> int | None:
+    """Return which agent is the benchmark: the same object or text, or else the one so named."""
+    is_text, names = isinstance(against, str), [spec.name for spec in specs]
+    for place, use in enumerate(uses):
+        if use is against or (is_text and isinstance(use, str) and use == against):
+            return place
+    if is_text and against in names and against != DEFAULT_BENCHMARK:
+        return names.index(against)
+    return None
 
 
 def _check_trained(spec: AgentSpec, market: Market, start: int, in_sample: bool) -> None:
     """Refuse an agent that is trained already, if on another frequency or on the test's rows."""
-    if not (
-        isinstance(spec.build, Copier) and (training := Profile.of(spec.build.agent).trained_on)
-    ):
+    training = Profile.of(spec.build.agent).trained_on if isinstance(spec.build, Copier) else None
+    if training is None:
         return
     span = training.span
     check_frequency(spec.name, span, market)

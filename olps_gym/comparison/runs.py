@@ -40,12 +40,14 @@ class AgentRuns:
     ) -> AgentRuns:
         """Collect an agent's finished cells, which are keyed by seed and offset."""
         seeds, notes = defaultdict(list), []
+        has_offsets = any(offset for _, offset in cells)
         for (seed, offset), cell in cells.items():
             seeds[seed].append(cell.result)
+            run = f"seed {seed}, offset {offset}" if has_offsets else f"seed {seed}"
             for fold, note in enumerate(cell.notes, 1):
-                where = f", offset {offset}" * any(key[1] for key in cells)
-                where += f", fold {fold}" * (len(cell.notes) > 1)
-                notes += [f"(seed {seed}{where}) {note}"] * bool(note)
+                where = f"{run}, fold {fold}" if len(cell.notes) > 1 else run
+                if note:
+                    notes.append(f"({where}) {note}")
         return cls(name, dict(seeds), max(trials, 1), notes)
 
     @cached_property
@@ -120,18 +122,12 @@ class AgentRuns:
         return _by_seed([[run.metrics for run in runs] for runs in self.seeds.values()])
 
     def against(self, benchmark: AgentRuns) -> dict[str, Floats]:
-        """Return each seed's measures against the benchmark's same seed, or its middle one."""
-        middle = benchmark.seeds[benchmark.middle_seeds[(len(benchmark.middle_seeds) - 1) // 2]]
-        paired = benchmark.seeds if benchmark.seeds.keys() == self.seeds.keys() else {}
-        return _by_seed(
-            [
-                [
-                    run.against(theirs)
-                    for run, theirs in zip(runs, paired.get(seed, middle), strict=True)
-                ]
-                for seed, runs in self.seeds.items()
-            ]
-        )
+        """Return each seed's measures against the benchmark's same seed, or its median one."""
+        paired, measures = benchmark.seeds.keys() == self.seeds.keys(), []
+        for seed, runs in self.seeds.items():
+            theirs = benchmark.seeds[seed if paired else benchmark.median_seed]
+            measures.append([run.against(other) for run, other in zip(runs, theirs, strict=True)])
+        return _by_seed(measures)
 
     @cached_property
     def middle_seeds(self) -> list[int]:
@@ -141,9 +137,13 @@ class AgentRuns:
         return [seeds[k] for k in order[outer : len(order) - outer]]
 
     @property
+    def median_seed(self) -> int:
+        return self.middle_seeds[(len(self.middle_seeds) - 1) // 2]
+
+    @property
     def middle_run(self) -> Result:
         """The median seed's first offset: a real run, to show what a mean cannot."""
-        return self.seeds[self.middle_seeds[(len(self.middle_seeds) - 1) // 2]][0]
+        return self.seeds[self.median_seed][0]
 
     def paths(self, measure: Callable[[Result], Floats]) -> pd.DataFrame:
         """Return a measure that starts at 0, by close and seed, averaged over the offsets."""

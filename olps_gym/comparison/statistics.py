@@ -165,11 +165,6 @@ def confidence_set(growths: Floats) -> Flags:
     return included
 
 
-def sharpe_per_period(returns: Floats) -> float:
-    spread = float(returns.std(ddof=1)) if len(returns) > 1 else 0.0
-    return float(returns.mean()) / spread if spread > 1e-12 else math.nan
-
-
 def luckiest_sharpe(trials: int, periods: int) -> float:
     """Return the expected best of `trials` Sharpe ratios per period whose true values are zero.
 
@@ -188,9 +183,9 @@ def deflated_sharpe(returns: Floats, hurdle: float) -> float:
     With `luckiest_sharpe` as the hurdle, this is the deflated Sharpe ratio of Bailey and López de
     Prado (Journal of Portfolio Management, 2014).
     """
-    sharpe = sharpe_per_period(returns)
-    if math.isnan(sharpe) or len(returns) < LEAST_PERIODS:
+    if len(returns) < LEAST_PERIODS or not returns.std(ddof=1) > 1e-12:
         return math.nan
+    sharpe = returns.mean() / returns.std(ddof=1)
     skew, kurtosis = stats.skew(returns), stats.kurtosis(returns, fisher=False)
     variance = (1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (len(returns) - 1)
     return float(stats.norm.cdf((sharpe - hurdle) / math.sqrt(max(variance, 1e-300))))

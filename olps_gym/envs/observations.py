@@ -102,10 +102,12 @@ class ObservationTables:
         most, huge = windows.BOUND, user_features.BOUND
         slots = [(f"{c}[-{age}]", -most, most) for age in range(window, 0, -1) for c in channels]
         slots += [(name, -bound, bound) for name, _, bound in columns]
-        orders = (-huge, huge) if terms.short else (0.0, 1.0)
-        slots += [(f"order[{wait}]", *orders) for wait in range(terms.delay)]
-        slots += [("tradable", 0.0, 1.0)] * bool(terms.short)
-        slots.append(("holding", -huge, huge) if terms.short else ("holding", -2.0, 1.0))
+        orders = [f"order[{wait}]" for wait in range(terms.delay)]
+        if terms.short:
+            slots += [(name, -huge, huge) for name in orders]
+            slots += [("tradable", 0.0, 1.0), ("holding", -huge, huge)]
+        else:
+            slots += [(name, 0.0, 1.0) for name in orders] + [("holding", -2.0, 1.0)]
         names, low, high = zip(*slots, strict=True)
         layout = Layout(window, len(columns), terms.delay, len(channels), bool(terms.short))
         table = windows.table(list(channels.values()), window)

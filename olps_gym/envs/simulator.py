@@ -80,10 +80,6 @@ class Simulator:
         self.holdings(accounts)[:] = self.weights(accounts)[:] = weights
         return accounts
 
-    def positions(self, accounts: Floats) -> Floats:
-        """Return the holdings, the last weights and the waiting orders together."""
-        return accounts[..., period.FIELDS :]
-
     def holdings(self, accounts: Floats) -> Floats:
         return accounts[..., period.FIELDS : period.FIELDS + self.n_assets]
 

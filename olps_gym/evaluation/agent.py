@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import pandas as pd
@@ -26,7 +27,7 @@ class Agent(Protocol):
 
 @dataclass(frozen=True)
 class Profile:
-    """What an agent declares, by attributes of these names. None is ever handed anything.
+    """What an agent declares, by attributes of these names. None is ever handed the market.
 
     Attributes:
         name: What tables call it; by default its class's name.
@@ -36,6 +37,7 @@ class Profile:
         trained_on: The rows and terms that it learned from.
         beliefs: A method that says, after a run, what it has learned: a table indexed by
             `view.period`, with the columns "strength", "low" and "high" under each effect's name.
+        save: A method that writes it into a folder, by which a study keeps a trained agent.
     """
 
     name: str
@@ -44,6 +46,7 @@ class Profile:
     warm_up: int = 0
     trained_on: Training | None = None
     beliefs: Callable[[], pd.DataFrame] | None = None
+    save: Callable[[Path], object] | None = None
 
     @classmethod
     def of(cls, agent: object) -> Profile:
@@ -51,14 +54,20 @@ class Profile:
             raise InputError(
                 f"{agent!r} is not an agent: pass an object with reset(view) and act(view)"
             )
-        given = {each.name: getattr(agent, each.name, None) for each in fields(cls)}
-        given["name"] = str(given["name"] or type(agent).__name__)
-        given["beliefs"] = given["beliefs"] if callable(given["beliefs"]) else None
-        given["warm_up"] = given["warm_up"] if type(given["warm_up"]) is int else None
-        declared: dict[str, Any] = {name: value for name, value in given.items() if value}
+        given: dict[str, Any] = {each.name: getattr(agent, each.name, None) for each in fields(cls)}
+        name = str(given["name"] or type(agent).__name__)
         if not isinstance(given["trained_on"], Training | None):
-            raise InputError(f"trained_on of {given['name']} must be an olps_gym.Training")
-        return cls(**declared)
+            raise InputError(f"trained_on of {name} must be an olps_gym.Training")
+        # An attribute of another type only happens to have that name.
+        return cls(
+            name=name,
+            env_options=given["env_options"] or {},
+            hindsight=bool(given["hindsight"]),
+            warm_up=given["warm_up"] if type(given["warm_up"]) is int else 0,
+            trained_on=given["trained_on"],
+            beliefs=given["beliefs"] if callable(given["beliefs"]) else None,
+            save=given["save"] if callable(given["save"]) else None,
+        )
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options of a run: those that the agent needs, and those given."""

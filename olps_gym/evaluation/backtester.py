@@ -8,7 +8,7 @@ import pandas as pd
 
 from olps_gym.accounting.bounded_projection import project_within
 from olps_gym.accounting.frictions import ROOM, Frictions
-from olps_gym.accounting.period import NO_TRADE, ROW, WEALTH, all_finite
+from olps_gym.accounting.period import FIELDS, NO_TRADE, ROW, WEALTH, all_finite
 from olps_gym.accounting.projection import hold, project
 from olps_gym.arrays import Codes, Floats, Singles, read_only
 from olps_gym.compiling import inlined
@@ -38,47 +38,47 @@ class Backtester:
     def __init__(
         self, agent: Agent, market: Market, first: int, holdings: Any, options: Mapping[str, Any]
     ) -> None:
-        self.agent, self.profile, self.first = agent, Profile.of(agent), first
-        if training := self.profile.trained_on:
-            check_frequency(self.profile.name, training.span, market)
-        self.simulator = simulator = Simulator(market, self.profile.options(options), first)
+        self.agent, self.first = agent, first
+        self.profile = profile = Profile.of(agent)
+        if profile.trained_on:
+            check_frequency(profile.name, profile.trained_on.span, market)
+        self.simulator = simulator = Simulator(market, profile.options(options), first)
         opening = simulator.open_accounts(np.array([first]), len(market), holdings)
         self.trace = np.zeros((len(market) - first + 1, opening.shape[1]))
         self.trace[0] = opening[0]
         self._holdings = read_only(simulator.holdings(self.trace))
-
         self.orders = np.full((len(market) - first, simulator.n_assets), NO_TRADE)
 
         # A slice of the market's own array would lead to the future through its `.base`.
         self._bars = _bars(market, simulator.n_assets)
-        self._shown = relatives, status, bars, wealth = (
-            *map(np.zeros_like, (simulator.relatives, simulator.status, self._bars)),
-            np.ones(len(market) + 1),
+        relatives, status, bars = map(
+            np.zeros_like, (simulator.relatives, simulator.status, self._bars)
         )
         relatives[:first] = simulator.relatives[:first]
         status[: first + 1] = simulator.status[: first + 1]
         bars[: first + 1] = self._bars[: first + 1]
+        self._wealth = np.ones(len(market) + 1)
+        self._shown = relatives, status, bars, self._wealth
         self._past = Past(
-            read_only(relatives),
-            read_only(status),
-            read_only(bars),
-            market.field_names,
-            read_only(wealth),
-            read_only(market.period_years.copy()),  # a calendar is no secret
-            first,
-            read_only(simulator.queue(self.trace)),
-            simulator.terms,
-            read_only(simulator.limits.copy()),
-            simulator.tables.names,
-            simulator.tables.layout,
-            read_only(simulator.relatives[first:].copy()) if self.profile.hindsight else None,
+            relatives=read_only(relatives),
+            status=read_only(status),
+            bars=read_only(bars),
+            field_names=market.field_names,
+            wealth=read_only(self._wealth),
+            period_years=read_only(market.period_years.copy()),  # a calendar is no secret
+            first=first,
+            queues=read_only(simulator.queue(self.trace)),
+            terms=simulator.terms,
+            limits=read_only(simulator.limits.copy()),
+            feature_names=simulator.tables.names,
+            layout=simulator.tables.layout,
+            future=read_only(simulator.relatives[first:].copy()) if profile.hindsight else None,
         )
 
     def take_over(self, earlier: "Backtester") -> None:
         """Open with the wealth, the holdings and the waiting orders at which another run ended."""
-        positions = self.simulator.positions
-        positions(self.trace[0])[:] = positions(earlier.trace[-1])
-        self.trace[0, WEALTH] = self._shown[-1][self.first] = earlier.trace[-1, WEALTH]
+        self.trace[0, FIELDS:] = earlier.trace[-1, FIELDS:]
+        self.trace[0, WEALTH] = self._wealth[self.first] = earlier.trace[-1, WEALTH]
 
     def run(self, stop: int, on_decision: Callable[[View, Floats], None] | None = None) -> None:
         """Reset the agent and trade up to close `stop`, or until it is ruined."""
@@ -146,7 +146,7 @@ class Backtester:
             self.trace,
             self.orders,
             name=self.profile.name,
-            hindsight=bool(self.profile.hindsight),
+            hindsight=self.profile.hindsight,
             in_sample=training is not None and has_seen(training.span, market, self.first),
             fell_back=training is not None and training.fell_back,
             curves=[training.curve] if training is not None and training.curve else [],

@@ -29,6 +29,7 @@ _LACKS = {
     "ranks": "no agent is ranked",
     "beliefs": "no agent says what it has learned, as bayes-kelly does",
 }
+_MOST_ALLOCATIONS = 6  # agents in a figure, unless they are named
 _PARTS = 4  # into which a test of one fold is cut, to show whether its ranks last
 
 
@@ -49,13 +50,16 @@ class Charts:
     only: Sequence[str] | None = None
 
     def of(self, kind: str) -> list[Chart]:
-        """Return the panels of a kind, or say why there are none."""
+        """Return the panels of a figure that was asked for, or say why there are none."""
         for name in self.only or ():
             checks.known("agent", name, self.styles)
-        panels: list[Chart] = getattr(self, checks.known("kind of plot", kind, KINDS))()
-        if not panels:
+        if not (panels := self.for_a_figure(checks.known("kind of plot", kind, KINDS))):
             raise InputError(f"there is no {kind!r} plot here: {_LACKS[kind]}")
         return panels
+
+    def for_a_figure(self, kind: str) -> list[Chart]:
+        panels: list[Chart] = getattr(self, kind)()
+        return panels[:_MOST_ALLOCATIONS] if kind == "allocation" and self.only is None else panels
 
     @property
     def note(self) -> str:
@@ -74,8 +78,9 @@ class Charts:
 
     def drawdown(self) -> list[Chart]:
         note, closes, lines = self._paths(lambda run: -drawdowns(run.growth), np.asarray)
-        means = "; a mean of several runs falls less deep than they do" * self._several_runs
-        return [chart.drawdown(note + means, closes, lines)]
+        if self._several_runs:
+            note += "; a mean of several runs falls less deep than they do"
+        return [chart.drawdown(note, closes, lines)]
 
     def allocation(self) -> list[Chart]:
         return [
@@ -105,7 +110,7 @@ class Charts:
 
     def ranks(self) -> list[Chart]:
         """By fold, or by quarter of a test that is one fold; and by offset if there are several."""
-        board, panels = self.board, []
+        board = self.board
         if not board.ranked:
             return []
         what, starts = "Fold", board.folds
@@ -119,7 +124,7 @@ class Charts:
             f"{k}, {when} {timeline.label(market.dates[row])}"
             for k, row in enumerate(starts[0][: growth.shape[1]], 1)
         ]
-        panels.append(self._ranks(what, labels, growth))
+        panels = [self._ranks(what, labels, growth)]
         if len(board.offsets) > 1:
             offsets = [str(offset) for offset in board.offsets]
             panels.append(

@@ -1,17 +1,16 @@
 """The files that show rankings, by name, and a single ranking as JSON."""
 
-import math
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.verdict import verdict
 from olps_gym.evaluation.result import Result
-from olps_gym.figures.chart import Chart
 from olps_gym.markets import timeline
 from olps_gym.reports import escaping, overview, tables
 from olps_gym.reports.charts import KINDS, Charts, ranks_across, styles_of
@@ -19,7 +18,6 @@ from olps_gym.reports.page import page
 
 NAMES = ("report.html", "ranking.csv", "ranking.md", "ranking.tex")
 USUAL_NAMES = (*NAMES, *(f"figures/{kind}.{end}" for kind in KINDS for end in ("pdf", "png")))
-MOST_ALLOCATIONS = 6  # agents in a saved figure; a figure of any other can be asked for
 _MOST_LEDGER_VALUES = 10**7  # of a study; more would take minutes, and gigabytes
 
 
@@ -38,39 +36,48 @@ def render(
     figures: bool,
 ) -> dict[str, str | bytes]:
     """Return the page, the tables, the ledgers and the figures. The page links to `beside` too."""
-    rows = [row for board in boards for row in tables.rows(board)]
-    above = [f"# {escaping.markdown(title)}\n"]
-    above += [f"{escaping.markdown(overview.sentence(boards))}\n"] * (len(boards) > 1)
-    above += [f"Failed: {escaping.markdown(failure)}\n" for failure in failures]
-    folders = [f"{stem}/" for stem in _stems(map(tables.heading, boards))] if boards[1:] else [""]
-    books = [ledgers(*pair) for pair in zip(boards, folders, strict=False)]
+    several = len(boards) > 1
+    folders = [f"{stem}/" if several else "" for stem in _stems(map(tables.heading, boards))]
+    books = list(map(_ledgers, boards, folders))
     values = sum(each.result.held.size for book in books for each in book.values())
-    books = [] if boards[1:] and values > _MOST_LEDGER_VALUES else books
-    links = [{f"{at.agent}{at.run}": name for name, at in book.items()} for book in books]
+    if several and values > _MOST_LEDGER_VALUES:
+        books = []
     drawn = _figures(title, boards, folders) if figures else {}
-    contents = (
-        page(title, boards, failures, [*NAMES[1:], *beside, *["figures/"] * bool(drawn)], links),
-        escaping.csv(pd.DataFrame(rows, dtype=object)),
-        "\n".join([*above, *(tables.markdown(board, columns) for board in boards)]),
-        "\n".join(tables.latex(board, columns) for board in boards),
-    )
-    written = {name: escaping.csv(at.result.ledger) for book in books for name, at in book.items()}
-    return {**dict(zip(NAMES, contents, strict=True)), **written, **drawn}
+    linked = [*NAMES[1:], *beside, *(["figures/"] if drawn else [])]
+    links = [{each.agent + each.run: file for file, each in book.items()} for book in books]
+    rows = [row for board in boards for row in tables.rows(board)]
+    return {
+        "report.html": page(title, boards, failures, linked, links),
+        "ranking.csv": escaping.csv(pd.DataFrame(rows, dtype=object)),
+        "ranking.md": _markdown(title, boards, failures, columns),
+        "ranking.tex": "\n".join(tables.latex(board, columns) for board in boards),
+        **{file: escaping.csv(each.result.ledger) for book in books for file, each in book.items()},
+        **drawn,
+    }
 
 
-def panels(charts: Charts, kind: str) -> list[Chart]:
-    """Return the panels of one figure."""
-    found = charts.of(kind)
-    return found[:MOST_ALLOCATIONS] if kind == "allocation" and charts.only is None else found
+def _markdown(
+    title: str,
+    boards: Sequence[Leaderboard],
+    failures: Sequence[str],
+    columns: Sequence[str] | None,
+) -> str:
+    above = [overview.sentence(boards)] if len(boards) > 1 else []
+    above += [f"Failed: {failure}" for failure in failures]
+    parts = [f"# {escaping.markdown(title)}\n", *(f"{escaping.markdown(text)}\n" for text in above)]
+    return "\n".join([*parts, *(tables.markdown(board, columns) for board in boards)])
 
 
 def _figures(title: str, boards: Sequence[Leaderboard], folders: Sequence[str]) -> dict[str, bytes]:
     from olps_gym.figures.drawing import draw  # slow to import
 
-    styles, named = styles_of(boards), dict[str, list[Chart]]()
-    for board, folder in zip(boards, folders, strict=False):
-        charts = Charts(board, styles)
-        named |= {folder + kind: panels(charts, kind) for kind in KINDS if getattr(charts, kind)()}
+    styles = styles_of(boards)
+    named = {
+        folder + kind: panels
+        for board, folder in zip(boards, folders, strict=True)
+        for kind in KINDS
+        if (panels := Charts(board, styles).for_a_figure(kind))
+    }
     if len(boards) > 1:
         named["ranks"] = [ranks_across(title, boards)]
     return {
@@ -80,20 +87,17 @@ def _figures(title: str, boards: Sequence[Leaderboard], folders: Sequence[str]) 
     }
 
 
-def ledgers(board: Leaderboard, folder: str = "") -> dict[str, Ledger]:
-    """Name a file for each run."""
-    agents, files = [standing.runs for standing in board.standings], {}
-    marks = (max(run.mark for run in runs.results) for runs in agents)
-    names = (
-        "-".join(filter(None, [runs.name[:80], mark]))
-        for runs, mark in zip(agents, marks, strict=True)
-    )
+def _ledgers(board: Leaderboard, folder: str = "") -> dict[str, Ledger]:
+    """Name a file for each run: by its agent, any mark, and its seed and offset."""
+    agents, names, files = [standing.runs for standing in board.standings], [], {}
+    for runs in agents:
+        mark = max(run.mark for run in runs.results)
+        names.append("-".join(filter(None, [runs.name[:80], mark])))
     for runs, stem in zip(agents, _stems(names), strict=True):
         for seed, results in runs.seeds.items():
             for offset, result in zip(board.offsets, results, strict=True):
-                run = f".seed{seed}" * (len(runs.seeds) > 1) + f".offset{offset}" * (
-                    len(results) > 1
-                )
+                run = f".seed{seed}" if len(runs.seeds) > 1 else ""
+                run += f".offset{offset}" if len(results) > 1 else ""
                 files[f"ledgers/{folder}{stem}{run}.csv"] = Ledger(runs.name, run, result)
     return files
 
@@ -109,9 +113,9 @@ def _stems(names: Iterable[str]) -> list[str]:
     return list(stems.values())
 
 
-def summary(board: Leaderboard, failures: Sequence[str]) -> dict[str, Any]:
+def summary(board: Leaderboard, failures: Sequence[str]) -> str:
     """Return the contents of results.json."""
-    tested, files = board.sample.market, ledgers(board)
+    tested, files = board.sample.market, _ledgers(board)
     agents = [
         record
         | {"notes": each.runs.notes, "ledgers": [f for f in files if files[f].agent == each.name]}
@@ -132,13 +136,5 @@ def summary(board: Leaderboard, failures: Sequence[str]) -> dict[str, Any]:
         "agents": agents,
         "failures": failures,
     }
-    return dict(_strict(document))
-
-
-def _strict(value: Any) -> Any:
-    """Replace NaN and infinity, which JSON lacks, with null."""
-    if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    strict = json.loads(json.dumps(document), parse_constant=lambda _: None)  # JSON has no NaN or ∞
+    return json.dumps(strict, indent=2) + "\n"

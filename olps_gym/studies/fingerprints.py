@@ -10,7 +10,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import cloudpickle
 
@@ -18,20 +18,20 @@ from olps_gym.compiling import source_digest
 from olps_gym.registry import Copier
 
 _OWN_PACKAGES = ("olps_gym", "olps_baselines", "olps_agents")
+# Folders and files that only read finished cells, so that editing them reruns nothing.
 _AFTER_THE_CELLS = frozenset(
-    {
-        "reports",
-        "leaderboard.py",
-        "runs.py",
-        "figures",
-        "statistics.py",
-        "batch_means.py",
-        "survival.py",
-        "verdict.py",
-    }
+    {"reports", "figures", "survival.py"}
+    | {"leaderboard.py", "runs.py", "statistics.py", "batch_means.py", "verdict.py"}
 )
 _DEEPEST = 12
 LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-baselines3")
+
+
+@runtime_checkable
+class Identified(Protocol):
+    """A builder that says what it is known by: an index, a saved agent, or one of our trainers."""
+
+    identity: str
 
 
 @cache
@@ -45,7 +45,7 @@ def installation() -> str:
 
 def of_builder(build: Any) -> str:
     """Digest a class or function: its module, and the users' modules that that one imports."""
-    if getattr(build, "identity", ""):
+    if isinstance(build, Identified) and not isinstance(build, type) and build.identity:
         return hashlib.sha256(build.identity.encode()).hexdigest()
     module, name = getattr(build, "__module__", ""), getattr(build, "__qualname__", "<object>")
     digest = hashlib.sha256(f"{module}:{name}".encode())

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,7 +21,7 @@ from olps_gym.evaluation.result import Result
 from olps_gym.figures import notebook
 from olps_gym.markets import timeline
 from olps_gym.ranking import Ranking
-from olps_gym.reports import documents, overview, tables
+from olps_gym.reports import overview, tables
 from olps_gym.reports.charts import Charts, ranks_across, styles_of
 from olps_gym.reports.folder import EARLIER, STUDY_INDEX
 from olps_gym.studies import store
@@ -61,27 +62,10 @@ class Outcome:
     @cached_property
     def results(self) -> pd.DataFrame:
         """The table of results.csv: each cell as a whole, and then fold by fold."""
-        keys = {_place(cell): cell["key"] for cell in self.manifest["cells"]}
-        benchmark, rows = self.manifest["settings"]["benchmark"], []
-        for place, cell in self.cells.items():
-            starts = self._fold_starts(place.market, place.offset)
-            seeds = place.seed, self.manifest["settings"]["seeds"][0]
-            rivals = (self.cells.get(place._replace(agent=benchmark, seed=k)) for k in seeds)
-            rival = next((each.result for each in rivals if each), None)
-            # After a ruin there are fewer parameters than folds.
-            spans = zip(starts, [*starts[1:], None], cell.tuned, strict=False)
-            parts = [(k, slice(start, end), at) for k, (start, end, at) in enumerate(spans, 1)]
-            whole = (1, slice(None), cell.tuned[0]) if len(starts) == 1 else (0, slice(None), {})
-            for fold, span, tuned in [whole, *parts * (len(starts) > 1)]:
-                result, name = _part(cell.result, span), "all" if span.start is None else str(fold)
-                saved = store.agents_path(Path(), keys[place]) / f"fold{fold}"
-                rows.append(
-                    _row(place, name, result, rival and _part(rival, span))
-                    | {"tuned": json.dumps(tuned, sort_keys=True) if tuned else ""}
-                    | {"saved_agent": saved.as_posix() * (self.folder / saved).exists()}
-                    | tables.caveats(result)
-                )
-        return pd.DataFrame(rows)
+        finished = [cell for cell in self.manifest["cells"] if not cell["failure"]]
+        return pd.DataFrame(
+            [row for cell in finished for row in self._rows(_place(cell), cell["key"])]
+        )
 
     @cached_property
     def contests(self) -> list[Ranking]:
@@ -136,8 +120,7 @@ class Outcome:
         only = [agents] if isinstance(agents, str) else agents or None
         if kind == "ranks" and market is None and cost is None and len(self.contests) > 1:
             return draw([ranks_across(self.manifest["settings"]["name"], self.contests, only)])
-        charts = Charts(self.ranking(market, cost), styles_of(self.contests), only)
-        return draw(documents.panels(charts, kind))
+        return draw(Charts(self.ranking(market, cost), styles_of(self.contests), only).of(kind))
 
     def _repr_html_(self) -> str:
         cells = pd.DataFrame(overview.cells(self.contests) if self.contests else {"Agent": []})
@@ -149,6 +132,44 @@ class Outcome:
         agents = len({place.agent for place in self.cells})
         counts = f"{len(self.cells)} cells finished, {len(self.failures)} failed"
         return f"Outcome of {name} (agents: {agents}, markets: {len(markets)}; {counts})"
+
+    def _rows(self, place: Place, key: str) -> Iterator[dict[str, Any]]:
+        """Yield a cell's row for the whole test, and one for each fold if there are several."""
+        cell, settings = self.cells[place], self.manifest["settings"]
+        # A benchmark with nothing random has only the first seed, and one that failed has none.
+        twin = place._replace(agent=settings["benchmark"])
+        benchmark = self.cells.get(twin) or self.cells.get(twin._replace(seed=settings["seeds"][0]))
+
+        def row(fold: str, span: slice, tuned: dict[str, Any], saved_agent: str) -> dict[str, Any]:
+            result = _part(cell.result, span)
+            return {
+                **place._asdict(),
+                "fold": fold,
+                "floor": result.terms.floor,
+                "first": timeline.label(result.market.dates[0]),
+                "last": timeline.label(result.market.dates[-1]),
+                "periods": len(result.market),
+                "mark": result.mark,
+                **result.metrics,
+                **(result.against(_part(benchmark.result, span)) if benchmark else {}),
+                "tuned": json.dumps(tuned, sort_keys=True) if tuned else "",
+                "saved_agent": saved_agent,
+                **tables.caveats(result),
+            }
+
+        starts = self._fold_starts(place.market, place.offset)
+        if len(starts) == 1:
+            yield row("all", slice(None), cell.tuned[0], self._saved_agent(key, 1))
+            return
+        yield row("all", slice(None), {}, "")
+        # After a ruin there are fewer parameters than folds.
+        folds = zip(pairwise([*starts, None]), cell.tuned, strict=False)
+        for fold, (ends, tuned) in enumerate(folds, 1):
+            yield row(str(fold), slice(*ends), tuned, self._saved_agent(key, fold))
+
+    def _saved_agent(self, key: str, fold: int) -> str:
+        path = store.agents_path(Path(), key) / f"fold{fold}"
+        return path.as_posix() if (self.folder / path).exists() else ""
 
     def _fold_starts(self, market: str, offset: int) -> list[int]:
         markets = self.manifest["markets"]
@@ -196,18 +217,3 @@ def _part(result: Result, rows: slice) -> Result:
         return result
     arrays = {name: getattr(result, name)[rows] for name in PER_PERIOD}
     return replace(result, market=result.market[rows], edge_share=None, **arrays)
-
-
-def _row(place: Place, fold: str, result: Result, benchmark: Result | None) -> dict[str, Any]:
-    dates = result.market.dates
-    return {
-        **place._asdict(),
-        "fold": fold,
-        "floor": result.terms.floor,
-        "first": timeline.label(dates[0]),
-        "last": timeline.label(dates[-1]),
-        "periods": len(dates),
-        "mark": result.mark,
-        **result.metrics,
-        **({} if benchmark is None else result.against(benchmark)),
-    }

@@ -61,19 +61,19 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
             with _blamed_on(f"{own}walk_forward, on {title}"):
                 tuned = any(spec.tuning for spec in playing)
                 folds = cut(market, settings.walk_forward or study.walk_forward, tuned)
-            data = [fingerprints.installation(), market.checksum, market.periods_per_year, folds]
-            data.append(
-                joblib.hash(market.close)
-            )  # agents may read levels, which no checksum holds
+            levels = joblib.hash(market.close)  # agents may read them, and no checksum holds them
+            data = [fingerprints.installation(), market.checksum, market.periods_per_year, levels]
             with _blamed_on(f"on {title}"):
                 for cost, spec in product(study.costs, playing):
                     terms = Terms.on(market, folds[0].test_start, **study.terms_at(cost)).keywords
                     if others := train_on.get(spec.name, []):
                         terms["floor"] = study.floor  # the default depends on the number of assets
                     trials = study.trials if spec.tuning else 0
-                    facts = [data, terms, codes[spec.name], spec.params, spec.tuning, trials]
-                    facts += [[each.checksum for each in others]]
-                    cell = Cell(spec, market, folds, terms, 0, trials, offset, others)
+                    agent = [codes[spec.name], spec.params, spec.tuning, trials]
+                    facts = [data, folds, terms, agent, [each.checksum for each in others]]
+                    cell = Cell(
+                        spec, market, folds, terms, trials=trials, offset=offset, train_on=others
+                    )
                     cells += [(_key(facts, c.seed), c) for c in cell.at_each(study.seeds)]
     return Plan(benchmark, cells)
 
@@ -104,9 +104,8 @@ def _covers(market: Market, *bounds: Any) -> bool:
 
 
 def _key(*facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=_digest).encode()).hexdigest()[
-        :32
-    ]
+    text = json.dumps(facts, sort_keys=True, default=_digest)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _digest(value: object) -> str:

@@ -110,10 +110,8 @@ def _fill(
     try:
         with closing(run_cells({key: cells[key] for key in keys}, jobs, scheduler, note)) as ends:
             for done, finished in enumerate(ends, stored + 1):
-                for (
-                    name,
-                    content,
-                ) in finished.agents.items():  # first, since the cell vouches for them
+                # The agents come first, since a stored cell vouches for them.
+                for name, content in finished.agents.items():
                     file = store.agents_path(folder, finished.key) / name
                     file.parent.mkdir(parents=True, exist_ok=True)
                     write_durably(file, content)

@@ -66,10 +66,8 @@ def _in_workers(
         for worker in workers.names() if waiting and len(busy) < len(alive) else ():
             if waiting and worker not in busy:
                 key = waiting.pop(0)
-                busy[worker] = (
-                    key,
-                    workers.submit(worker, _run_packed, key, _pack(cells[key]), ours),
-                )
+                future = workers.submit(worker, _run_packed, key, _pack(cells[key]), ours)
+                busy[worker] = key, future
         if list(busy.values()) != before:
             running([str(cells[key]) for key, _ in busy.values()])
         time.sleep(_POLL_SECONDS)
@@ -127,12 +125,13 @@ def _run(key: str, cell: Cell) -> Finished:
     return Finished(key, content, agents=files)
 
 
-def _files_of(agent: Any) -> dict[str, bytes]:
+def _files_of(agent: Agent) -> dict[str, bytes]:
     """Return what a trained agent's `save(folder)` writes, by the path below that folder."""
-    if Profile.of(agent).trained_on is None or not hasattr(agent, "save"):
+    profile = Profile.of(agent)
+    if profile.trained_on is None or profile.save is None:
         return {}
     with tempfile.TemporaryDirectory() as scratch:
-        agent.save(folder := Path(scratch, "agent"))
+        profile.save(folder := Path(scratch, "agent"))
         files = (file for file in Path(scratch).rglob("*") if file.is_file())
         return {
             file.as_posix().removeprefix(folder.as_posix()): file.read_bytes() for file in files

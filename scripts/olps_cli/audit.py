@@ -4,11 +4,9 @@ from typing import Annotated
 
 import typer
 
-import olps_gym
 from olps_cli import flags
 from olps_cli.terminal import say
 from olps_gym import LookAheadError
-from olps_gym.accounting.terms import Terms
 from olps_gym.registry import resolve
 
 
@@ -25,11 +23,8 @@ def audit(
     """Change the future, and check that the agent's earlier decisions stay the same."""
     spec = resolve(agent, flags.parameters(params))
     market = flags.read_market(data, reading, rebalance)
-    start = len(market) // 2 if spec.trains else 0
-    agreed = Terms.on(market, **terms).keywords
-    player = spec.make(market[:start] if start else None, options=agreed)
     try:
-        olps_gym.audit(player, market, start=start, **agreed)
+        spec.audit(market, **terms)
     except LookAheadError as error:
         say(f"{spec.name} sees the future: {error}.", "red")
         raise typer.Exit(1) from error

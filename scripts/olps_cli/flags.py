@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import Field, fields
@@ -145,8 +146,4 @@ def amounts(text: str) -> dict[str, float]:
 
 
 def _whole_or_text(text: str) -> int | str:
-    return (
-        int(text)
-        if text.lstrip("+-").isdecimal() and text.count("-") + text.count("+") < 2
-        else text
-    )
+    return int(text) if re.fullmatch(r"[+-]?\d+", text) else text

@@ -44,9 +44,8 @@ def train(
     market = flags.read_market(data, reading, rebalance)
     if test_from is not None:
         market = market[: flags.position(market, "--test-from", test_from)]
-    if "log_dir" in keywords and Path(str(keywords["log_dir"])).resolve().is_relative_to(
-        out.resolve()
-    ):
+    logs = keywords.get("log_dir")
+    if logs is not None and Path(str(logs)).resolve().is_relative_to(out.resolve()):
         raise InputError("--log-dir must lie outside --out, which holds only the agent")
 
     from olps_agents.storage import check_free  # loads torch
@@ -56,10 +55,7 @@ def train(
     with progress_bar() as bar:
         task = bar.add_task(f"Training {agent}", total=1)
         trained = olps_agents.train(
-            agent,
-            market,
-            progress=lambda share: bar.update(task, completed=share),
-            **keywords,
+            agent, market, progress=lambda share: bar.update(task, completed=share), **keywords
         )
     trained.save(out, overwrite=overwrite)
     say(f"Trained on {market}, {agent} {trained.training_note}.")
