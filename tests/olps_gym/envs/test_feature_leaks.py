@@ -59,6 +59,20 @@ def test_a_days_value_is_known_once_the_day_is_over(prices, feature, known):
     assert values.index[values == 9][0] == pd.Timestamp(known)
 
 
+@pytest.mark.parametrize("closes", ["midnights", "last hours", "plain dates"])
+def test_unzoned_intraday_features_are_never_early_on_daily_closes(closes):
+    hours = pd.date_range("2024-03-01", "2024-03-11", freq="h")
+    hour = pd.Series(np.arange(len(hours)), hours)
+    prices = pd.DataFrame({"clock": 1000.0 + hour, "other": 500.0 - hour})
+    market = {
+        "midnights": Market.from_prices(prices).resample(24),
+        "last hours": Market.from_prices(prices).resample("D"),
+        "plain dates": Market.from_prices(prices.resample("D").last()),
+    }[closes]
+    age = (market.close[:, 0] - 1000).round() - seen(market, hour)
+    assert age.between(0, 24).all()
+
+
 @pytest.mark.parametrize("period", ["MS", "BMS", "W-MON"])
 def test_a_value_dated_by_the_start_of_its_period_is_refused_unless_declared(period):
     market = load_market("sectors")[:200]
