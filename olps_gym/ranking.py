@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from olps_gym import checks
+from olps_gym.comparison.cells import Cell, CellResult
 from olps_gym.comparison.leaderboard import Leaderboard
-from olps_gym.comparison.lineup import DEFAULT_BENCHMARK, line_up, play
+from olps_gym.comparison.lineup import DEFAULT_BENCHMARK, Lineup, line_up
+from olps_gym.comparison.runs import AgentRuns
 from olps_gym.comparison.verdict import verdict
-from olps_gym.errors import FailureWarning
+from olps_gym.errors import AgentError, FailureWarning, explain
 from olps_gym.evaluation.result import Result
 from olps_gym.figures import notebook
 from olps_gym.markets.loading import Source, load_market
@@ -100,11 +102,10 @@ class Ranking(Leaderboard):
             columns: Those of the Markdown and LaTeX tables.
             figures: Whether to draw every plot as PDF and PNG, which takes a few seconds.
         """
-        shown = documents.render(
-            "Benchmark", [self], self.failures, [RANKING_INDEX], columns, figures
-        )
+        index = {RANKING_INDEX: self.to_json()}
+        files = documents.render("Benchmark", [self], self.failures, index, columns, figures)
         folder = _new_folder() if folder is None else Path(folder)
-        replace_run(folder, {RANKING_INDEX: self.to_json(), **shown})
+        replace_run(folder, files)
         return folder
 
     def _repr_html_(self) -> str:
@@ -147,10 +148,46 @@ def compare(
     lineup = line_up(
         agents, against, load_market(market), test_from, checks.seeds(seeds), in_sample, options
     )
-    played = play(lineup, progress or (lambda name, share: None))
-    for failure in played.failures:
+    ranking = _play(lineup, progress or (lambda name, share: None))
+    for failure in ranking.failures:
         warnings.warn(failure, FailureWarning, stacklevel=2)
-    return Ranking(**played._asdict())
+    return ranking
+
+
+def _play(lineup: Lineup, progress: Callable[[str, float], None]) -> Ranking:
+    """Run the agents one after another. A failure, or Ctrl-C, spares those that finished."""
+    finished, failures, interrupted = dict[str, AgentRuns](), [], False
+    for name, cells in lineup.cells.items():
+        try:
+            if not interrupted:
+                finished[name] = _run(name, cells, progress)
+        except KeyboardInterrupt:
+            if not finished:
+                raise
+            interrupted = True
+        except (Exception, SystemExit) as error:  # a user's agent may fail in any way
+            if not finished:
+                raise AgentError(f"the benchmark failed. {explain(error)}") from error
+            failures.append(f"{name} is left out. {explain(error)}")
+        if interrupted:
+            failures.append(f"{name} is left out. The comparison was interrupted")
+    agents = [finished[name] for name in lineup.listed if name in finished]
+    return Ranking(
+        agents, next(iter(finished.values())), failures=failures, interrupted=interrupted
+    )
+
+
+def _run(name: str, cells: Sequence[Cell], progress: Callable[[str, float], None]) -> AgentRuns:
+    results: dict[tuple[int, int], CellResult] = {}
+
+    def advance(share: float) -> None:
+        progress(name, (len(results) + share) / len(cells))
+
+    for cell in cells:
+        advance(0.0)
+        results[cell.seed, cell.offset] = cell.run(advance)
+    advance(0.0)
+    return AgentRuns.gather(name, results)
 
 
 def check_folder(folder: Path) -> None:

@@ -1,15 +1,14 @@
-"""The cells of one comparison, checked before any work, and run one after another."""
+"""The cells of one comparison, checked before any work."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from olps_gym.accounting.terms import TERM_NAMES, Terms
-from olps_gym.comparison.cells import Cell, CellResult, Fold, first_test_row
+from olps_gym.comparison.cells import Cell, Fold, first_test_row
 from olps_gym.comparison.market_index import MarketIndex, resolve_benchmark, with_notes_on
-from olps_gym.comparison.runs import AgentRuns
 from olps_gym.envs.options import check_names, only
-from olps_gym.errors import AgentError, InputError, explain
+from olps_gym.errors import InputError
 from olps_gym.evaluation.agent import Profile
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.markets import timeline
@@ -25,13 +24,6 @@ class Lineup(NamedTuple):
 
     cells: dict[str, list[Cell]]
     listed: list[str]
-
-
-class Played(NamedTuple):
-    agents: list[AgentRuns]
-    benchmark: AgentRuns
-    failures: list[str]
-    interrupted: bool
 
 
 def line_up(
@@ -55,40 +47,6 @@ def line_up(
         _check_trained(spec, market, start, in_sample)
         cells[spec.name] = list(Cell(spec, market, folds, options).at_each(seeds))
     return Lineup(cells, [spec.name for spec in specs])
-
-
-def play(lineup: Lineup, progress: Callable[[str, float], None]) -> Played:
-    """Run the cells. An agent's failure, or Ctrl-C, spares those that finished."""
-    finished, failures, interrupted = dict[str, AgentRuns](), [], False
-    for name, cells in lineup.cells.items():
-        try:
-            if not interrupted:
-                finished[name] = _run(name, cells, progress)
-        except KeyboardInterrupt:
-            if not finished:
-                raise
-            interrupted = True
-        except (Exception, SystemExit) as error:  # a user's agent may fail in any way
-            if not finished:
-                raise AgentError(f"the benchmark failed. {explain(error)}") from error
-            failures.append(f"{name} is left out. {explain(error)}")
-        if interrupted:
-            failures.append(f"{name} is left out. The comparison was interrupted")
-    agents = [finished[name] for name in lineup.listed if name in finished]
-    return Played(agents, next(iter(finished.values())), failures, interrupted)
-
-
-def _run(name: str, cells: Sequence[Cell], progress: Callable[[str, float], None]) -> AgentRuns:
-    results: dict[tuple[int, int], CellResult] = {}
-
-    def advance(share: float) -> None:
-        progress(name, (len(results) + share) / len(cells))
-
-    for cell in cells:
-        advance(0.0)
-        results[cell.seed, cell.offset] = cell.run(advance)
-    advance(0.0)
-    return AgentRuns.gather(name, results)
 
 
 def _specs(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -31,11 +31,11 @@ def render(
     title: str,
     boards: Sequence[Leaderboard],
     failures: Sequence[str],
-    beside: Sequence[str],
+    beside: Mapping[str, str],
     columns: Sequence[str] | None,
     figures: bool,
 ) -> dict[str, str | bytes]:
-    """Return the page, the tables, the ledgers and the figures. The page links to `beside` too."""
+    """Return a run's files: those `beside` the page, then it, the tables, ledgers and figures."""
     several = len(boards) > 1
     folders = [f"{stem}/" if several else "" for stem in _stems(map(tables.heading, boards))]
     books = list(map(_ledgers, boards, folders))
@@ -47,6 +47,7 @@ def render(
     links = [{each.agent + each.run: file for file, each in book.items()} for book in books]
     rows = [row for board in boards for row in tables.rows(board)]
     return {
+        **beside,
         "report.html": page(title, boards, failures, linked, links),
         "ranking.csv": escaping.csv(pd.DataFrame(rows, dtype=object)),
         "ranking.md": _markdown(title, boards, failures, columns),

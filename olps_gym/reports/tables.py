@@ -30,10 +30,6 @@ def heading(board: Leaderboard) -> str:
     return f"{board.title} at {percent(float(np.max(board.sample.terms.cost)))}"
 
 
-def floors(boards: Sequence[Leaderboard]) -> str:
-    return ", ".join(dict.fromkeys(percent(board.sample.terms.floor) for board in boards))
-
-
 def cells(board: Leaderboard, names: Sequence[str], spread: bool = False) -> Cells:
     """Return these columns of the ranking; with `spread`, each with its deviation over seeds."""
     return {

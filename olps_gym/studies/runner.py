@@ -79,10 +79,10 @@ def run_study(
             STUDY_INDEX: json.dumps(outcome.manifest, indent=1) + "\n",
             "results.csv": escaping.csv(outcome.results),
         }
-        shown = documents.render(
-            study.name, outcome.contests, outcome.failures, [*beside], study.columns, study.figures
+        files = documents.render(
+            study.name, outcome.contests, outcome.failures, beside, study.columns, study.figures
         )
-        replace_run(folder, {**beside, **shown})
+        replace_run(folder, files)
     for failure in outcome.failures:
         warnings.warn(f"Failed: {failure}", FailureWarning, stacklevel=2)
     return outcome
