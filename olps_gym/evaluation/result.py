@@ -36,7 +36,7 @@ PLOTS = ("wealth", "drawdown", "allocation", "cost", "survives", "learning", "be
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Books):
-    """What an agent did and earned, and how to read it. Wealth starts at 1.
+    """What an agent did and earned. It has the arrays of `Books`, and wealth starts at 1.
 
     Attributes:
         hindsight: Whether the agent was shown the future.

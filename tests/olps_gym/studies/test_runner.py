@@ -116,6 +116,16 @@ def test_values_held_in_a_closure_count_as_code():
     assert keys(1) == keys(1) != keys(2)
 
 
+def test_a_class_counts_by_its_code_even_with_an_attribute_named_identity():
+    def key(share):
+        class Mine(EqualWeight):
+            identity, tilt = "mine", share
+
+        return plan(Study(markets=["djia"], agents=[Mine]), Path()).cells[0][0]
+
+    assert key(1) != key(2)
+
+
 def test_the_level_of_prices_counts_as_data():
     prices = 100 * load_market("sectors")[:50].relatives.cumprod()
     studies = (Study(markets=[prices * unit], agents=["pamr"]) for unit in (1, 16))
