@@ -1,21 +1,19 @@
-"""The cells of one comparison, checked before any work, and run one after another."""
+"""The cells of one comparison, checked before any work."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from olps_gym.accounting.terms import TERM_NAMES, Terms
-from olps_gym.comparison.cells import Cell, CellResult, Fold, first_test_row
+from olps_gym.comparison.cells import Cell, Fold, first_test_row
 from olps_gym.comparison.market_index import MarketIndex, resolve_benchmark, with_notes_on
-from olps_gym.comparison.runs import AgentRuns
 from olps_gym.envs.options import check_names, only
-from olps_gym.errors import AgentError, InputError, explain
+from olps_gym.errors import InputError
 from olps_gym.evaluation.agent import Profile
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
-from olps_gym.markets.names import few
+from olps_gym.markets.names import few, repeated
 from olps_gym.registry import AgentSpec, Copier, resolve
 
 DEFAULT_BENCHMARK = "equal-weight"
@@ -26,13 +24,6 @@ class Lineup(NamedTuple):
 
     cells: dict[str, list[Cell]]
     listed: list[str]
-
-
-class Played(NamedTuple):
-    agents: list[AgentRuns]
-    benchmark: AgentRuns
-    failures: list[str]
-    interrupted: bool
 
 
 def line_up(
@@ -58,40 +49,6 @@ def line_up(
     return Lineup(cells, [spec.name for spec in specs])
 
 
-def play(lineup: Lineup, progress: Callable[[str, float], None]) -> Played:
-    """Run the cells. An agent's failure, or Ctrl-C, spares those that finished."""
-    finished, failures, interrupted = dict[str, AgentRuns](), [], False
-    for name, cells in lineup.cells.items():
-        try:
-            if not interrupted:
-                finished[name] = _run(name, cells, progress)
-        except KeyboardInterrupt:
-            if not finished:
-                raise
-            interrupted = True
-        except (Exception, SystemExit) as error:  # a user's agent may fail in any way
-            if not finished:
-                raise AgentError(f"the benchmark failed. {explain(error)}") from error
-            failures.append(f"{name} is left out. {explain(error)}")
-        if interrupted:
-            failures.append(f"{name} is left out. The comparison was interrupted")
-    agents = [finished[name] for name in lineup.listed if name in finished]
-    return Played(agents, next(iter(finished.values())), failures, interrupted)
-
-
-def _run(name: str, cells: Sequence[Cell], progress: Callable[[str, float], None]) -> AgentRuns:
-    results: dict[tuple[int, int], CellResult] = {}
-
-    def advance(share: float) -> None:
-        progress(name, (len(results) + share) / len(cells))
-
-    for cell in cells:
-        advance(0.0)
-        results[cell.seed, cell.offset] = cell.run(advance)
-    advance(0.0)
-    return AgentRuns.gather(name, results)
-
-
 def _specs(
     agents: Sequence[Any] | Mapping[str, Any], against: Any
 ) -> tuple[list[AgentSpec], AgentSpec]:
@@ -103,32 +60,39 @@ def _specs(
         specs = [replace(resolve(use), name=str(name)) for name, use in agents.items()]
     else:
         specs = [resolve(use) for use in uses]
-    same = [
-        use is against or (type(use) is type(against) is str and use == against) for use in uses
-    ]
-    if not any(same) and isinstance(against, str):  # it may be one of the agents, by its name
-        same = [spec.name == against != DEFAULT_BENCHMARK for spec in specs]
-    if not any(same):
-        specs, uses, same = [*specs, resolve_benchmark(against)], [*uses, against], [*same, True]
-        if specs[-1].name in [spec.name for spec in specs[:-1]]:
-            specs[-1] = replace(specs[-1], name=f"{specs[-1].name} (benchmark)")
-    counts = Counter(spec.name for spec in specs)
+    place = _place_among(uses, specs, against)
+    if place is None:
+        benchmark = resolve_benchmark(against)
+        if benchmark.name in [spec.name for spec in specs]:
+            benchmark = replace(benchmark, name=f"{benchmark.name} (benchmark)")
+        place, specs, uses = len(specs), [*specs, benchmark], [*uses, against]
+    shared = repeated([spec.name for spec in specs])
     specs = [
-        replace(spec, name=use) if counts[spec.name] > 1 and isinstance(use, str) else spec
+        replace(spec, name=use) if spec.name in shared and isinstance(use, str) else spec
         for spec, use in zip(specs, uses, strict=True)
     ]
-    if twice := [name for name, n in Counter(spec.name for spec in specs).items() if n > 1]:
+    if twice := repeated([spec.name for spec in specs]):
         raise InputError(f"two agents are called {twice[0]!r}: give each a name, in a dict")
     # An index gets a row of its own, since it cannot be listed among the agents.
-    listed = len(agents) + isinstance(specs[-1].build, MarketIndex)
-    return specs[:listed], specs[same.index(True)]
+    listed = specs if isinstance(specs[-1].build, MarketIndex) else specs[: len(agents)]
+    return listed, specs[place]
+
+
+def _place_among(uses: list[Any], specs: list[AgentSpec], against: Any) -> int | None:
+    """Return which agent is the benchmark: the same object or text, or else the one so named."""
+    is_text, names = isinstance(against, str), [spec.name for spec in specs]
+    for place, use in enumerate(uses):
+        if use is against or (is_text and isinstance(use, str) and use == against):
+            return place
+    if is_text and against in names and against != DEFAULT_BENCHMARK:
+        return names.index(against)
+    return None
 
 
 def _check_trained(spec: AgentSpec, market: Market, start: int, in_sample: bool) -> None:
     """Refuse an agent that is trained already, if on another frequency or on the test's rows."""
-    if not (
-        isinstance(spec.build, Copier) and (training := Profile.of(spec.build.agent).trained_on)
-    ):
+    training = Profile.of(spec.build.agent).trained_on if isinstance(spec.build, Copier) else None
+    if training is None:
         return
     span = training.span
     check_frequency(spec.name, span, market)

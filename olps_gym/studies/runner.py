@@ -79,10 +79,10 @@ def run_study(
             STUDY_INDEX: json.dumps(outcome.manifest, indent=1) + "\n",
             "results.csv": escaping.csv(outcome.results),
         }
-        shown = documents.render(
-            study.name, outcome.contests, outcome.failures, [*beside], study.columns, study.figures
+        files = documents.render(
+            study.name, outcome.contests, outcome.failures, beside, study.columns, study.figures
         )
-        replace_run(folder, {**beside, **shown})
+        replace_run(folder, files)
     for failure in outcome.failures:
         warnings.warn(f"Failed: {failure}", FailureWarning, stacklevel=2)
     return outcome
@@ -110,10 +110,8 @@ def _fill(
     try:
         with closing(run_cells({key: cells[key] for key in keys}, jobs, scheduler, note)) as ends:
             for done, finished in enumerate(ends, stored + 1):
-                for (
-                    name,
-                    content,
-                ) in finished.agents.items():  # first, since the cell vouches for them
+                # The agents come first, since a stored cell vouches for them.
+                for name, content in finished.agents.items():
                     file = store.agents_path(folder, finished.key) / name
                     file.parent.mkdir(parents=True, exist_ok=True)
                     write_durably(file, content)
