@@ -9,7 +9,7 @@ import numpy as np
 from olps_gym import InputError, View, checks
 from olps_gym.accounting.projection import ROUNDING
 from olps_gym.arrays import Floats
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import ABSENT, FROZEN
 from olps_gym.tuning import Range
 
 
@@ -66,23 +66,29 @@ class Learner(Baseline):
         self._replay(view)
 
     def act(self, view: View) -> Floats:
+        # A frozen holding enters the target, and the real one depends on how orders were filled.
+        # So the state follows the holdings on paper, and only the order heeds the real ones.
+        frozen = FROZEN in view.status[-1].tobytes()
         if view.period != self._period:
             if view.period != self._period + 1:
                 self._replay(view)
-            self.target = self.update(view)
+            self.target = self.update(self._on_paper(view, view.period) if frozen else view)
             self._period = view.period
-        return self.target.copy()
+        return view.project(self.target, long_only=True) if frozen else self.target.copy()
 
     def _replay(self, view: View) -> None:
         """Update at each close that was skipped before the view's own."""
         if view.period < self._period:
             raise InputError(f"{self.name} has seen later rows than these: call reset() first")
         for period in range(self._period + 1, view.period):
-            grown = self.target * view.relatives[period - 1]
-            total = grown.sum()
-            holdings = grown / total if total > 0 else self.target
-            self.target = self.update(view.earlier(period, holdings))
+            self.target = self.update(self._on_paper(view, period))
             self._period = period
+
+    def _on_paper(self, view: View, period: int) -> View:
+        """Return the view at a close, had the last target been held through the period before."""
+        grown = self.target * view.relatives[period - 1]
+        total = grown.sum()
+        return view.earlier(period, grown / total if total > 0 else self.target)
 
 
 class OccasionalTrader(Baseline):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, runtime_checkable
 
@@ -55,7 +56,7 @@ class Profile:
                 f"{agent!r} is not an agent: pass an object with reset(view) and act(view)"
             )
         given: dict[str, Any] = {each.name: getattr(agent, each.name, None) for each in fields(cls)}
-        name = str(given["name"] or type(agent).__name__)
+        name, warm_up = str(given["name"] or type(agent).__name__), given["warm_up"]
         if not isinstance(given["trained_on"], Training | None):
             raise InputError(f"trained_on of {name} must be an olps_gym.Training")
         # An attribute of another type only happens to have that name.
@@ -63,7 +64,7 @@ class Profile:
             name=name,
             env_options=given["env_options"] or {},
             hindsight=bool(given["hindsight"]),
-            warm_up=given["warm_up"] if type(given["warm_up"]) is int else 0,
+            warm_up=int(warm_up) if isinstance(warm_up, Integral) and warm_up is not True else 0,
             trained_on=given["trained_on"],
             beliefs=given["beliefs"] if callable(given["beliefs"]) else None,
             save=given["save"] if callable(given["save"]) else None,

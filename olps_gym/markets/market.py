@@ -312,6 +312,7 @@ class Market:
 
         Where assets follow different calendars, each period ends at its last close with the
         fewest missing prices. The very last close is kept as well, so that no move is lost.
+        Times without a zone that all fall on midnight become the dates of the days that they end.
 
         Args:
             every: A pandas frequency such as "W-FRI" or "ME", for the last close of each calendar
@@ -323,6 +324,8 @@ class Market:
             raise InputError(f"{self} has too few rows to rebalance every {every!r}")
         step = len(self) / (len(ends) - 1) if isinstance(every, str) else every
         market = self._at_closes(resampling.best_quoted(self.status, ends, self.closes), step)
+        if self.dated and timeline.are_days(market.closes) and not timeline.are_days(self.closes):
+            market = replace(market, closes=market.closes - pd.Timedelta(days=1))
         if not (shut_out := resampling.shut_out(self.status, ends, market.status)).size:
             return market
         findings = Findings()

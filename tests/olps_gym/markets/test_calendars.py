@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from olps_gym import Market, PriceWarning
+from olps_gym import Market, PortfolioEnv, PriceWarning
 from olps_gym.errors import InputError
 from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
 
@@ -157,3 +157,14 @@ def test_intraday_times_keep_their_zone():
     assert list(ZONED.resample("D").closes) == list(ZONED.closes[25::26])
     with pytest.raises(InputError, match="as a date"):
         Market.from_prices(coin_and_stocks()).position(ZONED.closes[0])
+
+
+def test_a_midnight_ends_the_day_before_it_and_shows_that_days_feature():
+    hours = pd.date_range("2024-03-01", "2024-03-11", freq="h")
+    daily = Market.from_prices(walks(hours, ["A", "B"])).resample(24)
+    assert list(daily.closes) == list(pd.date_range("2024-02-29", "2024-03-10"))
+    known_at = pd.Series(np.arange(len(hours)), hours).resample("D").last()
+    env = PortfolioEnv(daily, window=0, market_features=known_at)
+    env.reset()
+    seen = [env.step(np.zeros(2))[0][0] for _ in range(len(daily))]
+    assert seen == [midnight - 1 for midnight in range(24, len(hours), 24)]

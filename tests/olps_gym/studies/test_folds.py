@@ -78,6 +78,18 @@ def test_an_agent_knows_the_orders_that_wait_from_the_last_fold(name):
     )
 
 
+@pytest.mark.parametrize("name", ["eg", "bandit", "ons", "anticor"])
+def test_folds_change_nothing_when_delayed_orders_meet_a_gap_in_the_prices(name):
+    prices = MARKET.relatives.cumprod()
+    prices.iloc[110:115, 1] = np.nan
+    market = Market.from_prices(prices)
+    walked = walk_forward(
+        resolve(name), market, cut(market, WalkForward(test_from=100, test=30)), {"delay": 2}
+    )
+    whole = backtest(olps_baselines.make(name), market, start=100, delay=2)
+    np.testing.assert_allclose(walked.result.held, whole.held, rtol=0, atol=1e-12)
+
+
 def test_a_small_budget_still_learns_from_its_trials():
     def tried(score):
         seen = []
