@@ -64,7 +64,7 @@ class Profile:
             name=name,
             env_options=given["env_options"] or {},
             hindsight=bool(given["hindsight"]),
-            warm_up=int(warm_up) if isinstance(warm_up, Integral) and warm_up is not True else 0,
+            warm_up=int(warm_up) if isinstance(warm_up, Integral) else 0,
             trained_on=given["trained_on"],
             beliefs=given["beliefs"] if callable(given["beliefs"]) else None,
             save=given["save"] if callable(given["save"]) else None,

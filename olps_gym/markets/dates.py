@@ -24,7 +24,7 @@ _DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+"
 _SPELLINGS = (
     r"\d{4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,2}[.日]?|\d{4}[-/m]\d{1,2}|\d{1,2}[-/]\d{4}",
-    rf"\d{{1,2}}[-/.] ?\d{{1,2}}[-/.] ?{_YEAR}|\d{{8}}[ t]\d\d:?\d\d(?::?\d\d)?z?",
+    rf"\d{{1,2}}[-/.] ?\d{{1,2}}[-/.] ?{_YEAR}|\d{{8}}(?: +|t)\d\d:?\d\d(?::?\d\d)?z?",
     rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}|{_MONTH}[-/. ]*(?:{_DAY}[-/., ]+)?{_YEAR}",
     rf"\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d{{1,2}})?",
 )
@@ -57,13 +57,28 @@ class Stamps:
     zoned: pd.DatetimeIndex | None = None
     spelling: str = ""
 
-    def closes(self, owners: Ints | int = 0) -> pd.DatetimeIndex:
-        """Return plain dates if each owner has one row a day, for closing times vary."""
-        days, times = self.local.normalize(), self.local if self.zoned is None else self.zoned
-        if days.equals(self.local):
-            return days
+    def closes(self, owners: Ints | int = 0, wide: Floats | None = None) -> pd.DatetimeIndex:
+        """Return plain dates if each asset has one price a day, for closing times vary.
+
+        Args:
+            owners: Each row's asset, in a long table.
+            wide: The prices, a column for each asset.
+        """
+        if self.local.is_normalized:
+            return self.local
+        days, times = self._days(), self.local if self.zoned is None else self.zoned
         pairs = [pd.factorize(each)[0] + owners * (len(days) + 1) for each in (days, times)]
-        return days if len(pd.unique(pairs[0])) == len(pd.unique(pairs[1])) else times
+        if len(pd.unique(pairs[0])) == len(pd.unique(pairs[1])):
+            return days
+        most = 2 if wide is None else pd.DataFrame(wide).groupby(days).count().to_numpy().max()
+        return times if most > 1 else days
+
+    def _days(self) -> pd.DatetimeIndex:
+        """In UTC, the midnights that begin Monday to Friday further east are a day early."""
+        late = self.local.hour >= 11
+        in_utc = self.zoned is not None and str(self.zoned.tz) == "UTC"
+        eastern = in_utc and set(self.local[late].day_of_week) == {6, 0, 1, 2, 3}
+        return self.local.normalize() + pd.to_timedelta((late & eastern) * 1, "D").as_unit("us")
 
 
 def is_date(cell: object) -> bool:
@@ -125,7 +140,7 @@ def from_numbers(
     Unless a header has `labelled` them, the numbers must show it: 44986 may as well be a price.
     """
     known = pd.unique(values[~np.isnan(values)])
-    if len(known) < 2 - labelled or not np.isfinite(known).all():
+    if len(known) == 0 or len(values) < 2 - labelled or not np.isfinite(known).all():
         return None
     whole, in_order = not (known % 1).any(), len(set(np.sign(np.diff(known)))) < 2
     if not (labelled or whole):
@@ -144,8 +159,8 @@ def from_numbers(
     # Each number shows its own unit, because Binance changed its unit in 2025.
     units = 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], np.abs(np.nan_to_num(values)))
     seconds = values / (units if np.nanmin(values / units) >= 3e8 else units.max())
-    on_the_minute = not np.nansum(seconds % 60)
-    shown = np.nanmin(seconds) >= 3e8 and (on_the_minute or (in_order and len(known) > 2))
+    on_the_minute = len(known) > 1 and not np.nansum(seconds % 60)
+    shown = np.nanmin(seconds) >= 3e8 and (on_the_minute or (len(known) > 2 and in_order))
     if np.nanmax(abs(seconds)) < 5e9 and (np.nanmedian(abs(seconds)) >= 1e8 if labelled else shown):
         times = pd.DatetimeIndex(np.round(seconds * 1e3).astype("M8[ms]")).as_unit("us")
         return Stamps(times, times.tz_localize("UTC"), "Unix time, in UTC")

@@ -45,7 +45,8 @@ def load_market(
         decimal: The decimal mark, "." or ",". Needed only if no number shows it.
         encoding: The encoding of a text file, such as "gbk". By default Unicode, or else
             Windows-1252.
-        sheet: The sheet of an Excel workbook. By default the first that holds a table.
+        sheet: The sheet of an Excel workbook. By default one named as a close, or the first
+            that holds a table.
         assets: The assets to keep, in this order.
         fields: Other numeric columns to keep in `market.fields`, such as indicators.
         max_gap: How many missing closes in a row a holding is kept through, frozen. At the next

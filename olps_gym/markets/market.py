@@ -325,7 +325,7 @@ class Market:
         step = len(self) / (len(ends) - 1) if isinstance(every, str) else every
         market = self._at_closes(resampling.best_quoted(self.status, ends, self.closes), step)
         if self.dated and timeline.are_days(market.closes) and not timeline.are_days(self.closes):
-            market = replace(market, closes=market.closes - pd.Timedelta(days=1))
+            market = replace(market, closes=pd.DatetimeIndex(market.closes) - pd.Timedelta(days=1))
         if not (shut_out := resampling.shut_out(self.status, ends, market.status)).size:
             return market
         findings = Findings()

@@ -41,7 +41,7 @@ def of(data: ArrayLike | pd.DataFrame, name: str) -> pd.DataFrame:
     check_size(*frame.shape)
     if rows is None:
         check_order(frame.index, "the index")
-    labels = pd.RangeIndex(len(frame)) if rows is None else rows
+    labels = pd.RangeIndex(len(frame)) if rows is None else rows.closes()
     frame = frame.set_axis(labels).set_axis([tidy(str(label)) for label in frame], axis=1)
     if any(dtype.kind in "bcmM" for dtype in frame.dtypes):
         raise InputError(
@@ -56,6 +56,8 @@ def of(data: ArrayLike | pd.DataFrame, name: str) -> pd.DataFrame:
         raise InputError(
             f"row {orphans.argmax()} has values but no date: add one or remove the row"
         )
+    if rows is not None:
+        numbers.index = rows.closes(wide=numbers.to_numpy())
     return ordered(numbers)
 
 
@@ -154,10 +156,10 @@ def _numbered(array: ArrayLike, name: str) -> pd.DataFrame:
     return pd.DataFrame(values, columns=[f"A{i + 1}" for i in range(values.shape[1])], copy=False)
 
 
-def _dates(values: pd.Series[Any], labelled: bool) -> pd.Index[Any] | None:
+def _dates(values: pd.Series[Any], labelled: bool) -> dates.Stamps | None:
     stamps = dates.from_typed(values)
     if stamps is None and values.dtype.kind in "iuf" and len(values) and values.max() > 1800:
         stamps = dates.from_numbers(values.to_numpy(np.float64, na_value=np.nan), labelled)
     elif stamps is None and any(map(dates.is_date, values.iloc[:20])):
         stamps = dates.from_text(values)
-    return None if stamps is None else stamps.closes()
+    return stamps

@@ -13,7 +13,7 @@ from olps_gym.markets import quotes
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import vocabulary as words
 
-_CONVINCING = 3.0  # a log-likelihood ratio: twenty to one
+_CONVINCING = 5.0  # a log-likelihood ratio: 150 to one
 _PLAIN_TO_SEE = 8.0  # an event of this many typical moves needs no others to be judged
 
 
@@ -31,12 +31,13 @@ def adjusted(
         closes = _Closes(prices, adjust)
         for key in filter(listed.__contains__, (*words.PREVIOUS_CLOSES, *words.CHANGES)):
             closes.follow_previous(key, listed[key])
-        for key in filter(listed.__contains__, words.FACTORS):
-            closes.follow_factor(key, listed[key])
-        # yfinance names its splits so, and omits Adj Close only when Close is adjusted.
+        # yfinance names its events so, and omits Adj Close only when Close is adjusted.
         yfinance = ~np.isnan(listed.get("stocksplits", closes.total * np.nan)).all(axis=0)
+        yfinance &= "dividends" in listed
+        for key in filter(listed.__contains__, words.FACTORS):
+            closes.follow_factor(key, listed[key], key == "stocksplits" and yfinance.any())
         for key in filter(listed.__contains__, words.DIVIDENDS):
-            closes.follow_dividends(key, listed[key], yfinance & ("dividends" in listed))
+            closes.follow_dividends(key, listed[key], yfinance)
     if closes.total.any():
         first = quotes.places(prices, closes.total != 0)
         findings.note(f"Adjusted for the splits and dividends that the table shows, from {first}.")
@@ -77,7 +78,7 @@ class _Closes:
             self._refuse(events & doubtful, f"{key} shows either an ex-date or a missing row")
         self._apply(np.where(events, sizes, 0), complete=True)
 
-    def follow_factor(self, key: str, values: Floats) -> None:
+    def follow_factor(self, key: str, values: Floats, adjusted_by_vendor: bool) -> None:
         """A factor is a split's ratio on its own row, or the running product of all events."""
         self._refuse_unreadable(key, values)
         factor = pd.DataFrame(np.log(np.where(values > 0, values, np.nan)))
@@ -86,11 +87,14 @@ class _Closes:
         running = lasting | ((filled[0] != 0) & ("split" not in key))
         steps = factor.ffill().diff().fillna(0).to_numpy()
         ratios = np.where(self.complete, 0, self._at_closes(np.where(running, 0, filled)))
-        self._apply(self._shown(key, ratios, (1, -1), 1 if self.adjust else None), complete=False)
-        # A running factor is published to be applied, and its small steps are dividends.
+        usual = 1 if self.adjust else 0 if adjusted_by_vendor else None
+        self._apply(self._shown(key, ratios, (1, -1), usual), complete=False)
+        # A running factor's small steps are dividends. It is published to be applied, but Qlib's
+        # plain "factor" stands beside closes that hold it already.
         steps = np.where(self.complete, 0, self._at_closes(np.where(running, steps, 0)))
-        upwards = 1 if np.sign(steps).sum() >= 0 else -1
-        self._apply(self._shown(key, steps, (1, -1), upwards), complete=True)
+        upwards = 1 if steps.clip(-0.02, 0.02).sum() >= 0 else -1  # its rounding cancels in a sum
+        usual = None if key == "factor" and not self.adjust else upwards
+        self._apply(self._shown(key, steps, (1, -1), usual), complete=True)
 
     def follow_dividends(self, key: str, values: Floats, adjusted_by_vendor: Flags) -> None:
         self._refuse_unreadable(key, values)
@@ -115,13 +119,13 @@ class _Closes:
         typical = np.where(calm.count() < 10, np.minimum(typical, 0.02), typical)
         scale = np.broadcast_to(typical, sizes.shape)[events]
         choices = np.array([0, *signs])
-        misfits = ((moves[events] + choices[:, None] * sizes[events]) / scale) ** 2 / 2
+        surprises = (moves[events] + choices[:, None] * sizes[events]) / scale
+        # Student's t with 4 degrees of freedom, lest a crash on an ex-date outvote the rest.
+        misfits = 2.5 * np.log1p(surprises**2 / 4)
         best = misfits.argmin(axis=0)
         clear = np.abs(sizes[events]) > _PLAIN_TO_SEE * scale
-        # The misfit of one event is capped, lest a crash on an ex-date outvote the rest.
-        totals = np.minimum(misfits - misfits.min(axis=0), 20).sum(axis=1)
-        needed = _CONVINCING if usual is None else 3 * _CONVINCING
-        if np.partition(totals, 1)[1] - totals.min() > needed:
+        totals = misfits.sum(axis=1)
+        if np.partition(totals, 1)[1] - totals.min() > _CONVINCING:
             usual = int(choices[totals.argmin()])
         elif usual is None and not clear.all():
             self._refuse(events, f"the prices do not show whether they hold the {key} already")

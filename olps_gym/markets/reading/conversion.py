@@ -12,6 +12,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets import quotes
 from olps_gym.markets.reading import numerals
 from olps_gym.markets.reading import vocabulary as words
+from olps_gym.markets.reading.fields import MOST_FIELDS
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import UNCOMPUTED, Column, Table
 
@@ -30,6 +31,8 @@ class Converter:
         options: ReadingOptions,
     ) -> None:
         self.table, self.rows, self.assets, self.options = table, rows, assets, options
+        may_be_bars = 3 < len(prices) <= MOST_FIELDS and not (prices[0].owner or options.assets)
+        self._or_bars = ". For one asset's bars, set price_column" if may_be_bars else ""
         if not (written := [column for column in prices if not column.typed]):
             options.refuse("the numbers are not text", "decimal")
         plain = table.point_by_default and all(column.plain is not None for column in written)
@@ -49,7 +52,7 @@ class Converter:
                 when = self.rows[row]
                 date = f" {quotes.on(when)}" if isinstance(when, pd.Timestamp) else ""
                 where = f"{self.assets[owners[row]]}{date} ({self.table.place(row)})"
-                raise InputError(f"{where} is {column.cell(row)!r}{reason}")
+                raise InputError(f"{where} is {column.cell(row)!r}{reason}{self._or_bars}")
 
         values, options = column.numbers(self.decimal), self.options
         if values is not column.plain and not column.typed:

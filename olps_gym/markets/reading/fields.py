@@ -3,9 +3,11 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from olps_gym import checks
 from olps_gym.errors import InputError
+from olps_gym.markets.bars import BAR_FIELDS
 from olps_gym.markets.names import few
 from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import vocabulary as words
@@ -123,11 +125,24 @@ def _bars(price: Column, columns: list[Column], findings: Findings) -> dict[str,
     if "high" in found or price.key in words.FIELDS or price not in columns[3:]:
         return found
     # Without known headers, the columns before the close count if they behave as a bar.
-    usual = columns[columns.index(price) - 3 :][:5]
-    opening, high, low, close = (column.numbers() for column in usual[:4])
-    if np.mean((high >= np.fmax(opening, close)) & (low <= np.fmin(opening, close))) < 0.9:
-        return found
-    ordered = dict(zip(("open", "high", "low", "close", "volume"), usual, strict=False))
-    taken = ", ".join(f"{column.title} as {name}" for name, column in ordered.items())
-    findings.note(f"By their order, read {taken}.")
+    at = columns.index(price)
+    up_to_it = columns[: at + 1][-5:]
+    if price.name.isdecimal() and _in_the_usual_order(up_to_it).get("volume") is price:
+        reason = f"the column labelled {price.name} is a volume, for these labels count from 0"
+        raise ambiguous(columns, reason, separate=False)
+    if ordered := _in_the_usual_order(columns[at - 3 : at + 2]):
+        taken = ", ".join(f"{column.title} as {name}" for name, column in ordered.items())
+        findings.note(f"By their order, read {taken}.")
     return found | ordered
+
+
+def _in_the_usual_order(columns: list[Column]) -> dict[str, Column]:
+    """Name four or five columns that behave as an open, a high, a low, a close and a volume."""
+    opening, high, low, close, *fifth = (column.numbers() for column in columns)
+    if np.mean((high >= np.fmax(opening, close)) & (low <= np.fmin(opening, close))) < 0.9:
+        return {}
+    # An average or an adjusted price moves about as much as the close does.
+    logs = np.log(pd.DataFrame([close, *fifth]).T.where(lambda values: values > 0))
+    steps = pd.DataFrame(logs).diff().abs().mean().to_numpy()
+    is_price = 0 < steps[-1] < 3 * steps[0]
+    return dict(zip(BAR_FIELDS, columns[: 4 if is_price else 5], strict=False))

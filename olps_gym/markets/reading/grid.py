@@ -177,7 +177,7 @@ def _omits_row_names(header: list[str], first: list[str], lengths: Ints) -> bool
 def _refuse_doubtful_header(above: list[list[str]], rows: list[list[str]], commas: bool) -> None:
     """Without dates, 85,38 may be one number or two, and 7203 a ticker or a price."""
     first, second = rows[0], rows[-1]
-    lone_header = above and commas and len(first) > 1 and not any(above[-1][1:])
+    lone_header = above and commas and any(first[1:]) and not any(above[-1][1:])
     if lone_header and is_valid(",".join(first)):
         raise InputError(
             f"{','.join(first)} could be one number or two: name each column, or put the numbers "

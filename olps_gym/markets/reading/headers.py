@@ -8,7 +8,15 @@ from olps_gym.errors import InputError
 from olps_gym.markets.names import few, repeated
 from olps_gym.markets.reading.numerals import CURRENCY
 from olps_gym.markets.reading.options import ReadingOptions
-from olps_gym.markets.reading.vocabulary import DATES, FIELDS, PRICES, TICKERS, key, like_ticker
+from olps_gym.markets.reading.vocabulary import (
+    CERTAIN_TICKERS,
+    DATES,
+    FIELDS,
+    PRICES,
+    TICKERS,
+    key,
+    like_ticker,
+)
 
 _UNIT = re.compile(rf"[(\[]?(?:in )?(?:{CURRENCY}|%|shares|units?|index|points)[)\]]?")
 _JOINT = re.compile(r"[\s._:|,/'\"()-]+")
@@ -32,6 +40,8 @@ def resolve(
         titled: Whether some rows may be titles. A DataFrame's are all headers.
     """
     rows = [["" if re.match(r"Unnamed: \d", cell) else cell for cell in row] for row in rows]
+    if len(rows) > 1:  # a header that pandas read as one level, and numbered where it repeats
+        rows[0] = [_without_number(cell, rows[0]) for cell in rows[0]]
     if dates is None and len(rows) > 1 and _heads_dates(rows[-1][0]):
         dates = 0
     data = [i for i in range(width) if i != dates and any(row[i] for row in rows)]
@@ -81,6 +91,11 @@ def resolve(
     return names, owners
 
 
+def _without_number(cell: str, row: list[str]) -> str:
+    stem, _, number = cell.rpartition(".")
+    return stem if number.isdecimal() and stem and stem in row else cell
+
+
 def _heads_dates(cell: str) -> bool:
     return key(cell) in DATES and not like_ticker(cell)
 
@@ -96,17 +111,20 @@ def _two_levels(
         # the dates of a DataFrame after reset_index, belongs to no asset.
         spread = pd.Series([cell or None for cell in upper]).ffill().fillna("").tolist()
         paired = [i for i in data if lower[i] and not _heads_dates(lower[i]) and (i or upper[i])]
+        if over_row_numbers := 0 in paired and key(row[0]) in CERTAIN_TICKERS:  # the levels' names
+            paired.remove(0)
         names, owners = (spread, list(row)) if position > at else (list(fields), spread)
         pairs = [(owners[i], names[i]) for i in paired]
         if not pairs or not all(map(all, pairs)) or len(set(pairs)) < len(pairs):
             continue
-        labelled = dates is not None and key(row[dates]) in TICKERS
+        labelled = over_row_numbers or (dates is not None and key(row[dates]) in TICKERS)
         one_owner = all(row[i] == pairs[0][0] for i in paired) and (
             len(paired) > 1 or position > at
         )
         if repeated([name for _, name in pairs]) or labelled or one_owner or not titled:
             for i in set(range(len(names))).difference(paired):
                 names[i], owners[i] = lower[i] or upper[i], ""
+            names[0] = "" if over_row_numbers else names[0]
             return names, owners
     return None
 

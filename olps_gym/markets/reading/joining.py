@@ -14,7 +14,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets import quotes, timeline
 from olps_gym.markets.names import choose, few
 from olps_gym.markets.reading.fields import PRICE
-from olps_gym.markets.reading.layouts import Kind
+from olps_gym.markets.reading.layouts import Naming
 from olps_gym.markets.reading.panels import Panel, pivoted
 
 
@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
     source: str
     stem: str
-    layout: Kind
+    naming: Naming
     lone: bool
     panel: Panel
 
@@ -96,22 +96,19 @@ def _names(parts: list[Part], wanted: Sequence[str]) -> list[pd.Index[str]]:
     """A lone asset is named after its file, unless other files continue it under its own name."""
     holders = defaultdict(list)
     for part in parts:
-        for asset in part.prices.columns if part.layout != "bars" else ():
+        for asset in part.prices.columns if part.naming != "none" else ():
             holders[asset].append(part)
     # A header that heads different prices on the same dates, such as Kurs, is no asset's name.
     continued = {
         asset
         for asset, own in holders.items()
-        if len(own) > 1
-        and (
-            not all(part.lone and part.layout == "wide" for part in own) or _follow_each_other(own)
-        )
+        if len(own) > 1 and (any(part.naming == "sure" for part in own) or _follow_each_other(own))
     }
     unnamed = not holders and len({part.stem for part in parts}) > 1
-    if unnamed and _follow_each_other(parts):
+    if unnamed and (_follow_each_other(parts) or _have_a_seam(parts)):
         raise InputError(
             f"{few([part.source for part in parts])} follow each other in time, so they may hold "
-            "one asset or several: add a column named ticker that says which"
+            "pieces of assets or whole ones: add a column named ticker that says which"
         )
     asked = {asset.casefold() for asset in wanted}
 
@@ -134,3 +131,9 @@ def _follow_each_other(parts: list[Part]) -> bool:
         if not overlap.equals(earlier.reindex(overlap.index)):
             return False
     return True
+
+
+def _have_a_seam(parts: list[Part]) -> bool:
+    """Whether at some date every series so far has ended, and only new ones go on."""
+    spans = pd.DataFrame(sorted((p.prices.index[0], p.prices.index[-1]) for p in parts))
+    return bool(((spans[0] >= spans[1].cummax().shift()) & (spans[0] > spans[0].shift())).any())

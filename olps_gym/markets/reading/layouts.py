@@ -19,7 +19,7 @@ from olps_gym.markets.reading import vocabulary as words
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
 
-Kind = Literal["wide", "long", "bars", "two-level"]
+Naming = Literal["none", "doubtful", "sure"]
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,19 @@ class Layout:
         owners: In a long table, each row's asset, or -1.
     """
 
-    kind: Kind
+    kind: Literal["wide", "long", "bars", "two-level"]
     times: timing.Timing
     assets: list[str]
     columns: list[list[Column]]
     owners: Ints | None = None
+
+    @property
+    def naming(self) -> Naming:
+        """Whether the table names its assets. A lone name may be a mere word, such as Kurs."""
+        by_tickers = self.kind == "long" and self.columns[0][0].key in words.CERTAIN_TICKERS
+        if len(self.assets) > 1 or by_tickers or self.kind == "two-level":
+            return "sure"
+        return "none" if self.kind == "bars" else "doubtful"
 
     def __post_init__(self) -> None:
         if not self.assets or not all(self.columns):
@@ -52,6 +60,9 @@ def recognise(table: Table, options: ReadingOptions, findings: Findings, partial
         return Layout("two-level", times, list(owned), list(owned.values()))
     if times.columns and (ticker := tickers.find(columns, times.local)):
         owners, assets = tickers.read(ticker, times.local, findings)
+        if len(assets) > 1 and table.name in assets and times.local.is_unique:
+            findings.note(f"{few(assets)} share no date, and were read as names of {table.name}.")
+            owners, assets = np.minimum(owners, 0), [table.name]
         return Layout(
             "long", times, assets, [[ticker, *(c for c in columns if c is not ticker)]], owners
         )

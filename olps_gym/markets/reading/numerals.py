@@ -113,7 +113,8 @@ def decimal_mark(texts: Sequence[pd.Series[Any]], point_by_default: bool, scale_
 def _bare(text: pd.Series[Any]) -> pd.Series[Any]:
     """Strip everything but the sign, the digits and the marks between them."""
     if matches(text, r"[^\d.,]").any():
-        text = pd.Series(pc.utf8_normalize(pa.array(text), "NFKC"), text.index, TEXT)
+        cells = pc.utf8_normalize(pa.array(text), "NFKC")
         for pattern, replacement in _REWRITES:
-            text = text.str.replace(pattern, replacement, regex=True)
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+        text = pd.Series(cells, text.index, TEXT)
     return text

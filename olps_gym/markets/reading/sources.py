@@ -71,7 +71,7 @@ def _parts(
             if chosen := choose(wanted if len(held) > 1 else None, layout.assets):
                 panel = panels.read(table, layout, chosen, options, findings)
                 source = f"{file} {sheet}".strip()
-                yield joining.Part(source, table.name, layout.kind, len(held) == 1, panel)
+                yield joining.Part(source, table.name, layout.naming, len(held) == 1, panel)
 
 
 def _mentions(table: Table, assets: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from olps_gym.arrays import Ints
+from olps_gym.arrays import Floats, Ints
 from olps_gym.errors import InputError
 from olps_gym.markets import dates
 from olps_gym.markets.dates import Stamps
@@ -18,7 +18,7 @@ from olps_gym.markets.notes import Findings
 from olps_gym.markets.reading import numerals
 from olps_gym.markets.reading.options import ReadingOptions
 from olps_gym.markets.reading.table import Column, Table
-from olps_gym.markets.reading.vocabulary import CALENDAR, DATES, FIELDS, STEPS, TICKERS
+from olps_gym.markets.reading.vocabulary import CALENDAR, DATES, FIELDS, STEPS, TICKERS, key
 
 _CLOCK = re.compile(r"(?i)\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?$")
 
@@ -41,13 +41,13 @@ class Timing:
     def local(self) -> pd.Index[Any]:
         return self.when.local if isinstance(self.when, Stamps) else self.when
 
-    def rows(self, owners: Ints | int = 0) -> pd.Index[Any]:
-        return self.when.closes(owners) if isinstance(self.when, Stamps) else self.when
+    def rows(self, owners: Ints | int = 0, wide: Floats | None = None) -> pd.Index[Any]:
+        return self.when.closes(owners, wide) if isinstance(self.when, Stamps) else self.when
 
 
 def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
     """Return the table's dates, or the order of its rows if it has none."""
-    if not (found := _date_columns(table)):
+    if not (found := _date_columns(table, options)):
         return _undated(table, options, findings)
     column, *others = found
     parts = {c.key: c for c in table.columns if c.key in ("year", "month", "day") and c.whole}
@@ -90,16 +90,17 @@ def refuse_rivals(rivals: Sequence[Column]) -> None:
         )
 
 
-def _date_columns(table: Table) -> list[Column]:
+def _date_columns(table: Table, options: ReadingOptions) -> list[Column]:
     """Return the columns of dates, best first. The less a header says, the later it is asked."""
     columns = table.columns
     found = [c for c in columns if c.plain is None and (c.typed or c.mostly(dates.is_date))]
     others = [c for c in columns if c not in found and not c.owner and c.numeric]
     labelled = [c for c in others if c.key in DATES]
-    known = (*FIELDS, *TICKERS, *STEPS)
+    named = {*FIELDS, *TICKERS, *STEPS, *map(key, options.fields or ())}
+    unknown = [c for c in others if c.key not in named and not c.like_ticker]
     for candidates in (
-        [c for c in others if not c.key or (c in labelled and not c.like_ticker)],
-        [c for c in others if c in columns[:3] and c.key not in known and not c.like_ticker],
+        [c for c in unknown if not c.key or c in labelled or c.numbers()[0] > 1e7],
+        [c for c in unknown if c in columns[:3]],  # smaller numbers may well be prices
         labelled,  # TIME, DAY and TS are tickers, unless nothing else holds dates
         [c for c in others if c.key == "t" and c.numbers()[0] > 1e9],  # as price APIs name it
     ):
@@ -125,6 +126,8 @@ def _preference(column: Column) -> tuple[bool, int, int]:
 
 
 def _differ(one: Column, other: Column) -> bool:
+    if (one.plain is None) != (other.plain is None):  # blocks side by side are written alike
+        return False
     both = one.cells.notna().to_numpy() & other.cells.notna().to_numpy()
     return one.cells[both].tolist() != other.cells[both].tolist()
 

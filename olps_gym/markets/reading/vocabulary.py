@@ -18,21 +18,26 @@ ADJUSTED = _words(
 )
 CLOSES = _words(
     "close closeprice closingprice closelast closing pxlast lastprice price prices clspric "
-    "unadjclose closeunadj rawclose prc dlyprc mthprc"
+    "priceclose trdprc1 unadjclose closeunadj rawclose prc dlyprc mthprc"
 )
 PRICES = (*ADJUSTED, *CLOSES)
 # These are tickers too, so they count only among other fields.
-DOUBTFUL_CLOSES = _words("last nav settle value px")
+DOUBTFUL_CLOSES = _words("last nav navpershare marketprice settle value px")
 CRSP_PRICES = _words("prc dlyprc mthprc")
 CRSP_RETURNS = _words("ret retx dlyret mthret")  # in which A to E mark a missing return
 RETURNS = _words("ret dlyret mthret totalreturn return returns relative relatives")
 VOLUMES = _words("volume volumen wolumen volumes totalvolume tickvol tickvolume umsatz turnover")
 RANGES = _words("open high low openprice highprice lowprice pxopen pxhigh pxlow")
 BARS = {
-    "open": _words("open openprice openingprice pxopen opnpric 开盘 开盘价"),
-    "high": _words("high highprice pxhigh hghpric 最高 最高价"),
-    "low": _words("low lowprice pxlow lwpric 最低 最低价"),
-    "volume": _words("volume vol pxvolume totalvolume volumes volumen wolumen 成交量"),
+    "open": _words(
+        "open openprice openingprice pxopen opnpric priceopen openprc prcod o 开盘 开盘价"
+    ),
+    "high": _words("high highprice pxhigh hghpric pricehigh high1 prchd h 最高 最高价"),
+    "low": _words("low lowprice pxlow lwpric pricelow low1 prcld l 最低 最低价"),
+    "volume": _words(
+        "volume vol pxvolume totalvolume volumes volumen wolumen acvoluns cshtrd tottrdqty "
+        "ttltrdqnty v 成交量"
+    ),
 }
 
 # What shows that a close is not adjusted.
@@ -54,20 +59,25 @@ FACTORS = _words(
 )
 DIVIDENDS = _words(
     "dividend dividends div divs dividendamount divamount divamt divcash cashdiv cashdividend "
-    "cashdividends exdividend dividendpershare dps divd distribution distributions capitalgains"
+    "cashdividends exdividend exdividends dividendpershare dps divd distribution distributions "
+    "capitalgains"
 )
 EVENTS = frozenset(PREVIOUS_CLOSES + CHANGES + FACTORS + DIVIDENDS)
 
 _OTHER_FIELDS = _words(
-    "vol pxvolume adjopen adjhigh adjlow adjvolume bid ask vwap spread openint openinterest "
-    "marketcap trades"
+    "adjopen adjhigh adjlow adjvolume bid ask vwap spread openint openinterest "
+    "marketcap trades sharesoutstanding netassets totalnetassets aum adjflag"
 )
-FIELDS = EVENTS.union(PRICES, DOUBTFUL_CLOSES, RETURNS, VOLUMES, RANGES, _OTHER_FIELDS)
+_BAR_WORDS = [word for words in BARS.values() for word in words if len(word) > 1]
+FIELDS = EVENTS.union(PRICES, DOUBTFUL_CLOSES, RETURNS, VOLUMES, _BAR_WORDS, _OTHER_FIELDS)
 # Permanent identifiers come first, because tickers change and are reused.
-CERTAIN_TICKERS = _words("permno ticker tic symbol tickers symbols tscode secid isin cusip gvkey")
+CERTAIN_TICKERS = _words(
+    "permno ticker tic symbol tickers symbols tscode secid stkcd orderbookid isin cusip gvkey "
+    "股票代码 종목코드"
+)
 # These may also name an asset or a remark in a wide table.
 TICKERS = CERTAIN_TICKERS + _words(
-    "sym asset instrument security ric stock code pair coin fund company name variable id"
+    "sym asset instrument security ric stock code pair coin fund company name variable id sid"
 )
 DATES = _words(
     "date datetime tradedate tradingdate pricedate datadate dlycaldt mthcaldt caldt timestamp "

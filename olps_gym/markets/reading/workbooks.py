@@ -29,8 +29,10 @@ def tables(path: Path, name: str, options: ReadingOptions, findings: Findings) -
             _fill_in(sheets[title], results)
     found: list[Table] = []
     left_out = []
-    for title, rows in sheets.items():
-        text = [[cell or "" for cell in row] for row in rows]
+    # With a sheet for each field, that of the price comes first.
+    ranks = {key: rank for rank, key in enumerate(vocabulary.PRICES)}
+    for title in sorted(sheets, key=lambda title: ranks.get(vocabulary.key(title), len(ranks))):
+        text = [[cell or "" for cell in row] for row in sheets[title]]
         if sum(row[0].startswith("=") for row in text if row) > 1 and not found:
             raise InputError(f"the first column of sheet {title} holds {UNCOMPUTED}")
         if sum(any(is_number(c) or c[:1] == "=" for c in row) for row in text[: grid.HEAD]) < 2:

@@ -140,3 +140,12 @@ def test_next_weights_are_what_the_backtest_would_hold(weekly):
     table = next_weights(Acting(buy_the_loser), weekly[:-1], holdings=[1, 0, 0, 0, 0])
     assert table.target.tolist() == backtest(Acting(buy_the_loser), weekly).held[-1].tolist()
     assert table.holding.tolist() == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("closes", [3, np.int64(3)])
+def test_an_agent_is_warmed_up_on_the_closes_that_it_asks_for(closes):
+    seen = []
+    agent = Acting(lambda view: seen.append(view.period) or view.weights)
+    agent.warm_up = closes
+    backtest(agent, load_market("djia")[:12], start=10)
+    assert seen == [7, 8, 9, 10, 11]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from olps_gym import load_market
 from olps_gym.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.portable]
 
 DATES = pd.bdate_range("2023-03-06", periods=40, name="date")
 
@@ -159,3 +159,36 @@ def test_crsps_delisting_returns_are_earned(read):
         3,20230302,0.2,-55
     """
     np.testing.assert_allclose(read(text, kind="returns").values[1], [0.55, 0.7, 1.2])
+
+
+@pytest.mark.parametrize("close", ["close", "adjusted"])
+def test_small_dividends_among_wild_moves_are_read_rightly_or_refused(close):
+    """A quarterly 1% says little against moves of 1% with fat tails."""
+    days, random = pd.bdate_range("2020-01-06", periods=500), np.random.default_rng(0)
+    payout = 0.01 * (np.arange(500) % 63 == 30)
+    for _ in range(150):
+        earned = np.exp(0.007 * random.standard_t(3, 500))
+        prices = {
+            "adjusted": 50 * earned.cumprod(),
+            "close": 50 * (earned / (1 + payout)).cumprod(),
+        }
+        table = pd.DataFrame({"close": prices[close], "div": prices["close"] * payout}, days)
+        try:
+            np.testing.assert_allclose(load_market(table).values[:, 0], earned[1:], rtol=1e-12)
+        except InputError as error:
+            assert "adjust=True" in str(error)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rounded_factor_is_applied_in_its_own_direction(seed):
+    earned, columns = history(seed, splits=(), payouts=((10, 0.01), (30, 0.01)))
+    noise = 1 + np.random.default_rng(seed).uniform(-1e-5, 1e-5, 40)
+    table = pd.DataFrame({"close": columns["close"], "adj_factor": columns["factor"] * noise})
+    np.testing.assert_allclose(load_market(table).values[:, 0], earned, rtol=2e-5)
+    with pytest.raises(InputError, match="adjust=True"):
+        load_market(table.rename(columns={"adj_factor": "factor"}))
+
+
+def test_one_large_dividend_shows_by_itself(read):
+    rows = "2023-03-06,50,0\n2023-03-07,45,5\n2023-03-08,45.9,0\n2023-03-09,45.9,0\n"
+    np.testing.assert_allclose(read("date,close,dividend\n" + rows).values[:, 0], [1, 1.02, 1])

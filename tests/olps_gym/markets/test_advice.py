@@ -7,7 +7,7 @@ import pytest
 from olps_gym import Market, PriceWarning, load_market
 from olps_gym.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.portable]
 
 
 def table(header, first="10,20", second="11,24"):

@@ -101,7 +101,7 @@ def test_resampling_loses_no_move_and_trades_at_no_stale_price(seed, days, every
 
 
 def test_an_asset_that_resampling_shuts_out_is_named():
-    prices = walks(pd.date_range("2023-03-06", periods=20, freq="12h"), ["EAST", "WEST"])
+    prices = walks(pd.date_range("2023-03-06", periods=40, freq="6h"), ["EAST", "WEST"])
     prices.iloc[1::2, 0] = prices.iloc[::2, 1] = np.nan
     with pytest.warns(PriceWarning, match="EAST can seldom be traded"):
         assert "EAST" in Market.from_prices(prices).resample("D").warnings[0]

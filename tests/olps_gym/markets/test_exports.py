@@ -9,7 +9,7 @@ import pytest
 from olps_gym import PriceWarning, load_market
 from olps_gym.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.portable]
 
 DATES = pd.bdate_range("2023-03-01", periods=30)
 RANDOM = np.random.default_rng(0)
@@ -92,6 +92,10 @@ ONE_ASSET = {
         '{d:%d-%b-%Y},EQ,"{o:,.2f}","{o:,.2f}","{h:,.2f}","{c:,.2f}","1,23,456"',
     ),
     "fund": ("As of,NAV,Change %", "{d:%B %d %Y},${c},0.1%"),
+    "fund with its size": ("Date,NAV,Shares Outstanding,Total Net Assets", DAY + ",{c},{v},{v}000"),
+    "etherscan": ("Date(UTC),UnixTimeStamp,Value", "{d:%m/%d/%Y},{s},{c}"),
+    "refinitiv": ("Date,TRDPRC_1,HIGH_1,LOW_1,OPEN_PRC", DAY + ",{c},{h},{l},{o}"),
+    "interactive brokers": ("date,open,close", "{d:%Y%m%d}  16:00:00,{o},{c}"),
     "saved index": (",Date,Open,Close", "{i}," + DAY + ",{o},{c}"),
     "close first": ("Close,Open,Date", "{c},{o}," + DAY),
 }
@@ -142,6 +146,12 @@ WIDE = {
     ),
     "merged header cells": (",ALFA,,NA,\nDate,Open,Close,Open,Close", DAY + ",{o},{c},{o},{b}"),
     "one field over all": ("Price,Close,Close\nTicker,ALFA,NA\nDate,,", DAY + ",{c},{b}"),
+    "yfinance with row numbers": (
+        "Price,Date,Close,Close\nTicker,,ALFA,NA",
+        "{i}," + DAY + ",{c},{b}",
+    ),
+    "yfinance saved again": ("Price,Close,Close.1\nTicker,ALFA,NA\nDate,,", DAY + ",{c},{b}"),
+    "dates twice": ("Date,epoch,ALFA,NA", DAY + ",{s},{c},{b}"),
     "blocks with equal dates": ("Date,ALFA,,Date,NA", DAY + ",{c},," + DAY + ",{b}"),
 }
 
@@ -159,6 +169,10 @@ LONG = {
     "melted": ("Date,variable,value", DAY + ",{t},{c}"),
     "foreign": ("Datum;Wertpapier;Kurs", "{d:%d.%m.%Y};{t};{c}"),
     "with a listing date": ("symbol,ipo,day,sector,close", "{t},1999-01-04," + DAY + ",Tech,{c}"),
+    "polygon": (
+        "ticker,volume,open,close,window_start,transactions",
+        "{t},{v},{o},{c},{s}000000000,{n}",
+    ),
     "no header": ("", DAY + ",{t},{c}"),
 }
 
@@ -186,6 +200,19 @@ def test_bars_without_a_known_close_need_price_column(style, read):
     with pytest.raises(InputError, match="price_column"):
         read(export(header, line))
     assert_same(read(export(header, line), "ALFA.csv", price_column=price_column), ["ALFA"])
+
+
+def test_a_dataframe_of_unnamed_bars_goes_by_its_labels_and_never_by_its_volume():
+    frame = pd.DataFrame([bar(row) for row in range(30)])[["ms", "o", "h", "l", "c", "v"]]
+    frame.columns = range(6)
+    assert_same(load_market(frame, price_column="4"), ["ALFA"], ["market"])
+    with pytest.raises(InputError, match="labelled 5 is a volume"):
+        load_market(frame, price_column="5")
+
+
+def test_an_adjusted_close_after_unnamed_bars_is_no_volume(read):
+    market = read(export("", DAY + ",{o},{h},{l},{c},{c},{v}"), price_column="5")
+    assert market.field_names == ("open", "high", "low", "close")
 
 
 def test_headerless_blocks_with_their_own_dates_are_refused(read):
@@ -385,6 +412,14 @@ FRAMES = {
     "arrow": PRICES.astype("float64[pyarrow]"),
     "stacked": PRICES.stack().to_frame("close"),
     "yfinance": YFINANCE,
+    "yfinance, newest first": YFINANCE[::-1],
+    "midnights of two exchanges": pd.concat(
+        [PRICES["ALFA"].tz_localize("America/New_York"), PRICES["NA"].tz_localize("Europe/London")],
+        axis=1,
+        sort=True,
+    ),
+    "midnights of Tokyo in UTC": PRICES.tz_localize("Asia/Tokyo").tz_convert("UTC"),
+    "evenings in UTC": PRICES.shift(freq="21h").tz_localize("UTC"),
     "yfinance by ticker": YFINANCE.swaplevel(axis=1).sort_index(axis=1),
     "yfinance with dates in a column": YFINANCE.reset_index(),
     "yfinance by ticker with dates in a column": YFINANCE.swaplevel(axis=1).reset_index(),
@@ -403,3 +438,9 @@ def test_a_failed_yfinance_ticker_does_not_hide_the_others():
         market = load_market(frame)
     assert not market.tradable["GONE"].any()
     assert_same(load_market(market, assets=["ALFA", "NA"]))
+
+
+def test_bars_for_every_day_of_the_week_may_come_newest_first():
+    days = pd.date_range("2023-03-01", periods=len(PRICES))
+    bars = PRICES.set_axis(["close", "open"], axis=1).set_axis(days)
+    assert load_market(bars[::-1]).checksum == load_market(bars).checksum

@@ -9,7 +9,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from olps_gym import Market, PriceWarning, load_market
 from olps_gym.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.portable]
 
 PRICES = pd.DataFrame(
     (50 * np.exp(np.random.default_rng(0).normal(0, 0.01, (24, 3)).cumsum(axis=0))).round(2),
@@ -147,3 +147,27 @@ def test_the_ticker_low_is_not_a_column_of_bars(assets, folder):
     own, other = bars("A").assign(Low=1.5), bars("C").assign(Low=1.5)
     market = load_market(folder(LOW=own, C=other, more=PRICES[["B", "A"]]), assets=assets)
     np.testing.assert_array_equal(market.values, WHOLE.values[:, : len(assets)])
+
+
+def test_pieces_of_several_unnamed_assets_are_refused(folder):
+    pieces = {f"{asset}-{k}": bars(asset)[8 * k : 8 * k + 8] for asset in "AB" for k in range(3)}
+    with pytest.raises(InputError, match="column named ticker"):
+        load_market(folder(**pieces))
+    named = {name: piece.assign(ticker=name[0]) for name, piece in pieces.items()}
+    assert load_market(folder(**named)).checksum == Market.from_prices(PRICES[["A", "B"]]).checksum
+
+
+def test_a_name_that_every_file_shares_is_no_assets(folder):
+    market = load_market(folder(**{asset: bars(asset).assign(name=2781) for asset in PRICES}))
+    assert market.checksum == WHOLE.checksum
+
+
+def test_an_asset_that_changed_its_ticker_keeps_its_files_name(folder):
+    renamed = bars("A").assign(Symbol=["OLD"] * 9 + ["A"] * 15)
+    assert load_market(folder(A=renamed, B=bars("B"), C=bars("C"))).checksum == WHOLE.checksum
+
+
+def test_the_sheet_of_closes_comes_before_that_of_opens(tmp_path):
+    with pytest.warns(PriceWarning, match="not Open"):
+        market = load_market(workbook(tmp_path, {"Open": PRICES + 1, "Close": PRICES}))
+    assert market.checksum == WHOLE.checksum

@@ -10,6 +10,8 @@ import pytest
 from olps_gym import load_market
 from olps_gym.errors import InputError
 
+pytestmark = pytest.mark.portable
+
 FILES = Path(__file__).parent / "price_files"
 CASES = [
     case | {"file": f"{folder}{case['file']}"}

@@ -15,6 +15,8 @@ from olps_gym.errors import InputError
 from olps_gym.markets.reading import files
 from olps_gym.markets.status import ABSENT, FROZEN
 
+pytestmark = pytest.mark.portable
+
 CLEAN = "Date,A,B\n2023-03-01,10.5,20\n2023-03-02,11.5,21\n2023-03-03,12.5,22\n"
 NUMBER_STYLES = [
     lambda price: f"{price}",
