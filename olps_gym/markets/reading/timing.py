@@ -75,6 +75,7 @@ def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:
     price = next((c.number for c in table.columns if str(c.number) == options.price_column), 0)
     namesakes = [c for c in rivals if c.key.rstrip("0123456789") == column.key]
     refuse_rivals([c for c in namesakes if c.key or c.number < price])
+    found += [c for c in table.columns if c not in found and _repeats(c, stamps.local, table)]
     for clock in table.columns:  # a separate column of times, as MetaTrader and Stooq write
         if clock not in found and (times := _times_of_day(clock)) is not None:
             _refuse_unread(clock, times, table, "a time of day")
@@ -99,10 +100,10 @@ def _date_columns(table: Table, options: ReadingOptions) -> list[Column]:
     named = {*FIELDS, *TICKERS, *STEPS, *map(key, options.fields or ())}
     unknown = [c for c in others if c.key not in named and not c.like_ticker]
     for candidates in (
-        [c for c in unknown if not c.key or c in labelled or c.numbers()[0] > 1e7],
+        [c for c in unknown if c in labelled or (not found and (not c.key or _is_large(c)))],
         [c for c in unknown if c in columns[:3]],  # smaller numbers may well be prices
         labelled,  # TIME, DAY and TS are tickers, unless nothing else holds dates
-        [c for c in others if c.key == "t" and c.numbers()[0] > 1e9],  # as price APIs name it
+        [c for c in others if c.key == "t" and _is_large(c)],  # as price APIs name it
     ):
         found += [column for column in candidates if _numbered(column, table)]
         if found:
@@ -117,6 +118,18 @@ def _numbered(column: Column, table: Table) -> Stamps | None:
     years = corner and column.consecutive and len(values) > 1
     years = years and 1850 <= values.min() <= values.max() <= pd.Timestamp.now().year
     return dates.from_numbers(values, column.key in DATES or years, table.epoch)
+
+
+def _is_large(column: Column) -> bool:
+    return column.plain is not None and column.plain[0] > 1e7
+
+
+def _repeats(column: Column, times: pd.DatetimeIndex, table: Table) -> bool:
+    """Whether numbers only say the dates again, as Unix time under any header or a YEAR does."""
+    if column.key in ("year", "quarter", "month", "day") and column.like_ticker:
+        return np.array_equal(column.numbers(), getattr(times, column.key), equal_nan=True)
+    again = _numbered(column, table) if _is_large(column) else None
+    return again is not None and not (np.abs(again.local - times) > pd.Timedelta(days=1)).any()
 
 
 def _preference(column: Column) -> tuple[bool, int, int]:

@@ -135,3 +135,9 @@ def test_tickers_beside_bars_are_named(read):
     with pytest.warns(PriceWarning, match="Left out KO.*assets"):
         assert read(text).values.tolist() == FIRST
     assert read(text, assets=["Close", "KO"]).values.tolist() == BOTH
+
+
+def test_prices_as_large_as_unix_times_stay_assets(read):
+    rows = "2023-03-01,360000000,20\n2023-03-02,396000000,24\n"
+    for header in ("Date,Bitcoin in IDR,Gold\n", ""):
+        np.testing.assert_allclose(read(header + rows).values, BOTH, rtol=1e-15)

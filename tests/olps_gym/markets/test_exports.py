@@ -151,6 +151,7 @@ WIDE = {
         "{i}," + DAY + ",{c},{b}",
     ),
     "yfinance saved again": ("Price,Close,Close.1\nTicker,ALFA,NA\nDate,,", DAY + ",{c},{b}"),
+    "sas": ("DATE,YEAR,MONTH,DAY,ALFA,NA", "{d:%Y%m%d},{d.year},{d.month},{d.day},{c},{b}"),
     "dates twice": ("Date,epoch,ALFA,NA", DAY + ",{s},{c},{b}"),
     "blocks with equal dates": ("Date,ALFA,,Date,NA", DAY + ",{c},," + DAY + ",{b}"),
 }
