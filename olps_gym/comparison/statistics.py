@@ -183,9 +183,9 @@ def deflated_sharpe(returns: Floats, hurdle: float) -> float:
     With `luckiest_sharpe` as the hurdle, this is the deflated Sharpe ratio of Bailey and López de
     Prado (Journal of Portfolio Management, 2014).
     """
-    if len(returns) < LEAST_PERIODS or not returns.std(ddof=1) > 1e-12:
+    if len(returns) < LEAST_PERIODS or not (spread := returns.std(ddof=1)) > 1e-12:
         return math.nan
-    sharpe = returns.mean() / returns.std(ddof=1)
+    sharpe = returns.mean() / spread
     skew, kurtosis = stats.skew(returns), stats.kurtosis(returns, fisher=False)
     variance = (1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (len(returns) - 1)
     return float(stats.norm.cdf((sharpe - hurdle) / math.sqrt(max(variance, 1e-300))))

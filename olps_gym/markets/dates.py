@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timezone
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,22 +58,22 @@ class Stamps:
     zoned: pd.DatetimeIndex | None = None
     spelling: str = ""
 
-    def closes(self, owners: Ints | int = 0, wide: Floats | None = None) -> pd.DatetimeIndex:
-        """Return plain dates if each asset has one price a day, for closing times vary.
-
-        Args:
-            owners: Each row's asset, in a long table.
-            wide: The prices, a column for each asset.
-        """
+    def closes(self, owners: Ints | int = 0) -> pd.DatetimeIndex:
+        """Return plain dates if each owner has one row a day, for closing times vary."""
         if self.local.is_normalized:
             return self.local
-        days, times = self._days(), self.local if self.zoned is None else self.zoned
+        days, times = self._days, self.local if self.zoned is None else self.zoned
         pairs = [pd.factorize(each)[0] + owners * (len(days) + 1) for each in (days, times)]
-        if len(pd.unique(pairs[0])) == len(pd.unique(pairs[1])):
-            return days
-        most = 2 if wide is None else pd.DataFrame(wide).groupby(days).count().to_numpy().max()
-        return times if most > 1 else days
+        return days if len(pd.unique(pairs[0])) == len(pd.unique(pairs[1])) else times
 
+    def shared_days(self, prices: Floats) -> pd.DatetimeIndex | None:
+        """Return plain dates if a wide table has times, but no column has two prices in a day."""
+        if self.local.is_normalized:
+            return None
+        counts = pd.DataFrame(prices).groupby(self._days).count()
+        return None if (counts > 1).any(axis=None) else self._days
+
+    @cached_property
     def _days(self) -> pd.DatetimeIndex:
         """In UTC, the midnights that begin Monday to Friday further east are a day early."""
         late = self.local.hour >= 11

@@ -56,8 +56,8 @@ def of(data: ArrayLike | pd.DataFrame, name: str) -> pd.DataFrame:
         raise InputError(
             f"row {orphans.argmax()} has values but no date: add one or remove the row"
         )
-    if rows is not None:
-        numbers.index = rows.closes(wide=numbers.to_numpy())
+    if rows is not None and (days := rows.shared_days(numbers.to_numpy())) is not None:
+        numbers.index = days
     return ordered(numbers)
 
 

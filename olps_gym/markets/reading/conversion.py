@@ -33,15 +33,7 @@ class Converter:
         self.table, self.rows, self.assets, self.options = table, rows, assets, options
         may_be_bars = 3 < len(prices) <= MOST_FIELDS and not (prices[0].owner or options.assets)
         self._or_bars = ". For one asset's bars, set price_column" if may_be_bars else ""
-        if not (written := [column for column in prices if not column.typed]):
-            options.refuse("the numbers are not text", "decimal")
-        plain = table.point_by_default and all(column.plain is not None for column in written)
-        self.decimal = options.decimal or "."
-        if not options.decimal and not plain:
-            texts = [column.text for column in written]
-            self.decimal = numerals.decimal_mark(
-                texts, table.point_by_default, options.holds_prices
-            )
+        self.decimal = _decimal_mark(table, prices, options)
 
     def price(self, column: Column, owners: Ints) -> Floats:
         """Convert a column of prices, given each row's asset. Rows with -1 may be faulty."""
@@ -93,3 +85,12 @@ class Converter:
         else:
             return values
         return np.where(np.isnan(values), spelled, values)
+
+
+def _decimal_mark(table: Table, prices: list[Column], options: ReadingOptions) -> str:
+    if not (written := [column for column in prices if not column.typed]):
+        options.refuse("the numbers are not text", "decimal")
+    if options.decimal or (table.point_by_default and all(c.plain is not None for c in written)):
+        return options.decimal or "."
+    texts = [column.text for column in written]
+    return numerals.decimal_mark(texts, table.point_by_default, options.holds_prices)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym import checks
+from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets.bars import BAR_FIELDS
 from olps_gym.markets.names import few
@@ -142,7 +143,10 @@ def _in_the_usual_order(columns: list[Column]) -> dict[str, Column]:
     if np.mean((high >= np.fmax(opening, close)) & (low <= np.fmin(opening, close))) < 0.9:
         return {}
     # An average or an adjusted price moves about as much as the close does.
-    logs = np.log(pd.DataFrame([close, *fifth]).T.where(lambda values: values > 0))
-    steps = pd.DataFrame(logs).diff().abs().mean().to_numpy()
-    is_price = 0 < steps[-1] < 3 * steps[0]
-    return dict(zip(BAR_FIELDS, columns[: 4 if is_price else 5], strict=False))
+    is_price = any(0 < _mean_move(values) < 3 * _mean_move(close) for values in fifth)
+    return dict(zip(BAR_FIELDS, columns[:4] if is_price else columns, strict=False))
+
+
+def _mean_move(values: Floats) -> float:
+    logs = np.log(np.where(values > 0, values, np.nan))
+    return float(pd.Series(logs).diff().abs().mean())

@@ -78,7 +78,9 @@ def _side_by_side(
         if options.assets is None and options.holds_prices:
             wide.refuse_unnamed_fields(prices, values)
         timing.refuse_rivals(layout.times.rivals)
-    rows, advice = layout.times.rows(wide=values), quotes.REMOVE_ONE
+    if (days := layout.times.shared_days(values)) is not None:
+        rows = days
+    advice = quotes.REMOVE_ONE
     if not rows.is_unique and rows.nunique() < 0.75 * len(rows):
         advice = "If the rows are of several assets, add a column named ticker that says which"
     panel = {PRICE: quotes.ordered(pd.DataFrame(values, rows, assets, copy=False), advice)}

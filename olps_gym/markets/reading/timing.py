@@ -41,8 +41,11 @@ class Timing:
     def local(self) -> pd.Index[Any]:
         return self.when.local if isinstance(self.when, Stamps) else self.when
 
-    def rows(self, owners: Ints | int = 0, wide: Floats | None = None) -> pd.Index[Any]:
-        return self.when.closes(owners, wide) if isinstance(self.when, Stamps) else self.when
+    def rows(self, owners: Ints | int = 0) -> pd.Index[Any]:
+        return self.when.closes(owners) if isinstance(self.when, Stamps) else self.when
+
+    def shared_days(self, prices: Floats) -> pd.Index[Any] | None:
+        return self.when.shared_days(prices) if isinstance(self.when, Stamps) else None
 
 
 def find(table: Table, options: ReadingOptions, findings: Findings) -> Timing:

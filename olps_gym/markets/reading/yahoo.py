@@ -23,8 +23,12 @@ from olps_gym.markets.reading.options import ReadingOptions
 
 def read(source: str, options: ReadingOptions) -> Market:
     """Return the market of a source such as "yahoo:XLK,XLV"."""
-    unused = "price_column", "adjust", "dayfirst", "decimal", "encoding", "sheet", "fields"
-    options.refuse("Yahoo gives adjusted bars", *unused, *["kind"] * (not options.holds_prices))
+    reason = "Yahoo gives adjusted bars"
+    options.refuse(
+        reason, "price_column", "adjust", "dayfirst", "decimal", "encoding", "sheet", "fields"
+    )
+    if not options.holds_prices:
+        options.refuse(reason, "kind")
     listed = source.partition(":")[2]
     tickers = listed.upper().replace(",", " ").split()
     if not tickers or not all(re.fullmatch(r"[\w.^=&-]+", ticker) for ticker in tickers):
