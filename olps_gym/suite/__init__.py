@@ -1,0 +1,1 @@
+"""Versioned tasks with known best policies, and one score."""
