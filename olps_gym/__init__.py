@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from olps_gym import synthetic
 from olps_gym.envs.portfolio import PortfolioEnv
 from olps_gym.envs.registration import register_environments
+from olps_gym.envs.sources import baskets
 from olps_gym.envs.vector import PortfolioVectorEnv
 from olps_gym.errors import (
     AgentError,
@@ -19,6 +20,7 @@ from olps_gym.evaluation.agent import Agent
 from olps_gym.evaluation.allocation import next_weights
 from olps_gym.evaluation.audit import audit
 from olps_gym.evaluation.backtest import backtest
+from olps_gym.evaluation.policy_agent import PolicyAgent
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.training import Training, TrainingSpan
 from olps_gym.evaluation.view import View
@@ -27,6 +29,7 @@ from olps_gym.markets.summary import describe
 from olps_gym.reading.loading import load_market
 from olps_gym.registry import make_agent
 from olps_gym.spaces import Simplex
+from olps_gym.suite.catalogue import register_tasks
 from olps_gym.tuning import Range
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ __all__ = [
     "LookAheadError",
     "Market",
     "OlpsError",
+    "PolicyAgent",
     "PortfolioEnv",
     "PortfolioVectorEnv",
     "PriceWarning",
@@ -52,6 +56,7 @@ __all__ = [
     "View",
     "audit",
     "backtest",
+    "baskets",
     "compare",
     "describe",
     "load_market",
@@ -61,6 +66,7 @@ __all__ = [
 ]
 
 register_environments()
+register_tasks()
 
 
 def __getattr__(name: str) -> Any:

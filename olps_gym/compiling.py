@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any, TypeVar, cast, overload
 
 import numba
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 
 from olps_gym.code_cache import cached
 
@@ -76,3 +78,19 @@ def inner(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return partial(inner, **options)
     return register_jitable(**{"fastmath": False, **_OPTIONS, **options})(function)
+
+
+def _prefetcher(typing: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read data, soon
+
+    return numba.types.void(array, numba.types.intp), generate
+
+
+# prefetch(array, flat position) asks the processor to fetch a number that a later account needs.
+# With a market for each account, the step would otherwise spend most of its time waiting for them.
+prefetch, AHEAD = intrinsic(_prefetcher), 8

@@ -93,9 +93,8 @@ class AgentSpec:
             takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
             keywords |= {k: v for k, v in (options or {}).items() if takes_any or self._takes(k)}
             # Copies, because a slice shares its memory with the rows after it.
-            keywords["market"] = (
-                rows.copy() if isinstance(rows, Market) else [*map(Market.copy, rows)]
-            )
+            own = [each.blinded().copy() for each in ([rows] if isinstance(rows, Market) else rows)]
+            keywords["market"] = own[0] if isinstance(rows, Market) else own
         return self.build(**{**keywords, **self.params, **(tuned or {})})
 
     def audit(self, market: Market, **terms: Any) -> None:

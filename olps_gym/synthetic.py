@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from olps_gym.envs.families import family
 from olps_gym.errors import InputError
 from olps_gym.evaluation.backtest import Scripted, backtest
 from olps_gym.markets.market import Market
@@ -10,11 +11,15 @@ from olps_gym.markets.synthetic import (
     alternating,
     bootstrap,
     bounce,
+    crashes,
+    hidden_regimes,
     kelly,
     lead_lag,
     noise,
     planted,
     regimes,
+    signals,
+    switching,
 )
 
 __all__ = [
@@ -22,12 +27,17 @@ __all__ = [
     "alternating",
     "bootstrap",
     "bounce",
+    "crashes",
+    "family",
+    "hidden_regimes",
     "kelly",
     "lead_lag",
     "noise",
     "optimal_growth",
     "planted",
     "regimes",
+    "signals",
+    "switching",
 ]
 
 

@@ -4,20 +4,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from olps_gym import checks
 from olps_gym.errors import InputError
 
 
 @dataclass(frozen=True)
 class Range:
-    """The values to try for one parameter, both ends included.
+    """The values of a parameter to try, or of a term or a constant to draw, both ends included.
 
     An agent's class lists its ranges in `tuning`, a dict keyed by its constructor's keywords.
 
     Attributes:
         low: The least value.
         high: The greatest value.
-        log: Whether to spread the trials evenly over the logarithm.
+        log: Whether to spread the values evenly over the logarithm.
         integer: Whether only whole numbers are allowed.
     """
 
@@ -32,6 +35,13 @@ class Range:
         check("a Range's high", self.high, self.low)
         if self.log and self.low <= 0:
             raise InputError(f"a Range with log=True needs a positive low, not {self.low}")
+
+    def at(self, shares: ArrayLike) -> Any:
+        """Return the values at these shares of the way: evenly drawn shares give even draws."""
+        low, high, way = self.low, self.high + self.integer, np.asarray(shares, np.float64)
+        values = low * (high / low) ** way if self.log else low + (high - low) * way
+        values = np.clip(values, self.low, self.high)
+        return np.floor(values).astype(np.int64) if self.integer else values
 
 
 def search(

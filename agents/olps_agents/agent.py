@@ -19,8 +19,9 @@ from olps_agents.networks.own import Factory, OwnNetwork, name_of
 from olps_agents.observations import check_assets, check_observation, check_order
 from olps_agents.runtime import one_thread
 from olps_gym import InputError, View, checks
-from olps_gym.arrays import Floats
+from olps_gym.arrays import Floats, Singles
 from olps_gym.envs.options import only
+from olps_gym.envs.playing import Policy
 from olps_gym.evaluation.training import Training
 
 _FEATURE_OPTIONS = ("asset_features", "market_features", "trust_features")
@@ -50,7 +51,8 @@ class LearnedAgent:
     def env_options(self) -> dict[str, Any]:
         """The observation that it was trained on, which a backtest gives it too."""
         shown = {"observation": self.description.observation, "window": self.network.layout.window}
-        return shown | self._features
+        terms = {"show_terms": self.description.show_terms} if self.description.show_terms else {}
+        return shown | terms | self._features
 
     @property
     def training_note(self) -> str:
@@ -66,7 +68,6 @@ class LearnedAgent:
             check_order(description.assets, view)
         self._limits = TensorLimits.of(view.terms.limits())
         self._first = view.period
-        self._random = torch.Generator().manual_seed(description.seed)
         changes = description.settings.online or description.network is not None
         self._playing = copy.deepcopy(network) if changes else network
 
@@ -76,11 +77,22 @@ class LearnedAgent:
             return view.project(np.zeros(len(view.weights)))
         if learns and (view.period - self._first) % online.EVERY == 0:
             with one_thread():
-                online.learn_from_past(self._playing, view, self.description, self._random)
-        with torch.inference_mode():
-            observation = torch.from_numpy(view.observation.copy()).unsqueeze(0)
-            action = self._playing.decide(observation, self._limits)[0].numpy()
+                online.learn_from_past(self._playing, view, self.description)
+        action = self._decide(view.observation[None].copy())[0]
         return view.project(action, long_only=self.network.long_only)
+
+    def batched(self, view: View) -> Policy | None:
+        """Return it as a function of a batch of observations, unless it learns as it trades."""
+        self.reset(view)
+        if self.description.settings.online:
+            return None
+        if self.description.kept_step == 0:
+            return lambda observations: np.zeros((len(observations), len(view.weights)))
+        return self._decide
+
+    def _decide(self, observations: Singles) -> Singles:
+        with torch.inference_mode():
+            return self._playing.decide(torch.from_numpy(observations), self._limits).numpy()
 
     def with_online(self, online: bool) -> "LearnedAgent":
         """Return this agent with learning during backtests switched on or off."""

@@ -75,6 +75,7 @@ class Description(Saved):
     objective: str = LOG_GROWTH
     observation: str
     feature_names: tuple[str, ...]
+    show_terms: tuple[str, ...] = ()
     layout: Layout
     terms: TermKeywords
     data: TrainingSpan

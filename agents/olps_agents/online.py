@@ -10,8 +10,9 @@ from olps_agents.description import Description
 from olps_agents.networks.base import Network
 from olps_agents.settings import LOG_GROWTH, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
+from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError, Market, View
-from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.episodes import Schedule
 from olps_gym.markets.bars import BAR_FIELDS
 
 EVERY = 50  # periods between two rounds of updates
@@ -31,20 +32,19 @@ def check(description: Description) -> None:
         )
 
 
-def learn_from_past(
-    network: Network, view: View, description: Description, random: torch.Generator
-) -> None:
+def learn_from_past(network: Network, view: View, description: Description) -> None:
     """Take a few gradient steps on the most recent rows, under the terms of the test."""
-    if view.period < EVERY:
+    if view.period < EVERY + view.terms.delay:
         return
     options = view.terms.keywords
     options |= {"observation": description.observation, "window": network.layout.window}
     if view.terms.capital is not None:
         options["capital"] = min(max(view.terms.capital * view.wealth, 1e-9), 1e18)
-    simulator = Simulator(_recent(view, description.data.periods_per_year), options)
+    recent = _recent(view, description.data.periods_per_year)
     settings = description.settings
     settings = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
-    trainer = GradientTrainer(network, [simulator], settings, random)
+    markets = TrainingMarkets(recent, options, 0.0, Schedule())
+    trainer = GradientTrainer(network, markets, settings, description.seed + view.period)
     with torch.enable_grad():
         for _ in range(_STEPS):
             trainer.step()

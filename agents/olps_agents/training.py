@@ -20,23 +20,26 @@ from olps_agents.settings import LOG_GROWTH, Settings, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
 from olps_agents.trainers.objectives import Objective, usual_returns
 from olps_agents.trainers.sb3 import SB3Trainer
-from olps_agents.training_markets import TrainingMarkets, load_markets
+from olps_agents.training_markets import TrainingMarkets, listed
 from olps_agents.validation import Selection
 from olps_gym import InputError, Market, checks
 from olps_gym.comparison.interrupts import is_comparing
+from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.observations import shown_terms
 from olps_gym.envs.options import OPTION_NAMES, only
-from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.sources import Sources, markets_of
 from olps_gym.errors import passing_on_interrupts
-from olps_gym.reading.loading import Source
 
 CHECKPOINTS = 10
 
 
 def train(
     name: str,
-    market: Source | Sequence[Source],
+    market: Sources,
     *,
     seed: int = 0,
+    start: object = 0,
+    episode_length: int | None = None,
     device: str = "cpu",
     log_dir: str | Path | None = None,
     progress: Callable[[float], None] | None = None,
@@ -49,10 +52,12 @@ def train(
 
     Args:
         name: One of `ALGORITHMS`, such as "direct" or "ppo".
-        market: The training rows only: slice the test rows off first. Or a list of markets, with
-            any assets and lengths.
+        market: The training rows only: slice the test rows off first. Or many, as an environment
+            takes them. A generator's markets are endless, so none of their rows is held out.
         seed: The same seed gives the same weights on the same machine. Training borrows the global
             generators and gives them back, so other threads must not draw from them meanwhile.
+        start, episode_length: As in the environment. On a fixed history, an episode is at most
+            half of the rows that are learned from.
         device: Where to train, such as "cuda". The agent then trades on the CPU.
         log_dir: A folder for TensorBoard logs.
         progress: Called with the share of the training that is done.
@@ -65,30 +70,41 @@ def train(
     for keyword in keywords:
         checks.known("option", keyword, (*chosen.applicable, *OPTION_NAMES))
     settings, place = chosen.settings(keywords), checked_device(device)
-    loaded, options = load_markets(market), only(OPTION_NAMES, keywords)
-    if chosen.reads_bars and _have_bars(loaded):
+    loaded, options = markets_of(market), only(OPTION_NAMES, keywords)
+    if chosen.reads_bars and _have_bars(listed(loaded)):
         options.setdefault("observation", "bars")
-    markets = TrainingMarkets(loaded, options, settings.validation)
+    markets = TrainingMarkets(
+        loaded, options, settings.validation, Schedule.of(start, episode_length)
+    )
+    if markets.endless and (keywords.get("validation") or settings.hurdle is not None):
+        raise InputError("a generator has no rows to hold out: drop validation and hurdle")
     description = _describe(name, seed, settings, markets, keywords | options)
     online.check(description)
 
     with one_thread(), seeded(description.seed, place) as loan:
-        objective = _objective(description, markets.fitted, keywords, place)
-        trainer = _trainer(description, markets.fitted, keywords.get("network"), objective, place)
+        objective = _objective(description, markets, keywords, place)
+        trainer = _trainer(description, markets, keywords.get("network"), objective, place)
         selection = Selection(description, trainer.network, markets, objective)
         watcher = _Watcher(selection, log_dir, progress and loan.paused()(progress))
+        interrupted = False
         try:
             with passing_on_interrupts():
                 trainer.learn(watcher, watcher.logger)
         except KeyboardInterrupt:
             if is_comparing():
                 raise
-            agent = LearnedAgent(*selection.best(interrupted=True), options)
-            warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
-            return agent
+            interrupted = True
         finally:
             watcher.logger.close()
-    return LearnedAgent(*selection.best(interrupted=False), options)
+    description, network = selection.best(interrupted)
+    if markets.endless:
+        description = description.model_copy(
+            update={"data": markets.span(trainer.simulator.markets)}
+        )
+    agent = LearnedAgent(description, network, options)
+    if interrupted:
+        warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
+    return agent
 
 
 def _have_bars(markets: Sequence[Market]) -> bool:
@@ -113,6 +129,7 @@ def _describe(
         objective=objective if isinstance(objective, str) else f"{name_of(objective)}(returns)",
         observation=given.get("observation", "returns"),
         feature_names=first.tables.names,
+        show_terms=shown_terms(first.options.get("show_terms", ())),
         layout=first.tables.layout,
         terms=first.terms.keywords | ({"floor": None} if floors_differ else {}),
         data=markets.span(),
@@ -151,29 +168,28 @@ class _Watcher:
 
 def _objective(
     description: Description,
-    simulators: Sequence[Simulator],
+    markets: TrainingMarkets,
     given: Mapping[str, Any],
     device: torch.device,
 ) -> Objective | None:
     if description.objective == LOG_GROWTH:
         return None
-    usual = usual_returns(simulators, 16, description.settings.rollout)
+    usual = usual_returns(markets, 16, description.settings.rollout)
     return Objective(given["objective"], usual.to(device))
 
 
 def _trainer(
     description: Description,
-    simulators: Sequence[Simulator],
+    markets: TrainingMarkets,
     factory: Factory | None,
     objective: Objective | None,
     device: torch.device,
 ) -> GradientTrainer | SB3Trainer:
     own = None if factory is None else build_network(description, factory)
     if isinstance(own, OwnNetwork):
-        for assets in {each.n_assets for each in simulators}:
+        for assets in {each.n_assets for each in markets.whole}:
             own.check(assets)
     if (recipe := algorithm(description.algorithm).sb3) is not None:
-        return SB3Trainer(recipe, description, own, simulators, objective, device)
+        return SB3Trainer(recipe, description, own, markets, objective, device)
     network = (build_network(description) if own is None else own).to(device)
-    random = torch.Generator().manual_seed(description.seed)
-    return GradientTrainer(network, simulators, description.settings, random, objective)
+    return GradientTrainer(network, markets, description.settings, description.seed, objective)

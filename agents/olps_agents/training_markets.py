@@ -1,79 +1,115 @@
-"""The markets of one training, each split into rows to learn from and rows to validate on."""
+"""The markets of one training: the rows to learn from, and those to validate on."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from olps_gym import InputError, Market, TrainingSpan, load_market
+from olps_gym import InputError, Market, TrainingSpan
+from olps_gym.arrays import Floats, Ints
+from olps_gym.envs.drawn_terms import DrawnTerms
+from olps_gym.envs.episodes import Episodes, Schedule
+from olps_gym.envs.families import Family
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.options import REWARD_OPTIONS
 from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.sources import Baskets, Markets
+from olps_gym.envs.varied_episodes import check_alike
 from olps_gym.evaluation.return_digests import ReturnDigests
-from olps_gym.markets.bundled import catalogue
-from olps_gym.reading.loading import Source
 
 LEAST_ROWS = 20
 
 
-def load_markets(given: Source | Sequence[Source]) -> list[Market]:
-    """Load one market or a list of them. A list of files alone is one market, as it is anywhere."""
-    sources: Any = given
-    if isinstance(given, list | tuple) and any(map(_is_whole_market, given)):
-        return [load_market(each) for each in sources]
-    return [load_market(sources)]
-
-
-def _is_whole_market(source: object) -> bool:
-    if isinstance(source, str):
-        return source in catalogue() or source.startswith(("synthetic:", "yahoo:"))
-    return isinstance(source, Market | pd.DataFrame | list | tuple)
+def listed(markets: Markets) -> Sequence[Market]:
+    """Return the markets of a list or of baskets; of a generator, one that stands for all."""
+    if isinstance(markets, Family | Baskets):
+        return [markets.sample] if isinstance(markets, Family) else markets.markets
+    return [markets] if isinstance(markets, Market) else markets
 
 
 class TrainingMarkets:
     """Markets that one network can learn from.
 
+    Args:
+        validation: The share of each market's rows, at their end, that is not learned from. A
+            generator's markets are endless, and are not split.
+        schedule: The user's `start` and `episode_length`.
+
     Attributes:
-        whole: A simulator of each market.
-        fitted: A simulator of each one's first rows, which alone are learned from.
+        given, fitted: The markets whole, and their first rows, which alone are learned from.
+        whole: A simulator of each market, or of one that stands for the baskets or the generator.
+        options: Those of the environment, with the features checked.
     """
 
     def __init__(
-        self, markets: Sequence[Market], options: Mapping[str, Any], validation: float
+        self, given: Markets, options: Mapping[str, Any], validation: float, schedule: Schedule
     ) -> None:
-        self.whole = [Simulator(market, options) for market in markets]
+        self.given, self.schedule, drawn = given, schedule, DrawnTerms(options)
+        self.endless = isinstance(given, Family)
+        self.validation, self.markets = 0.0 if self.endless else validation, listed(given)
+        self.options = {**options, "trust_features": True}
+        if isinstance(given, Baskets):
+            self.whole = [episodes_of(given, without_reward(options), Schedule(), 1).simulator]
+        else:
+            self.whole = [Simulator(m, without_reward(drawn.options(m))) for m in self.markets]
         for other in self.whole[1:]:
-            _check_alike(self.whole[0], other)
-        trusted = {**options, "trust_features": True}  # they are checked by now
-        self.fitted = [
-            Simulator(_first_rows(each, validation), trusted, terms=each.terms)
-            for each in self.whole
-        ]
-        if validation and len(markets) > 1:
+            check_alike(self.whole[0], other)
+        self.first_rows = [self._first_rows(market) for market in self.markets]
+        self.fitted: Markets = given
+        if isinstance(given, Baskets):
+            self.fitted = replace(given, markets=tuple(self.first_rows))
+        elif not self.endless:
+            self.fitted = self.first_rows if len(self.markets) > 1 else self.first_rows[0]
+        if self.validation and len(self.markets) > 1:
             self._warn_of_shared_rows()
 
-    def span(self) -> TrainingSpan:
-        first, *others = (TrainingSpan.of(each.market) for each in self.whole)
+    def episode_length(self, usual: int, least: int = 1) -> int:
+        """Return the user's length or the usual one, but at most half of any fixed history."""
+        rows = min(len(each) - each.position(self.schedule.start) for each in self.first_rows)
+        length = max(min(self.schedule.length or usual, rows if self.endless else rows // 2), least)
+        return min(length, rows)
+
+    def episodes(self, count: int, length: int) -> Episodes:
+        schedule = self.schedule._replace(length=length)
+        return episodes_of(self.fitted, self.options, schedule, count)
+
+    def span(self, traded: Sequence[Market] = ()) -> TrainingSpan:
+        """Return the rows of training. Those of a generator are known by some that were traded."""
+        first, *others = map(TrainingSpan.of, (self.endless and traded) or self.markets)
         return replace(first, others=tuple(others))
 
+    def _first_rows(self, market: Market) -> Market:
+        fitted = _fitted_rows(market, self.validation)
+        if not is_long_enough(market, self.validation, self.whole[0].terms.delay):
+            raise InputError(
+                f"too few rows to train: {market} leaves {fitted} to learn from and "
+                f"{len(market) - fitted} to validate; at least {LEAST_ROWS} and 2 are needed"
+            )
+        return market[:fitted]
+
     def _warn_of_shared_rows(self) -> None:
-        learned = [ReturnDigests.of(each.market.values) for each in self.fitted]
-        for i, j in permutations(range(len(learned)), 2):
-            market, first = self.whole[j].market, len(self.fitted[j].market)
-            digests, rows = learned[i], len(self.fitted[i].market)
-            if (
-                digests
-                and first < len(market)
-                and digests.last_row_in(market.values, rows) >= first
-            ):
-                warnings.warn(
-                    f"validation rows of {market} recur in {self.fitted[i].market}, which is "
-                    "learned from, so the validation edge is too high: give markets that share no "
-                    "rows",
-                    stacklevel=4,
-                )
-                return
+        pairs = [_pairs(each.values) for each in self.first_rows]
+        known = np.sort(np.concatenate(pairs))
+        for market, own in zip(self.markets, self.first_rows, strict=True):
+            later = _pairs(market.values[len(own) :])
+            # Digests are slow, so only rows that recur somewhere are looked for.
+            if (known[known.searchsorted(later).clip(max=len(known) - 1)] == later).sum() < 10:
+                continue
+            for other in self.first_rows:
+                digests = None if other is own else ReturnDigests.of(other.values)
+                if digests and digests.last_row_in(market.values, len(other)) >= len(own):
+                    warnings.warn(
+                        f"validation rows of {market} recur in {other}, which is learned from, so "
+                        "the validation edge is too high: give markets that share no rows",
+                        stacklevel=4,
+                    )
+                    return
+
+
+def without_reward(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in REWARD_OPTIONS}
 
 
 def is_long_enough(market: Market, validation: float, delay: int) -> bool:
@@ -85,25 +121,7 @@ def _fitted_rows(market: Market, validation: float) -> int:
     return len(market) - round(validation * len(market))
 
 
-def _first_rows(simulator: Simulator, validation: float) -> Market:
-    market = simulator.market
-    fitted = _fitted_rows(market, validation)
-    if not is_long_enough(market, validation, simulator.terms.delay):
-        raise InputError(
-            f"too few rows to train: {market} leaves {fitted} to learn from and "
-            f"{len(market) - fitted} to validate; at least {LEAST_ROWS} and 2 are needed"
-        )
-    return market[:fitted]
-
-
-def _check_alike(one: Simulator, other: Simulator) -> None:
-    names, pair = (one.tables.names, other.tables.names), f"{one.market} and {other.market}"
-    if names[0] != names[1]:
-        differing = ", ".join(sorted(set(names[0]) ^ set(names[1]))[:5]) or "their order"
-        raise InputError(f"the features of {pair} differ in {differing}: give both the same")
-    rates = one.market.periods_per_year, other.market.periods_per_year
-    if not 0.5 < rates[0] / rates[1] < 2:
-        raise InputError(
-            f"the frequencies of {pair} differ, {rates[0]:.0f} and {rates[1]:.0f} periods a year: "
-            "resample one to match"
-        )
+def _pairs(relatives: Floats) -> Ints:
+    """Return a number for each two consecutive returns of an asset."""
+    codes = np.rint(1e7 * relatives.clip(max=100)).astype(np.int64)
+    return np.asarray(codes[:-1] * 2**31 + codes[1:]).ravel()

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,52 +11,80 @@ from olps_agents.description import Checkpoint, Description
 from olps_agents.limits import TensorLimits
 from olps_agents.networks.base import Network
 from olps_agents.trainers.objectives import Objective
-from olps_agents.training_markets import TrainingMarkets
+from olps_agents.training_markets import TrainingMarkets, without_reward
 from olps_gym import AgentError, InputError
-from olps_gym.arrays import Floats
-from olps_gym.envs.rewards import blank_report
+from olps_gym.accounting.accounts import Accounts
+from olps_gym.arrays import Flags, Floats, Singles
+from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.playing import play
 from olps_gym.envs.simulator import Simulator
-from olps_gym.evaluation.metrics import finite_log_growths
+from olps_gym.envs.sources import Baskets
 
-_STRETCH = 64
+_STRETCH, _BASKETS = 64, 32
 _RUN_UP = 16  # unscored periods before a stretch, in which the holdings and any memory settle
 
 
 class Validation:
-    """A market's rows from `first` on, played as a batch of short stretches, side by side."""
+    """Short stretches of the validation rows, played side by side.
 
-    def __init__(self, simulator: Simulator, first: int) -> None:
-        self.simulator, self.first, self.end = simulator, first, len(simulator.market)
-        count = math.ceil((self.end - first) / _STRETCH)
-        self.length = math.ceil((self.end - first) / count)
-        self.starts = np.minimum(first + self.length * np.arange(count), self.end - self.length)
+    Args:
+        scored: (periods, stretches): which periods count.
+    """
+
+    def __init__(self, simulator: Simulator, accounts: Accounts, scored: Flags) -> None:
+        self.simulator, self._accounts, self._scored = simulator, accounts, scored
         self.equal_weights = self.log_growths(None)
+
+    @classmethod
+    def of_rows(cls, simulator: Simulator, first: int) -> "Validation":
+        """Score each row of a market from `first` on, once."""
+        end, run_up = len(simulator.market), _RUN_UP + simulator.terms.delay
+        count = math.ceil((end - first) / _STRETCH)
+        length = math.ceil((end - first) / count)
+        starts = np.minimum(first + length * np.arange(count), end - length)
+        rows = starts + np.arange(-run_up, length)[:, None]
+        accounts = simulator.open_accounts(starts - run_up, starts + length)
+        return cls(simulator, accounts, (rows >= starts) & (rows < np.append(starts[1:], end)))
+
+    @classmethod
+    def of_baskets(cls, markets: TrainingMarkets) -> "Validation":
+        """Score random baskets on the last rows of their markets."""
+        rows = min(
+            len(m) - len(f) for m, f in zip(markets.markets, markets.first_rows, strict=True)
+        )
+        schedule = Schedule(length=min(rows, 2 * _STRETCH), share=markets.validation)
+        episodes = episodes_of(markets.given, without_reward(markets.options), schedule, _BASKETS)
+        accounts = episodes.begin(np.arange(_BASKETS), [np.random.default_rng(0)] * _BASKETS)
+        return cls(episodes.simulator, accounts, np.ones((schedule.length or 0, _BASKETS), bool))
 
     def log_growths(self, network: Network | None) -> Floats:
         """Return each row's log growth under a network, or else under equal weights."""
-        simulator, count = self.simulator, len(self.starts)
-        run_up = _RUN_UP + simulator.terms.delay
-        limits = TensorLimits.of(simulator.limits)
-        accounts = simulator.open_accounts(self.starts - run_up, self.end)
-        observations = simulator.observe(accounts)
-        report, endings = blank_report(count)
-        growths = np.empty(self.end)
-        for k in range(-run_up, self.length):
-            if network is not None:
-                with torch.inference_mode():
-                    accounts.orders[:] = network.decide(torch.tensor(observations), limits).numpy()
-            try:
-                observations = simulator.step(accounts, report, endings)[0].reshape(count, -1)
-            except InputError as error:
-                raise AgentError(
-                    "the loss became nan on the validation rows: lower learning_rate, or rescale "
-                    "your features"
-                ) from error
-            if k >= 0:
-                growths[self.starts + k] = accounts.ledger["growth"]
+        simulator, limits = self.simulator, TensorLimits.of(self.simulator.limits)
+
+        def policy(observations: Singles) -> Any:
+            if network is None:
+                return np.zeros((len(observations), simulator.n_assets))
+            return network.decide(torch.from_numpy(observations), limits).numpy()
+
+        try:
+            growths = play(simulator, self._accounts.take(slice(None)), policy)
+        except InputError as error:
+            raise AgentError(
+                "the loss became nan on the validation rows: lower learning_rate, or rescale "
+                "your features"
+            ) from error
         if network is not None:
             network.forget()
-        return finite_log_growths(growths[self.first :])
+        return np.asarray(growths.T[self._scored.T])
+
+
+def _validations(markets: TrainingMarkets) -> list[Validation]:
+    held_out = [len(m) > len(f) for m, f in zip(markets.markets, markets.first_rows, strict=True)]
+    if isinstance(markets.given, Baskets):
+        return [Validation.of_baskets(markets)] if all(held_out) else []
+    each = zip(markets.whole, markets.first_rows, held_out, strict=True)
+    return [Validation.of_rows(whole, len(first)) for whole, first, any_rows in each if any_rows]
 
 
 class Selection:
@@ -73,12 +102,11 @@ class Selection:
         objective: Objective | None,
     ) -> None:
         self.description, self.network, self.objective = description, network, objective
-        self.validations = [
-            Validation(whole, len(fitted.market))
-            for whole, fitted in zip(markets.whole, markets.fitted, strict=True)
-            if len(fitted.market) < len(whole.market)
-        ]
-        rollout, rows = description.settings.rollout, [v.end - v.first for v in self.validations]
+        self.validations = _validations(markets)
+        rollout, rows = (
+            description.settings.rollout,
+            [len(v.equal_weights) for v in self.validations],
+        )
         stretches = sum(max(count // rollout, 1) for count in rows)
         if objective is not None and description.settings.hurdle is not None and stretches == 1:
             raise InputError(

@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from olps_gym import InputError, PortfolioVectorEnv, checks
-from olps_gym.arrays import Floats, Ints, Singles
-from olps_gym.reading.loading import Source
+from olps_gym.arrays import Floats, Singles
+from olps_gym.envs.sources import Sources
 
 
 class PortfolioVecEnv(VecEnv):
@@ -23,7 +23,7 @@ class PortfolioVecEnv(VecEnv):
     `episode` of SB3's `Monitor`, with the sum of the scaled rewards.
 
     Args:
-        market: A market, or anything that `load_market` takes; weekly `sectors` by default.
+        market: One or many, as in `PortfolioEnv`.
         num_envs: How many environments.
         reward_scale: Multiplies the rewards, which are otherwise too small for SB3's defaults.
         **keywords: The keywords of `PortfolioEnv`.
@@ -31,7 +31,7 @@ class PortfolioVecEnv(VecEnv):
 
     def __init__(
         self,
-        market: Source | None = None,
+        market: Sources | None = None,
         num_envs: int = 1,
         *,
         reward_scale: float = 1.0,
@@ -62,7 +62,7 @@ class PortfolioVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, batched = self.envs.step(self._actions)
-        ended, rewards = terminated | truncated, self._scored(rewards, batched["row"] - 1)
+        ended, rewards = terminated | truncated, self._scored(rewards)
         self._returns += rewards
         self._lengths += 1
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
@@ -82,7 +82,7 @@ class PortfolioVecEnv(VecEnv):
             observations, _ = self.envs.reset(options={"reset_mask": ended})
         return observations, rewards.astype(np.float32), ended, infos
 
-    def _scored(self, rewards: Floats, rows: Ints) -> Floats:
+    def _scored(self, rewards: Floats) -> Floats:
         return self.reward_scale * rewards
 
     def get_images(self) -> Sequence[Any]:

@@ -16,6 +16,9 @@ ENTRY = np.dtype(
     [
         ("row", "i8"),  # the next period to trade
         ("end", "i8"),  # the period after the episode's last
+        ("origin", "i8"),  # the row of its market's first close
+        ("market", "i8"),  # that market's place in a list, or its seed
+        ("terms", "i8"),  # its row among the terms
         ("wealth", "f8"),
         ("overnight", "f8"),  # the growth from the decision to the fill
         ("turnover", "f8"),

@@ -33,9 +33,8 @@ class Frictions(NamedTuple):
     Money is in units of the capital, as an account's wealth is.
 
     Attributes:
-        spread: Each asset's fee on one side of a trade.
         has_cash: Whether the last asset is cash.
-        delay: The periods that an order waits.
+        delay: The most periods that an order waits.
         at_open: Whether orders are filled at the next open.
         has_impact: Whether the capital is known, so that large trades move prices.
         has_room: Whether `participation` limits the trades.
@@ -46,7 +45,6 @@ class Frictions(NamedTuple):
         borrow: Each period's fee on negative weights.
     """
 
-    spread: Floats
     has_cash: bool
     delay: int
     at_open: bool
@@ -78,7 +76,6 @@ class Frictions(NamedTuple):
             )
             status, impact, room = Depth.of(terms, liquidity, status)
         return cls(
-            spread=terms.spread,
             has_cash=terms.cash is not None,
             delay=terms.delay,
             at_open=terms.fill == "open",

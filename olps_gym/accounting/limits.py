@@ -62,10 +62,6 @@ class Limits(NamedTuple):
             and (not self.short or (weights.clip(max=0).sum(axis=-1) >= -self.short - in_all).all())
         )
 
-    def scratch(self) -> Floats:
-        """Return the working space that `project` needs for all but its usual case."""
-        return np.empty((_ROWS, len(self.least)))
-
     def nearest(
         self,
         action: Floats | None,
@@ -91,6 +87,11 @@ class Limits(NamedTuple):
         return weights.reshape(wanted.shape)
 
 
+def scratch_for(assets: int) -> Floats:
+    """Return the working space that `project` needs for all but its usual case."""
+    return np.empty((_ROWS, assets))
+
+
 def nearest(
     actions: Floats,
     no_trade: bool,
@@ -107,7 +108,7 @@ def nearest(
     ):
         return out
     if _generally.run(
-        actions, no_trade, holdings, status, room, wealth, limits, out, limits.scratch()
+        actions, no_trade, holdings, status, room, wealth, limits, out, scratch_for(len(holdings))
     ):
         return out
     raise FloatingPointError(f"an action must be {len(holdings)} finite numbers")

@@ -1,30 +1,73 @@
 """One period of each account. Nothing else changes an account's holdings or wealth."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from olps_gym.accounting import costs
 from olps_gym.accounting.accounts import NO_ORDER, Accounts
 from olps_gym.accounting.frictions import Frictions, Prices
-from olps_gym.accounting.limits import ANY_SIZE, Limits, project
+from olps_gym.accounting.limits import ANY_SIZE, Limits, project, scratch_for
 from olps_gym.accounting.terms import Terms
-from olps_gym.arrays import Floats
-from olps_gym.compiling import kernel
+from olps_gym.arrays import Flags, Floats, Ints
+from olps_gym.compiling import AHEAD, kernel, prefetch
 from olps_gym.markets.market import Market
 
 _MOST_VALUE = 1e300  # the impact's square root must stay finite
 
 
-class Trading:
-    """A market's tables under given terms, with the compiled period that suits them."""
+class TermRows(NamedTuple):
+    """The terms that may differ among the accounts of a batch, with a row for each set of them.
 
-    def __init__(self, market: Market, terms: Terms) -> None:
-        self.prices, self.limits = Prices.of(market, terms), terms.limits()
-        self.frictions = frictions = Frictions.of(market, terms, self.prices)
-        usual = self.limits.one_floor and not (frictions.has_room or frictions.status.any())
-        self._scratch = None if usual else self.limits.scratch()
+    Attributes:
+        least, most, short, one_floor: Those of `Limits`.
+        spread: Each asset's fee on one side of a trade.
+        delay: The periods that an order waits.
+    """
+
+    least: Floats
+    most: Floats
+    short: Floats
+    one_floor: Flags
+    spread: Floats
+    delay: Ints
+
+    @classmethod
+    def of(cls, terms: Terms) -> TermRows:
+        return cls(*(np.array([each]) for each in (*terms.limits(), terms.spread, terms.delay)))
+
+    @classmethod
+    def stack(cls, rows: Sequence[TermRows]) -> TermRows:
+        return cls(*map(np.concatenate, zip(*rows, strict=True)))
+
+    def take(self, which: Ints) -> TermRows:
+        return TermRows._make(table[which] for table in self)
+
+
+class Trading:
+    """Markets' tables under given terms, with the compiled period that suits them.
+
+    Args:
+        is_general: Whether more than one floor may bind, or some asset cannot be traded.
+    """
+
+    def __init__(
+        self, prices: Prices, frictions: Frictions, terms: TermRows, is_general: bool
+    ) -> None:
+        self.prices, self.frictions, self.terms = prices, frictions, terms
+        self.is_general = is_general
+        self._scratch = scratch_for(terms.least.shape[1]) if is_general else None
+
+    @classmethod
+    def of(cls, market: Market, terms: Terms) -> Trading:
+        prices, rows = Prices.of(market, terms), TermRows.of(terms)
+        frictions = Frictions.of(market, terms, prices)
+        usual = rows.one_floor.all() and not (frictions.has_room or frictions.status.any())
+        return cls(prices, frictions, rows, not usual)
 
     def trade(self, accounts: Accounts, first: int, stop: int, in_sequence: bool = False) -> int:
         """Trade the orders of the accounts from `first` up to `stop`, unless they are resting.
@@ -39,14 +82,14 @@ class Trading:
         scratch = self._scratch
         compiled: Any = _usually if scratch is None else _generally
         ruined: int = compiled.run(
-            accounts, first, stop, in_sequence, self.prices, self.limits, self.frictions, scratch
+            accounts, first, stop, in_sequence, self.prices, self.terms, self.frictions, scratch
         )
         return ruined
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self._scratch is not None:  # it is written to, and may arrive read-only
-            self._scratch = self.limits.scratch()
+            self._scratch = np.empty_like(self._scratch)
 
 
 def _trade(
@@ -55,7 +98,7 @@ def _trade(
     stop: int,
     in_sequence: bool,
     prices: Prices,
-    limits: Limits,
+    terms: TermRows,
     frictions: Frictions,
     scratch: Floats | None,
 ) -> int:
@@ -73,6 +116,11 @@ def _trade(
                 return -1 - k
 
     for k in range(first, stop):
+        if k + AHEAD < stop:
+            coming = accounts.ledger[k + AHEAD]["row"] * assets
+            prefetch(prices.relatives, coming)
+            prefetch(prices.relatives, coming + assets - 1)
+            prefetch(frictions.status, coming)
         if accounts.resting[k]:
             continue
         entry, holdings, weights = accounts.ledger[k], accounts.holdings[k], accounts.weights[k]
@@ -85,18 +133,19 @@ def _trade(
                 for i in range(assets):
                     accounts.waiting[k, wait, i] = accounts.waiting[k - 1, wait, i]
         order, no_trade = accounts.orders[k], accounts.no_trade[k]
-        row = entry["row"]
+        row, own = entry["row"], np.uint64(entry["terms"])
+        limits = Limits(terms.least[own], terms.most[own], terms.short[own], terms.one_floor[own])
         relatives, room = prices.relatives[row], frictions.room[row if frictions.has_room else 0]
 
         # The order joins the queue, and the oldest is due. Its size is limited only at the fill.
-        if delay:
+        if delay and terms.delay[own]:
             queue = accounts.waiting[k]
             due = queue[delay]
             project(
                 order, no_trade, holdings, prices.status[row], room, ANY_SIZE, limits, due, scratch
             )
             due[0] = NO_ORDER if no_trade else due[0]
-            for wait in range(delay):
+            for wait in range(delay - terms.delay[own], delay):
                 for i in range(assets):
                     queue[wait, i], queue[wait + 1, i] = queue[wait + 1, i], queue[wait, i]
             order, no_trade = due, math.isnan(due[0])
@@ -135,7 +184,7 @@ def _trade(
         for i in range(assets):
             change = weights[i] - holdings[i]
             moved += abs(change)
-            spread += costs.fee(frictions.spread[i], change)
+            spread += costs.fee(terms.spread[own, i], change)
             holdings[i] = weights[i] * relatives[i]
             gross += holdings[i]
         shrink = 1.0 / gross if gross > 0.0 else 0.0

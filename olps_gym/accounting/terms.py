@@ -25,8 +25,17 @@ MAX_SHORT = 100
 CASH = "cash"
 
 
-def _term(default: float | str | None, kind: type, meaning: str) -> Any:
-    return field(default=default, metadata={"kind": kind, "help": meaning})
+def _term(
+    default: float | str | None, kind: type, meaning: str, shown: str = "", in_tables: bool = False
+) -> Any:
+    """Declare a term.
+
+    Args:
+        shown: How an observation scales it: "percent", "log", or not at all.
+        in_tables: Whether it changes a market's tables, and not just an account's row of terms.
+    """
+    facts = {"kind": kind, "help": meaning, "shown": shown, "in_tables": in_tables}
+    return field(default=default, metadata=facts)
 
 
 @dataclass(frozen=True)
@@ -43,19 +52,28 @@ class Terms:
     assets: tuple[str, ...]
     floor: float = _term(None, float, "Least weight (0.05; less above ten assets).")
     cost: float | tuple[float, ...] = _term(
-        DEFAULT_COST, float, "Fee as a share of the money moved, half on each side (0.001)."
+        DEFAULT_COST,
+        float,
+        "Fee as a share of the money moved, half on each side (0.001).",
+        "percent",
     )
     cap: float | None = _term(None, float, "Greatest weight, long or short (none).")
-    cash: float | None = _term(None, float, "Add a cash asset with this yearly rate.")
+    cash: float | None = _term(
+        None, float, "Add a cash asset with this yearly rate.", "percent", True
+    )
     delay: int = _term(0, int, "Periods from a decision to its trade (0).")
     fill: str = _term("close", str, "Trade at the close just seen, or at the next open (close).")
-    capital: float | None = _term(None, float, "The money at the start; turns market impact on.")
-    impact: float = _term(
-        1.0, float, "Cost of trading a whole period's volume, in volatilities (1)."
+    capital: float | None = _term(
+        None, float, "The money at the start; turns market impact on.", "log", True
     )
-    participation: float | None = _term(None, float, "Greatest share of the volume in one trade.")
+    impact: float = _term(
+        1.0, float, "Cost of trading a whole period's volume, in volatilities (1).", "", True
+    )
+    participation: float | None = _term(
+        None, float, "Greatest share of the volume in one trade.", "", True
+    )
     short: float = _term(0.0, float, "Most that may be sold short or borrowed, of the wealth (0).")
-    borrow: float = _term(0.01, float, "Yearly fee on negative weights (0.01).")
+    borrow: float = _term(0.01, float, "Yearly fee on negative weights (0.01).", "percent", True)
 
     @classmethod
     def on(cls, market: Market, first: int = 0, /, **given: Any) -> Terms:
@@ -106,6 +124,18 @@ class Terms:
         if bool(changes.get("short", self.short)) != bool(self.short):
             kept |= {"floor": 0.0, "cap": self.cap if self.cap and self.cap < 1 else None}
         return kept | changes
+
+    def shared_with(self, basket: Market) -> Terms:
+        """Return the terms of some of the assets, which get their share of the money."""
+        share = basket.n_assets / (len(self.assets) - (self.cash is not None))
+        own: dict[str, Any] = self.keywords | {"floor": self.floor / share}
+        if self.cap is not None:
+            own["cap"] = min(self.cap / share, 1 + self.short)
+        if self.capital is not None:
+            own["capital"] = self.capital * share
+        if isinstance(self.cost, tuple):
+            own["cost"] = {name: own["cost"][name] for name in basket.assets}
+        return Terms.of(basket, **own)
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -171,7 +171,9 @@ class Cell:
             joined[field] = np.concatenate([played, np.full(after_ruin, still)])
         joined["curves"] = [curve for part in parts for curve in part.curves]
         joined |= {"name": self.spec.name, "opening_holdings": parts[0].opening_holdings}
-        return replace(parts[-1], market=tested, **joined).with_edge_share()
+        return replace(
+            parts[-1], market=tested, whole_market=self.market, **joined
+        ).with_edge_share()
 
     def __str__(self) -> str:
         where = f"{self.market.name}, offset {self.offset}, cost {self.options['cost']}"

@@ -40,7 +40,7 @@ def as_vector(action: Any, assets: tuple[str, ...]) -> Floats:
 
 def _plain(action: Any, assets: tuple[str, ...]) -> Any:
     if hasattr(action, "detach"):  # a tensor, perhaps with a gradient or on a GPU
-        return action.tolist()
+        return action.detach().cpu().double().numpy()
     action = in_asset_order("the action", action, assets)
     if isinstance(action, list | tuple):
         return [item if isinstance(item, float) else _plain(item, assets) for item in action]

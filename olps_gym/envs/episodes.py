@@ -1,53 +1,84 @@
 """Where episodes begin and end."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from olps_gym import checks
 from olps_gym.accounting.accounts import Accounts
+from olps_gym.arrays import Floats, Ints
 from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
+
+Randoms = Sequence[np.random.Generator]
 
 
-class Episodes:
+class Schedule(NamedTuple):
     """One pass from `start` to the end, or `length` periods from a random row after `start`.
 
     A `limit` cuts episodes short without changing where they begin, as Gymnasium's TimeLimit does.
+    Only the last `share` of a market's rows are traded.
     """
 
-    def __init__(
-        self, simulator: Simulator, start: object, length: int | None, limit: int | None = None
-    ) -> None:
-        self.limit = None if limit in (None, -1) else checks.whole("max_episode_steps", limit, 1)
-        self.simulator = simulator
-        self.first = simulator.market.position(start)
-        self.length = None if length is None else checks.whole("episode_length", length, 1)
-        self._check_room(self.first)
+    start: object = 0
+    length: int | None = None
+    limit: int | None = None
+    share: float = 1.0
+
+    @classmethod
+    def of(cls, start: object, length: int | None, limit: int | None = None) -> "Schedule":
+        length = None if length is None else checks.whole("episode_length", length, 1)
+        limit = None if limit in (None, -1) else checks.whole("max_episode_steps", limit, 1)
+        return cls(start, length, limit)
+
+    def first(self, market: Market) -> int:
+        """Return the first row at which an episode may begin, if one fits after it."""
+        row = max(market.position(self.start), len(market) - round(self.share * len(market)))
+        if self.length is not None and self.length > len(market) - row:
+            raise InputError(
+                f"too few rows for episode_length {self.length}: {market.name} has "
+                f"{len(market) - row} periods from row {row}. Shorten the episodes or start earlier"
+            )
+        return row
+
+    def spans(self, firsts: Ints | int, periods: Ints | int, shares: Floats) -> tuple[Ints, Ints]:
+        """Return where episodes begin and end, from an even draw for each."""
+        choices = 1 if self.length is None else periods - self.length - firsts + 1
+        starts = firsts + (choices * shares).astype(np.int64)
+        ends = periods + 0 * starts if self.length is None else starts + self.length
+        return starts, ends if self.limit is None else np.minimum(ends, starts + self.limit)
+
+
+class Episodes:
+    """The episodes of one market under fixed terms."""
+
+    varied = False  # whether episodes differ in their market or their terms
+
+    def __init__(self, simulator: Simulator, schedule: Schedule) -> None:
+        self.simulator, self.schedule = simulator, schedule
+        self._first = schedule.first(simulator.market)
 
     def begin(
-        self, generators: Sequence[np.random.Generator], options: Mapping[str, Any] | None = None
+        self, which: Ints, randoms: Randoms, options: Mapping[str, Any] | None = None
     ) -> Accounts:
-        """Open an account for each generator; `options` may fix `start` and `holdings`."""
+        """Open these accounts, each by its generator; `options` may fix `start` and `holdings`."""
         options, market = options or {}, self.simulator.market
         for name in options:
             checks.known("reset option", name, ("start", "holdings"))
-        starts = np.full(len(generators), self.first)
+        first, shares = self._first, np.zeros(len(which))
         if "start" in options:
-            starts[:] = self._check_room(market.position(options["start"]))
-        elif self.length is not None:
-            choices = len(market) - self.length - self.first + 1
-            starts += (choices * np.array([each.random() for each in generators])).astype(np.int64)
-        ends = len(market) if self.length is None else starts + self.length
-        ends = ends if self.limit is None else np.minimum(ends, starts + self.limit)
+            first = self.schedule._replace(start=options["start"]).first(market)
+        elif self.schedule.length is not None:
+            shares = np.array([each.random() for each in randoms])
+        starts, ends = self.schedule.spans(first, len(market), shares)
         return self.simulator.open_accounts(starts, ends, options.get("holdings"))
 
-    def _check_room(self, row: int) -> int:
-        room = len(self.simulator.market) - row
-        if self.length is not None and self.length > room:
-            raise InputError(
-                f"too few rows for episode_length {self.length}: {self.simulator.market.name} has "
-                f"{room} periods from row {row}. Shorten the episodes or start earlier"
-            )
-        return row
+    def unopened(self, count: int) -> Accounts:
+        """Return accounts to stand in until the first reset."""
+        return self.simulator.open_accounts(np.full(count, self._first), 0)
+
+    def market(self, label: int) -> Market:
+        """Return the market that `info["market"]` stands for."""
+        return self.simulator.market

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,17 +13,19 @@ from gymnasium.spaces import Box
 from olps_gym import checks
 from olps_gym.accounting.accounts import Accounts
 from olps_gym.accounting.frictions import Prices
-from olps_gym.accounting.terms import Terms
+from olps_gym.accounting.terms import TERMS, Terms
 from olps_gym.arrays import Codes, Floats, Singles
-from olps_gym.compiling import kernel
+from olps_gym.compiling import AHEAD, kernel, prefetch
 from olps_gym.envs import trend_features, user_features, windows
 from olps_gym.envs.copying import copy_windows
+from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
 KINDS = ("returns", "bandit", "bars")
 DEFAULT_WINDOW = 20
 MAX_WINDOW = 10_000
+_SCALES = {t.name: t.metadata["shown"] for t in TERMS if t.metadata["kind"] is not str}
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,14 @@ class Shown(NamedTuple):
     Attributes:
         windows: (assets, window + periods, channels); the window at close t starts at column t.
         extras: (closes, assets, features), each row known at its close.
+        terms: (sets of terms, those shown), which follow the extras beside every asset.
         status: (closes, assets).
         window, delay, short, width: Those of the `Layout`.
     """
 
     windows: Singles
     extras: Singles
+    terms: Singles
     status: Codes
     window: int
     delay: int
@@ -95,6 +100,7 @@ class ObservationTables:
         asset_features: Any = None,
         market_features: Any = None,
         trust_features: bool = False,
+        show_terms: str | Sequence[str] = (),
     ) -> ObservationTables:
         """Build the tables for trading from close `first`."""
         relatives, status = prices
@@ -110,12 +116,12 @@ class ObservationTables:
             trends = np.stack([compute(relatives[:t], status[t]) for t in range(periods + 1)])
             columns += [(name, trends[..., k], 1.0) for k, name in enumerate(trend_features.NAMES)]
         own = user_features.aligned(market, asset_features, market_features, trust_features, first)
-        for name, values, per_asset, *_ in own:
+        for name, column, per_asset, *_ in own:
             cash = assets - market.n_assets if per_asset else 0
-            columns.append((name, np.pad(values, ((0, 0), (0, cash))), user_features.BOUND))
+            columns.append((name, np.pad(column, ((0, 0), (0, cash))), user_features.BOUND))
         extras = np.zeros((periods + 1, assets, len(columns)), np.float32)
-        for k, (_, values, _) in enumerate(columns):
-            extras[..., k] = values
+        for k, (_, column, _) in enumerate(columns):
+            extras[..., k] = column
 
         channels = {"return": windows.scaled_logs(relatives)}
         if observation == "bars":
@@ -123,6 +129,9 @@ class ObservationTables:
         most, huge = windows.BOUND, user_features.BOUND
         slots = [(f"{c}[-{age}]", -most, most) for age in range(window, 0, -1) for c in channels]
         slots += [(name, -bound, bound) for name, _, bound in columns]
+        named = shown_terms(show_terms)
+        values = [as_shown(name, getattr(terms, name)) for name in named]
+        slots += [(name, -huge, huge) for name in named]
         orders = [f"order[{wait}]" for wait in range(terms.delay)]
         if terms.short:
             slots += [(name, -huge, huge) for name in orders]
@@ -130,9 +139,11 @@ class ObservationTables:
         else:
             slots += [(name, 0.0, 1.0) for name in orders] + [("holding", -2.0, 1.0)]
         names, low, high = zip(*slots, strict=True)
-        layout = Layout(window, len(columns), terms.delay, len(channels), bool(terms.short))
+        features = len(columns) + len(named)
+        layout = Layout(window, features, terms.delay, len(channels), bool(terms.short))
         table = windows.table(list(channels.values()), window)
-        shown = Shown(table, extras, status, window, layout.delay, layout.short, layout.width)
+        row = np.array([values], np.float32)
+        shown = Shown(table, extras, row, status, window, layout.delay, layout.short, layout.width)
         unchecked = tuple(feature.name for feature in own if not feature.checked)
         return cls(shown, names, np.array([low, high], np.float32), layout, unchecked)
 
@@ -147,12 +158,31 @@ class ObservationTables:
         return space
 
 
+def shown_terms(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Return the names in `show_terms`."""
+    names = [given] if isinstance(given, str) else given
+    return tuple(checks.known("term to show", name, _SCALES) for name in names)
+
+
+def as_shown(name: str, values: Any) -> Any:
+    """Return a term's values on a scale that suits a network."""
+    if values is None or isinstance(values, tuple):
+        raise InputError(f"{name} is shown in the observation, so it must be given as one number")
+    return np.log10(values) if _SCALES[name] == "log" else values * (100 if _SCALES[name] else 1)
+
+
 @kernel
 def observe(accounts: Accounts, first: int, stop: int, shown: Shown, out: Singles) -> None:
     """Write the observations of the accounts from `first` up to `stop`, one after another."""
     holdings, waiting, width = accounts.holdings, accounts.waiting, shown.width
     assets, past, extras = holdings.shape[1], shown.window * shown.windows.shape[2], shown.extras
     for k in range(first, stop):
+        if k + AHEAD < stop and shown.window:
+            coming, channels = accounts.ledger[k + AHEAD]["row"], shown.windows.shape[2]
+            for i in range(assets):
+                oldest = (i * shown.windows.shape[1] + coming) * channels
+                prefetch(shown.windows, oldest)
+                prefetch(shown.windows, oldest + past - 1)
         close, row = accounts.ledger[k]["row"], out[(k - first) * assets * width :]
         copy_windows(shown.windows, close, shown.window, row, width)
         if shown.short:  # a short would look like a frozen holding, so it gets a column
@@ -166,8 +196,12 @@ def observe(accounts: Accounts, first: int, stop: int, shown: Shown, out: Single
         for column in range(extras.shape[2]):
             for i in range(assets):
                 row[i * width + past + column] = extras[close, i, column]
+        for column in range(shown.terms.shape[1]):
+            term = shown.terms[accounts.ledger[k]["terms"], column]
+            for i in range(assets):
+                row[i * width + past + extras.shape[2] + column] = term
         for wait in range(shown.delay):
             placed = not math.isnan(waiting[k, wait, 0])
             for i in range(assets):
                 weight = waiting[k, wait, i] if placed else holdings[k, i]
-                row[i * width + past + extras.shape[2] + wait] = weight
+                row[i * width + past + extras.shape[2] + shown.terms.shape[1] + wait] = weight

@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from olps_gym.arrays import Floats, Singles
 from olps_gym.envs import rendering
 from olps_gym.envs.actions import as_action
-from olps_gym.envs.episodes import Episodes
-from olps_gym.envs.registration import SpecAttribute, market_of
+from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.registration import SpecAttribute
 from olps_gym.envs.rewards import blank_report
-from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.sources import Sources, markets_of
 from olps_gym.errors import EpisodeError
-from olps_gym.reading.loading import Source
+
+_ALONE = np.zeros(1, np.int64)
 
 
 class PortfolioEnv(gym.Env[Singles, ArrayLike]):
@@ -36,7 +38,8 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
     The end of the data or of the episode truncates; only ruin terminates.
 
     Args:
-        market: A market, or anything that `load_market` takes; weekly `sectors` by default.
+        market: A market, or anything that `load_market` takes; weekly `sectors` by default. Or
+            many, of which each episode draws one: a list, `baskets`, or a function of a seed.
         start: The first period that may be traded. Earlier rows are history.
         episode_length: With a length, each episode begins at a seeded random row. Without, it
             runs from `start` to the end.
@@ -49,23 +52,24 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
 
     def __init__(
         self,
-        market: Source | None = None,
+        market: Sources | None = None,
         *,
         start: object = 0,
         episode_length: int | None = None,
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        self.market = market_of(market)
-        self.simulator = Simulator(self.market, options)
+        self.market: Any = markets_of(market)
+        self._episodes = episodes_of(self.market, options, Schedule.of(start, episode_length), 1)
+        self.simulator = self._episodes.simulator
         self.terms = self.simulator.terms
         self.feature_names = self.simulator.tables.names
         self.layout = self.simulator.tables.layout
         self.render_mode = rendering.checked_mode(render_mode)
         self.action_space = self.simulator.action_space()
         self.observation_space = self.simulator.tables.space()
-        self._episodes = Episodes(self.simulator, start, episode_length)
-        self._accounts = self.simulator.open_accounts(np.array([self._episodes.first]), 0)
+        self._accounts = self._episodes.unopened(1)
+        self._label: dict[str, int] = {}
         self._shape = (self.simulator.n_assets,)
         self._running = False
 
@@ -82,33 +86,31 @@ class PortfolioEnv(gym.Env[Singles, ArrayLike]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Singles, dict[str, Any]]:
-        """Begin an episode. `options` may give its `start` and its opening `holdings`."""
+        """Begin an episode. `options` may give its `start`, `holdings` and, of many, `market`."""
         super().reset(seed=seed)
-        self._accounts, self._running = self._episodes.begin([self.np_random], options), True
-        self._report, self._endings = blank_report(1)
-        info = {
-            "wealth": 1.0,
-            "turnover": 0.0,
-            "fee": 0.0,
-            "row": self._accounts.ledger["row"].item(),
-        }
+        self._running &= not self._episodes.varied  # a failure may leave its rows half written
+        self._accounts = self._episodes.begin(_ALONE, [self.np_random], options)
+        (self._report, self._endings), self._running = blank_report(1), True
+        row, origin, label = self._accounts.ledger[["row", "origin", "market"]].item()
+        self._label = {"market": label} if self._episodes.varied else {}
+        info = {"wealth": 1.0, "turnover": 0.0, "fee": 0.0, "row": row - origin, **self._label}
         return self.simulator.observe_one(self._accounts), info
 
     def step(self, action: ArrayLike) -> tuple[Singles, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise EpisodeError("the episode has ended or not begun: call reset() before step()")
         simulator, accounts = self.simulator, self._accounts
-        accounts.orders[0] = as_action(action, self._shape, self.terms.assets)
+        accounts.orders[0] = as_action(action, self._shape, simulator.assets)
         observation, ended = simulator.step(accounts, self._report, self._endings)
         self._running = not ended
         reward, wealth, turnover, fee, row = self._report.ravel().tolist()
         if simulator.reward_function is not None:
             reward = simulator.own_reward(simulator.reward_function, accounts, 0)
         terminated, truncated = self._endings.ravel().tolist() if ended else (False, False)
-        info = {"wealth": wealth, "turnover": turnover, "fee": fee, "row": int(row)}
+        info = {"wealth": wealth, "turnover": turnover, "fee": fee, "row": int(row), **self._label}
         return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return rendering.render(self.render_mode, self.simulator, self._accounts)
+        return rendering.render(self.render_mode, self._episodes, self._accounts)

@@ -4,12 +4,11 @@ from dataclasses import fields, replace
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from olps_gym.envs.sources import as_json, markets_of
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.market import Market
-from olps_gym.reading.loading import Source, load_market
 
 
 def register_environments() -> None:
@@ -23,30 +22,14 @@ def register_environments() -> None:
         )
 
 
-def market_of(given: Source | dict[str, Any] | None) -> Market:
-    """Return an environment's market: the default, a source, or one from a spec's JSON."""
-    if given is None:
-        return load_market("sectors").resample("W-FRI")
-    if not (isinstance(given, dict) and given.keys() == {"arrays", "facts"}):
-        return load_market(given)  # type: ignore[arg-type]
-    arrays = {name: np.array(*stored) for name, stored in given["arrays"].items()}
-    return Market.from_arrays(arrays, **given["facts"])
-
-
 class _SpecWithMarket(EnvSpec):
-    """A spec whose JSON holds the market itself, since no name would bring it back."""
+    """A spec whose JSON holds the markets themselves, since no name would bring them back."""
 
     def to_json(self) -> str:
-        market = market_of(self.kwargs["market"])
-        arrays = {
-            name: [
-                (array.astype(str) if array.dtype.kind == "M" else array).tolist(),
-                array.dtype.str,
-            ]
-            for name, array in market.to_arrays().items()
-        }
-        names = "assets", "name", "notes", "warnings", "periods_per_year"
-        whole = {"arrays": arrays, "facts": {name: getattr(market, name) for name in names}}
+        markets = markets_of(self.kwargs["market"])
+        if not isinstance(markets, Market | list):
+            raise TypeError("the spec of an environment that draws its markets has no JSON")
+        whole = as_json(markets) if isinstance(markets, Market) else [*map(as_json, markets)]
         return EnvSpec.to_json(replace(self, kwargs=self.kwargs | {"market": whole}))
 
 

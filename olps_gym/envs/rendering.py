@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from olps_gym import checks
 from olps_gym.accounting.accounts import Accounts
-from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.episodes import Episodes
 from olps_gym.markets import timeline
 
 MODES = ["ansi", "rgb_array"]
@@ -19,13 +19,16 @@ def checked_mode(mode: str | None) -> str | None:
     return None if mode is None else checks.known("render_mode", mode, MODES)
 
 
-def render(mode: str, simulator: Simulator, accounts: Accounts, k: int = 0) -> Frame:
+def render(mode: str, episodes: Episodes, accounts: Accounts, k: int = 0) -> Frame:
     """Show the date, the wealth and the holdings; of many assets, the largest."""
-    entry, holdings = accounts.ledger[k], accounts.holdings[k]
-    close = timeline.label(simulator.market.closes[entry["row"]])
-    title = f"{simulator.market.name}  {close}  wealth {entry['wealth']:.4g}"
+    entry, simulator = accounts.ledger[k], episodes.simulator
+    market, risky = episodes.market(int(entry["market"])), simulator.market.n_assets
+    names = *market.assets, *simulator.assets[risky:]
+    holdings = np.delete(accounts.holdings[k], range(market.n_assets, risky))
+    close = timeline.label(market.closes[entry["row"] - entry["origin"]])
+    title = f"{market.name}  {close}  wealth {entry['wealth']:.4g}"
     largest = np.sort(np.argsort(-holdings, kind="stable")[:_SHOWN])
-    bars = [(simulator.terms.assets[i][:14], float(holdings[i])) for i in largest]
+    bars = [(names[i][:14], float(holdings[i])) for i in largest]
     if len(holdings) > _SHOWN:
         bars.append((f"{len(holdings) - _SHOWN} others", max(1 - holdings[largest].sum(), 0.0)))
     if mode == "ansi":

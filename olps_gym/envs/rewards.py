@@ -12,16 +12,20 @@ from olps_gym import checks
 from olps_gym.accounting.frictions import Prices
 from olps_gym.arrays import Flags, Floats
 from olps_gym.compiling import inner, kernel
+from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
+LUCK_FREE = "luck-free-growth"
 NAMES = (
     "log-growth",
     "excess-growth",
     "differential-sharpe",
     "variance-penalty",
     "drawdown-penalty",
+    LUCK_FREE,
 )
-_LOG, _EXCESS, _SHARPE, _VARIANCE, _DRAWDOWN = range(len(NAMES))
+_LOG, _EXCESS, _SHARPE, _VARIANCE, _DRAWDOWN, _LUCK_FREE = range(len(NAMES))
 
 REPORTED = ("reward", "wealth", "turnover", "fee", "row")  # the rows that `score` writes
 RUIN = math.log(1e-12)  # stands in for log 0, which no learner can use
@@ -68,6 +72,25 @@ class Reward(NamedTuple):
         penalty = checks.number("penalty", penalty, 0)
         return cls(kind, penalty, 1 / checks.number("memory", memory, 2))
 
+    @property
+    def is_luck_free(self) -> bool:
+        return self.kind == _LUCK_FREE
+
+
+def luck_of(relatives: Floats, expected: Floats) -> Floats:
+    """Return each asset's surprise. Its weighted sum has a mean of 0 for any past-only agent."""
+    return relatives / expected - 1
+
+
+def luck_table(market: Market, assets: int) -> Floats:
+    """Return `luck_of` each period. Columns beyond the market's own, for cash, are 0."""
+    if market.expected is None:
+        raise InputError(
+            f"luck-free growth needs the expected relatives, and {market.name} has none: only "
+            "generated markets do, and not as `compare` or the suite hands them to a trainer"
+        )
+    return np.pad(luck_of(market.values, market.expected), ((0, 0), (0, assets - market.n_assets)))
+
 
 def blank_report(count: int) -> tuple[Floats, Flags]:
     """Return the `report` and the `endings` that `score` fills for so many accounts."""
@@ -78,7 +101,9 @@ def blank_report(count: int) -> tuple[Floats, Flags]:
 def score(
     ledger: NDArray[Any],
     resting: Flags,
+    weights: Floats,
     prices: Prices,
+    luck: Floats,
     rule: Reward,
     report: Floats,
     endings: Flags,
@@ -86,6 +111,7 @@ def score(
     """Report on the period that each account has just traded, and let those that ended rest.
 
     Args:
+        luck: For the luck-free reward, `luck_of` each period.
         report: Gets a row each for the reward, the wealth, the turnover, the fee and the next row.
         endings: Gets a row for ruin, and one for the end of the episode.
 
@@ -121,8 +147,11 @@ def score(
             before = entry["of_peak"]
             entry["of_peak"] = after = before * growth if before * growth < 1.0 else 1.0
             reward -= rule.penalty * (before - after if before > after else 0.0)
+        elif rule.kind == _LUCK_FREE:
+            for i in range(luck.shape[1]):
+                reward -= weights[k, i] * luck[row, i]
         report[0, k], report[1, k], report[2, k] = reward, entry["wealth"], entry["turnover"]
-        report[3, k], report[4, k] = entry["fee"], entry["row"]
+        report[3, k], report[4, k] = entry["fee"], entry["row"] - entry["origin"]
         endings[0, k], endings[1, k] = growth == 0.0, entry["row"] == entry["end"]
         resting[k] = endings[0, k] or endings[1, k]
         ended += resting[k]

@@ -1,6 +1,9 @@
 """A market under given options, ready for any number of accounts to trade on it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +17,11 @@ from olps_gym.arrays import Flags, Floats, Ints, Singles, read_only
 from olps_gym.envs.actions import not_finite
 from olps_gym.envs.observations import ObservationTables, observe
 from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS, check_names, only
-from olps_gym.envs.rewards import FIRST_SQUARE, Period, Reward, RewardFunction, score
+from olps_gym.envs.rewards import FIRST_SQUARE, Period, Reward, RewardFunction, luck_table, score
 from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import ABSENT
+from olps_gym.meter import METER
 from olps_gym.spaces import Simplex
 
 
@@ -27,6 +31,10 @@ class Simulator:
     Args:
         first: The close from which it will be traded.
         terms: Terms that are checked already, in place of those among the options.
+
+    Attributes:
+        assets: The names by which actions and holdings may be labelled.
+        markets: All that are traded on, or some that stand for them.
     """
 
     def __init__(
@@ -35,10 +43,18 @@ class Simulator:
         check_names(options)
         self.market, self.options = market, dict(options)
         self.terms = terms or Terms.on(market, first, **only(TERM_NAMES, options))
-        self.n_assets = len(self.terms.assets)
-        self.trading = trading = Trading(market, self.terms)
-        self.prices, self.limits, self.frictions = trading.prices, trading.limits, trading.frictions
+        self.assets, self.n_assets, self.markets = (
+            self.terms.assets,
+            len(self.terms.assets),
+            [market],
+        )
+        self.trading = trading = Trading.of(market, self.terms)
+        self.prices, self.frictions = trading.prices, trading.frictions
+        self.limits = self.terms.limits()
         self.reward = Reward.of(**only(REWARD_OPTIONS, options))
+        self.luck = (
+            luck_table(market, self.n_assets) if self.reward.is_luck_free else np.zeros((1, 1))
+        )
         reward = options.get("reward")
         self.reward_function: RewardFunction | None = reward if callable(reward) else None
         self.tables = ObservationTables.build(
@@ -46,8 +62,32 @@ class Simulator:
         )
         self._size = self.tables.size
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some asset cannot be traded at some close."""
+        return bool(self.frictions.status.any())
+
+    @property
+    def has_caps(self) -> bool:
+        rows = self.trading.terms
+        return bool((rows.most < 1 + rows.short[:, None]).any())
+
+    def narrowed(self, part: Market, terms: Terms, options: Mapping[str, Any]) -> Simulator:
+        """Return a simulator of this market's first assets and rows, with its features."""
+        bare = {name: value for name, value in options.items() if not name.endswith("_features")}
+        narrow = Simulator(part, bare | {"observation": "returns"}, terms=terms)
+        shown, assets = self.tables.shown, narrow.n_assets
+        shown = shown._replace(
+            windows=shown.windows[:assets],
+            extras=shown.extras[:, :assets],
+            terms=narrow.tables.shown.terms,
+        )
+        narrow.options, narrow.tables = dict(options), replace(self.tables, shown=shown)
+        narrow._size = narrow.tables.size
+        return narrow
+
     def action_space(self) -> Simplex:
-        return Simplex(self.n_assets, self.limits.floors, self.limits.most, short=self.terms.short)
+        return Simplex(self.n_assets, self.limits.floors, self.limits.most, short=self.limits.short)
 
     def open_accounts(self, starts: Ints, ends: Ints | int, holdings: Any = None) -> Accounts:
         """Return accounts with wealth 1, equally in every listed asset or in `holdings`."""
@@ -79,10 +119,12 @@ class Simulator:
         count = len(accounts.ledger)
         outcome = self.trading.trade(accounts, 0, count)
         if outcome < 0:
-            problem = not_finite(accounts.orders[-1 - outcome], self.terms.assets)
+            problem = not_finite(accounts.orders[-1 - outcome], self.assets)
             raise InputError(problem if count == 1 else f"environment {-1 - outcome}: {problem}")
+        METER.steps += count
+        ledger, resting, weights = accounts.ledger, accounts.resting, accounts.weights
         ended = score.run(
-            accounts.ledger, accounts.resting, self.prices, self.reward, report, endings
+            ledger, resting, weights, self.prices, self.luck, self.reward, report, endings
         )
         observations = np.empty(count * self._size, np.float32)
         observe.run(accounts, 0, count, self.tables.shown, observations)
@@ -102,18 +144,16 @@ class Simulator:
 
     def own_reward(self, function: RewardFunction, accounts: Accounts, k: int) -> float:
         """Call a user's reward function on the period that account k has just traded."""
-        row, turnover, growth, wealth = accounts.ledger[["row", "turnover", "growth", "wealth"]][
-            k
-        ].item()
-        relatives = read_only(self.prices.relatives[row - 1].copy())
+        entry = accounts.ledger[["row", "origin", "turnover", "growth", "wealth"]][k]
+        row, origin, turnover, growth, wealth = entry.item()
+        relatives, row = read_only(self.prices.relatives[row - 1].copy()), row - origin
         period = Period(row - 1, accounts.weights[k].copy(), relatives, turnover, growth, wealth)
         return checks.number(f"the reward function's result for row {row - 1}", function(period))
 
     def checked_weights(self, what: str, given: Any) -> Floats:
         """Return a user's holdings or order, in the assets' order. Unnamed assets get nothing."""
         low, high = (-np.inf, np.inf) if self.terms.short else (0, 1 + 1e-9)
-        assets = self.terms.assets
-        weights = per_asset(what, with_zeros(given, assets), assets, low, high)
+        weights = per_asset(what, with_zeros(given, self.assets), self.assets, low, high)
         if abs(weights.sum() - 1) > 1e-6:
             raise InputError(f"{what} must be fractions that sum to 1, not to {weights.sum():g}")
         return weights / float(weights.sum())

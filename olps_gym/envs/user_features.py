@@ -27,11 +27,15 @@ def aligned(
     """
     if not isinstance(trusted, bool):
         raise InputError(f"trust_features must be True or False, not {trusted!r}")
-    features = []
+    features, signals = [], market.process.signal_names if market.process else ()
+    market = market.blinded()
     for read, given in ((_of_assets, of_assets), (_of_market, of_market)):
         own = read(market, given, trusted)
+        if isinstance(given, str | list | tuple):  # a generator's own signals hold no future
+            own = [each._replace(checked=each.checked or each.name in signals) for each in own]
         for feature in () if trusted else own:
-            foresight.check(feature.name, feature.values, market)
+            if not (feature.checked and feature.name in signals):
+                foresight.check(feature.name, feature.values, market)
         if callable(given) and not trusted:
             own = look_ahead.checked(own, partial(read, given=given, trusted=True), market, first)
         features += own

@@ -1,4 +1,4 @@
-"""The batched environment: many accounts on one copy of the market."""
+"""The batched environment: many accounts on one copy of the markets."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,30 +13,29 @@ from olps_gym.accounting.accounts import Accounts
 from olps_gym.arrays import Flags, Floats, Ints, Singles
 from olps_gym.envs import rendering
 from olps_gym.envs.actions import as_action
-from olps_gym.envs.episodes import Episodes
-from olps_gym.envs.registration import SpecAttribute, market_of
+from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.registration import SpecAttribute
 from olps_gym.envs.rewards import REPORTED, blank_report
-from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.sources import Sources, markets_of
 from olps_gym.errors import EpisodeError, InputError
-from olps_gym.reading.loading import Source
 
 
 class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
     """`num_envs` copies of `PortfolioEnv`, equal to them step for step, in one compiled loop.
 
     Args:
-        market: A market, or anything that `load_market` takes; weekly `sectors` by default.
         num_envs: How many environments. `reset(seed=s)` seeds environment i with s + i.
         autoreset_mode: Gymnasium's `AutoresetMode`, or "NextStep", "SameStep" or "Disabled".
         max_episode_steps: Truncates every episode after this many steps, as in `gym.make`.
-        start, episode_length, render_mode, **options: As in `PortfolioEnv`.
+        market, start, episode_length, render_mode, **options: As in `PortfolioEnv`.
     """
 
     spec: Any = SpecAttribute()
 
     def __init__(
         self,
-        market: Source | None = None,
+        market: Sources | None = None,
         *,
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
@@ -55,8 +54,10 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
             "render_modes": rendering.MODES,
             "render_fps": 4,
         }
-        self.market = market_of(market)
-        self.simulator = Simulator(self.market, options)
+        self.market: Any = markets_of(market)
+        schedule = Schedule.of(start, episode_length, max_episode_steps)
+        self._episodes = episodes_of(self.market, options, schedule, self.num_envs)
+        self.simulator = self._episodes.simulator
         self.terms = self.simulator.terms
         self.feature_names = self.simulator.tables.names
         self.layout = self.simulator.tables.layout
@@ -65,8 +66,8 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         self.single_observation_space = self.simulator.tables.space()
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self._episodes = Episodes(self.simulator, start, episode_length, max_episode_steps)
-        self._accounts = self.simulator.open_accounts(np.full(num_envs, self._episodes.first), 0)
+        self._accounts = self._episodes.unopened(self.num_envs)
+        self._labels = np.zeros(num_envs, np.int64) if self._episodes.varied else None
         self._generators: dict[int, np.random.Generator] = {}
         self._everyone = np.ones(num_envs, np.bool_)
         self._any_resting = self._begun = False
@@ -100,13 +101,13 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
                 self._generators[i] = seeding.np_random(seeds[i])[0]
         self._begin(which, options)
         self._begun = True
-        return self.simulator.observe(self._accounts), _infos(_report_of(self._accounts), mask)
+        return self.simulator.observe(self._accounts), self._infos(_report_of(self._accounts), mask)
 
     def step(self, actions: Any) -> tuple[Singles, Floats, Flags, Flags, dict[str, Any]]:
         simulator, count = self.simulator, self.num_envs
         self._check_running()
         accounts = self._accounts
-        accounts.orders[:] = as_action(actions, (count, simulator.n_assets), self.terms.assets)
+        accounts.orders[:] = as_action(actions, (count, simulator.n_assets), simulator.assets)
         report, endings = blank_report(count)
         rested = accounts.resting.copy()
         observations, ended = simulator.step(accounts, report, endings)
@@ -121,13 +122,14 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         if ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
             final, report = self._final_infos(observations, report), report.copy()
             self._restart(accounts.resting.copy(), observations, report)
-        return observations, rewards, endings[0], endings[1], _infos(report, self._everyone) | final
+        infos = self._infos(report, self._everyone) | final
+        return observations, rewards, endings[0], endings[1], infos
 
     def render(self) -> tuple[Any, ...] | None:
         if (mode := self.render_mode) is None:
             return None
         each = range(self.num_envs)
-        return tuple(rendering.render(mode, self.simulator, self._accounts, k) for k in each)
+        return tuple(rendering.render(mode, self._episodes, self._accounts, k) for k in each)
 
     def _check_running(self) -> None:
         if not self._begun:
@@ -149,7 +151,12 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         return seed
 
     def _begin(self, which: Ints, options: dict[str, Any] | None = None) -> Accounts:
-        begun = self._episodes.begin([self._generators[i] for i in which.tolist()], options)
+        was_begun = self._begun
+        self._begun &= not self._episodes.varied  # a failure may leave the rows half written
+        begun = self._episodes.begin(which, [self._generators[i] for i in which.tolist()], options)
+        self._begun = was_begun
+        if self._labels is not None:
+            self._labels[which] = begun.ledger["market"]
         self._accounts.put(which, begun)
         self._any_resting = bool(self._accounts.resting.any())
         return begun
@@ -166,16 +173,22 @@ class PortfolioVectorEnv(VectorEnv[Singles, Any, Any]):
         return {
             "final_obs": final,
             "_final_obs": ended.copy(),
-            "final_info": _infos(report, ended),
+            "final_info": self._infos(report, ended),
             "_final_info": ended.copy(),
         }
+
+    def _infos(self, report: Floats, mask: Flags) -> dict[str, Any]:
+        infos = _infos(report, mask)
+        if self._labels is not None:
+            infos["market"], infos["_market"] = self._labels * mask, mask.copy()
+        return infos
 
 
 def _report_of(accounts: Accounts) -> Floats:
     """Return the rows of `REPORTED` as the accounts stand, without a reward."""
-    return np.array(
-        [np.zeros(len(accounts.ledger)), *(accounts.ledger[key] for key in REPORTED[1:])]
-    )
+    ledger = accounts.ledger
+    figures = (ledger[key] for key in REPORTED[1:-1])
+    return np.array([np.zeros(len(ledger)), *figures, ledger["row"] - ledger["origin"]])
 
 
 def _infos(report: Floats, mask: Flags) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import pandas as pd
 
+from olps_gym.envs.playing import Policy
 from olps_gym.errors import InputError
 from olps_gym.evaluation.training import Training
 from olps_gym.evaluation.view import View
@@ -40,6 +41,9 @@ class Profile:
         beliefs: A method that says, after a run, what it has learned: a table indexed by
             `view.period`, with the columns "strength", "low" and "high" under each effect's name.
         save: A method that writes it into a folder, by which a study keeps a trained agent.
+        batched: A method that is given a first view, in place of `reset`, and returns the agent as
+            a function from a batch of observations to actions, or None. The suite then plays all
+            its episodes at once.
     """
 
     name: str
@@ -50,6 +54,7 @@ class Profile:
     lacked_history: bool = False
     beliefs: Callable[[], pd.DataFrame] | None = None
     save: Callable[[Path], object] | None = None
+    batched: Callable[[View], Policy | None] | None = None
 
     @classmethod
     def of(cls, agent: object) -> Profile:
@@ -71,6 +76,7 @@ class Profile:
             lacked_history=given["lacked_history"] is True,
             beliefs=given["beliefs"] if callable(given["beliefs"]) else None,
             save=given["save"] if callable(given["save"]) else None,
+            batched=given["batched"] if callable(given["batched"]) else None,
         )
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.evaluation.view import History, Past, View
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
+from olps_gym.meter import METER
 
 SLACK = 0.02  # how far rounding may take weights from summing to 1, or below 0
 
@@ -84,7 +85,7 @@ class Backtester:
 
     def run(self, stop: int, on_decision: Callable[[View, Floats], None] | None = None) -> None:
         """Reset the agent and trade up to close `stop`, or until it is ruined."""
-        self._look(0)
+        self.look(0)
         what = f"{self.profile.name} on {self.simulator.market.name}"
         with progress.reported(what, stop - self.first, lambda: self.view.period - self.first):
             try:
@@ -94,12 +95,13 @@ class Backtester:
                 raise self._failure(error) from error
             self._trade(stop - self.first, on_decision)
 
-    def _look(self, done: int) -> None:
+    def look(self, done: int) -> View:
         """Show the close that follows `done` periods of trading."""
         observation = self.simulator.observe_one(self.trace, done)
         self.view = View(
             self._past, self.first + done, self._past.trace.holdings[done], observation
         )
+        return self.view
 
     def _warm_up(self) -> None:
         """Show the agent the last closes of its history, with its opening holdings."""
@@ -116,6 +118,7 @@ class Backtester:
             past.terms.short > 0,
             past.trace.holdings,
         )
+        METER.steps += periods
         for k in range(1, periods + 1):
             weights, no_trade = self._decide()
             if on_decision is not None:
@@ -137,7 +140,7 @@ class Backtester:
             delay = self.simulator.terms.delay
             self.trace.waiting[-1] = NO_ORDER
             self.trace.waiting[-1, delay - len(waiting) : delay] = waiting
-        self._look(len(self.trace.ledger) - 1)
+        self.look(len(self.trace.ledger) - 1)
 
     def next_weights(self) -> Floats:
         """Return what the agent's order at the current close would trade to, if filled at once."""
@@ -174,6 +177,7 @@ class Backtester:
             ),
             curves=[training.curve] if training is not None and training.curve else [],
             beliefs=self._beliefs(),
+            whole_market=market,
         )
 
     def _beliefs(self) -> pd.DataFrame | None:

@@ -13,8 +13,9 @@ from olps_gym.accounting import costs
 from olps_gym.accounting.accounts import Accounts
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Floats
+from olps_gym.envs.rewards import luck_table
 from olps_gym.envs.simulator import Simulator
-from olps_gym.evaluation.metrics import log_growths
+from olps_gym.evaluation.metrics import finite_log_growths, log_growths
 from olps_gym.markets.market import Market
 
 # Each array with a row per period, and what it holds after ruin, when nothing changes any more.
@@ -96,6 +97,12 @@ class Books:
     def log_wealth(self) -> Floats:
         """The log of the wealth at the end of each period, which no growth can overflow."""
         return np.cumsum(log_growths(self.growth))
+
+    @cached_property
+    def luck_free_growths(self) -> Floats:
+        """On a generated market, each period's log growth less its luck."""
+        luck = (self.held * luck_table(self.market, len(self.terms.assets))).sum(axis=1)
+        return np.asarray(finite_log_growths(self.growth) - luck)
 
     @cached_property
     def wealth(self) -> pd.Series[float]:

@@ -16,14 +16,14 @@ from olps_gym import checks
 from olps_gym.accounting import costs
 from olps_gym.accounting.terms import TERM_NAMES, Terms
 from olps_gym.arrays import Floats
-from olps_gym.envs.options import only
 from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import InputError
-from olps_gym.evaluation import survival
+from olps_gym.evaluation import edge, survival
 from olps_gym.evaluation.books import Books
 from olps_gym.evaluation.metrics import drawdowns, log_growths, performance, relative_performance
 from olps_gym.figures import chart, notebook
 from olps_gym.figures.chart import Chart, Line
+from olps_gym.markets.market import Market
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,10 +48,12 @@ class Result(Books):
         fell_back: Whether a learned agent held equal weights in place of what it learned.
         lacked_history: Whether the agent never had the rows that it needs to begin.
         unchecked_features: The features that could not be checked for looking ahead.
-        edge_share: On a synthetic market, how much of the possible edge it took.
+        edge_share: On a generated market, its luck-free gain over equal weights as a share of the
+            best policy's, all under the same terms; NaN where that policy is not known.
         curves: For each training of the agent, its checkpoints' steps and validation edges.
         beliefs: What the agent says it has learned, by date.
         is_index: Whether this is an index's own growth, which no terms of trade touch.
+        whole_market: `market` with the history before it, which the best policy may read.
     """
 
     hindsight: bool = False
@@ -63,6 +65,7 @@ class Result(Books):
     curves: Sequence[Sequence[tuple[int, float]]] = ()
     beliefs: pd.DataFrame | None = None
     is_index: bool = False
+    whole_market: Market | None = None
 
     @property
     def replayable(self) -> bool:
@@ -102,27 +105,15 @@ class Result(Books):
         trace.orders[1:, : len(self.terms.assets)] = self.orders
         trace.no_trade[1:] = np.isnan(self.orders[:, 0])
         simulator.trading.trade(trace, 1, len(self.orders) + 1, in_sequence=True)
-        facts = {name: getattr(self, name) for name in ("name", *FLAGS, "unchecked_features")}
+        kept = "name", *FLAGS, "unchecked_features", "whole_market"
+        facts = {name: getattr(self, name) for name in kept}
         # The orders stay whole, even if these terms end in a ruin.
         orders = np.pad(self.orders, ((0, 0), (0, added)))
         return replace(Result.of(simulator, trace, **facts), orders=orders)
 
     def with_edge_share(self) -> Result:
-        """Add the gain over equal weights as a share of the best policy's, where that is known.
-
-        Both yardsticks trade the same rows at the close, within the same bounds and without costs.
-        The share is NaN where there is no edge to take.
-        """
-        optimum, terms = self.market.optimum, self.terms
-        if optimum is None or terms.cash is not None:
-            return replace(self, edge_share=None)
-        free = only(("floor", "cap", "short"), terms.keywords) | {"cost": 0, "borrow": 0}
-        best, equal = (
-            replace(self, orders=orders)._replayed(free).log_wealth[-1]
-            for orders in (optimum, np.zeros_like(optimum))
-        )
-        taken, possible = float(self.log_wealth[-1] - equal), float(best - equal)
-        return replace(self, edge_share=taken / possible if possible > 1e-9 else math.nan)
+        """On a generated market, add the share of the possible edge that it took."""
+        return replace(self, edge_share=edge.edge_share(self, self.whole_market or self.market))
 
     def growth_at(self, cost: float) -> Floats:
         """Return each period's growth, had the same trades been made at another `cost`."""
@@ -145,13 +136,18 @@ class Result(Books):
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The measures that docs/evaluation.md defines, annualised by the market's frequency."""
-        lived = _until_ruin(self.growth)
+        lived, known = _until_ruin(self.growth), {}
+        if self.market.expected is not None:
+            luck_free = float(self.luck_free_growths[lived].mean())
+            known["luck_free_growth"] = luck_free * self.market.periods_per_year
+        if self.edge_share is not None:
+            known["edge_share"] = self.edge_share
         return {
             "final_wealth": self.final_wealth,
             **performance(self.growth[lived], self.market.periods_per_year, self.riskless[lived]),
             "turnover": float(self.turnover[lived].mean()),
             "fees": float(self.fees.sum()),
-            **({} if self.edge_share is None else {"edge_share": self.edge_share}),
+            **known,
         }
 
     def against(self, benchmark: Result) -> dict[str, float]:
@@ -217,10 +213,11 @@ class Result(Books):
 
     def __repr__(self) -> str:
         mark = f" [{self.mark}]" if self.mark else ""
-        edge = "" if self.edge_share is None else f", {self.edge_share:.0%} of the possible edge"
+        known = self.edge_share is not None and not math.isnan(self.edge_share)
+        share = f", {self.edge_share:.0%} of the possible edge" if known else ""
         huge = np.isinf(self.final_wealth)
         amount = Decimal(self.log_wealth[-1]).exp() if huge else self.final_wealth
-        wealth = f"wealth {amount:.6g}{edge}"
+        wealth = f"wealth {amount:.6g}{share}"
         return f"{self.name}{mark}: {wealth} on {self.market}; {self.terms}"
 
 

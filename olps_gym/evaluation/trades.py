@@ -148,4 +148,4 @@ def _in_whole_shares(
 def _fee_share(trades: Floats, order: NextOrder) -> float:
     frictions = order.simulator.frictions
     impact = costs.impact(frictions.impact[-1], trades, order.wealth) if frictions.has_impact else 0
-    return float((costs.fee(frictions.spread, trades) + impact).sum())
+    return float((costs.fee(order.simulator.terms.spread, trades) + impact).sum())

@@ -230,7 +230,7 @@ class Market(NamedArrays):
 
     def with_assets(self, wanted: Sequence[str]) -> Market:
         """Keep some assets, without the closes at which none of them has a price."""
-        market = self._with_columns(names.choose(wanted, self.assets))
+        market = self.with_columns(names.choose(wanted, self.assets))
         quoted = (market.status == TRADABLE).any(axis=1)
         quoted[1:] |= (market.values != 1).any(axis=1)
         if quoted.sum() < 2:

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from olps_gym.arrays import Codes, Floats, Ints, read_only
 from olps_gym.errors import InputError
 from olps_gym.markets import bars, futures, resampling, timeline
+from olps_gym.markets.processes import Process
 from olps_gym.markets.timeline import TRADING_DAYS
 
 Array = NDArray[Any]
@@ -70,6 +71,9 @@ class NamedArrays:
         undated_periods_per_year: The frequency to assume where there are no dates.
         optimum: For a synthetic market, (T, assets) actions whose projection is the best
             past-only policy without costs.
+        expected: For a generated market, each period's mean relatives, given all that the generator
+            knew.
+        process: The law that drew it, where its best policy can be worked out for other terms.
         warnings: The sentences that were raised as `PriceWarning`.
         intraday_periods_per_year: For a slice of intraday bars, the frequency of the whole. A
             few hours alone do not show how long a trading day is.
@@ -109,6 +113,8 @@ class NamedArrays:
     volume: Floats | None = _optional(alter=futures.scrambled, derived=True)
     mean_money: Floats | None = _optional(alter=futures.scrambled, derived=True)
     volatility: Floats | None = _optional(alter=futures.scrambled, derived=True)
+    expected: Floats | None = _optional(per_close=False, checksummed=False, derived=True)
+    process: Process | None = None
 
     def __post_init__(self) -> None:
         if len(self.values) == 0:
@@ -166,6 +172,12 @@ class NamedArrays:
         """Return a market with memory of its own. A slice shares that of its later rows."""
         arrays: dict[str, Any] = {name: array.copy() for name, array, _ in self._arrays()}
         return replace(self, closes=self.closes.copy(deep=True), **arrays)
+
+    def blinded(self) -> Self:
+        """Return the market without what only its generator knows, as an agent's code gets it."""
+        if self.expected is None and self.optimum is None:
+            return self
+        return replace(self, expected=None, optimum=None, process=None)
 
     @property
     def period_years(self) -> Floats:
@@ -239,15 +251,17 @@ class NamedArrays:
             closes=self.closes[kept],
             undated_periods_per_year=self.undated_periods_per_year / step,
             intraday_periods_per_year=None,
+            process=None,
             **arrays,
         )
 
-    def _with_columns(self, chosen: list[int]) -> Self:
+    def with_columns(self, chosen: list[int]) -> Self:
+        """Keep the assets at these positions, and every close."""
         arrays: dict[str, Any] = {
             name: array[:, chosen] if rules.resample or rules.derived else None
             for name, array, rules in self._arrays()
         }
-        return replace(self, assets=tuple(self.assets[i] for i in chosen), **arrays)
+        return replace(self, assets=tuple(self.assets[i] for i in chosen), process=None, **arrays)
 
     def __len__(self) -> int:
         return len(self.values)

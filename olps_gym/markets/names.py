@@ -16,6 +16,11 @@ def few(items: Sequence[str], shown: int = 4) -> str:
     return f"{', '.join(items[:shown])} and {len(items) - shown:,} more"
 
 
+def numbered(assets: int) -> tuple[str, ...]:
+    """Return the names of assets that have none."""
+    return tuple(f"A{i + 1}" for i in range(assets))
+
+
 def tidy(name: str) -> str:
     """Return a name without stray spaces, control characters or odd Unicode forms."""
     if not name.isascii():

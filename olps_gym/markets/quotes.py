@@ -12,7 +12,7 @@ from olps_gym import checks
 from olps_gym.arrays import Flags
 from olps_gym.errors import InputError
 from olps_gym.markets import dates, timeline
-from olps_gym.markets.names import few, repeated, tidy
+from olps_gym.markets.names import few, numbered, repeated, tidy
 
 MAX_ASSETS = 10_000
 MAX_NUMBERS = 250_000_000  # dates times assets times fields
@@ -164,7 +164,7 @@ def _numbered(array: ArrayLike, name: str) -> pd.DataFrame:
         raise InputError(f"{name} must be {shape}: {error}") from error
     if values.ndim != 2:
         raise InputError(f"{name} must be {shape}, but its shape is {values.shape}")
-    return pd.DataFrame(values, columns=[f"A{i + 1}" for i in range(values.shape[1])], copy=False)
+    return pd.DataFrame(values, columns=[*numbered(values.shape[1])], copy=False)
 
 
 def _dates(values: pd.Series[Any], labelled: bool) -> dates.Stamps | None:

@@ -20,6 +20,7 @@ from olps_agents.sb3_agent.setup import Setup
 from olps_agents.sb3_policies import Shared
 from olps_gym import InputError, View
 from olps_gym.arrays import Floats
+from olps_gym.envs.playing import Policy
 
 
 class SB3Agent:
@@ -64,6 +65,7 @@ class SB3Agent:
 
     def reset(self, view: View) -> None:
         self._state: Any = None
+        self._short = self.trained_on.terms.get("short", 0) if self.trained_on else view.terms.short
         check_observation(view, self._setup.layout, self._setup.feature_names)
         if isinstance(self.model.policy, Shared):
             self._network = self.model.policy.network
@@ -74,17 +76,23 @@ class SB3Agent:
             check_order(self.trained_on.span.assets, view)
 
     def act(self, view: View) -> Floats:
-        observation = view.observation
+        long_only = isinstance(self.model.policy, Shared) and self._network.long_only
+        return view.project(self._decide(view.observation[None])[0], long_only=long_only)
+
+    def batched(self, view: View) -> Policy:
+        """Return it as a function of a batch of observations."""
+        self.reset(view)
+        return self._decide
+
+    def _decide(self, observations: Any) -> Any:
         if isinstance(self.model.policy, Shared):
-            batch = torch.tensor(observation[None], device=self.model.device)
+            batch = torch.tensor(observations, device=self.model.device)
             with torch.no_grad():
-                scores = self._network.decide(batch, self._limits)[0].cpu().numpy()
-            return view.project(scores, long_only=self._network.long_only)
+                return self._network.decide(batch, self._limits).cpu().numpy()
         if self._setup.normalization is not None:
-            observation = self._setup.normalization(observation)
-        action, self._state = self.model.predict(observation, self._state, deterministic=True)
-        short = self.trained_on.terms.get("short", 0) if self.trained_on else view.terms.short
-        return view.project(as_weights(action, self._box, short))
+            observations = self._setup.normalization(observations)
+        actions, self._state = self.model.predict(observations, self._state, deterministic=True)
+        return as_weights(actions, self._box, self._short)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SB3Agent:
         return copy.copy(self)  # a backtest never changes the model, which torch may not copy

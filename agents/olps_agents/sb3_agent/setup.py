@@ -18,7 +18,7 @@ from olps_agents.observations import layout_of
 from olps_agents.sb3_agent.scaling import Normalization
 from olps_agents.sb3_agent.trial import checked_simulators
 from olps_agents.sb3_policies import Shared
-from olps_gym import InputError
+from olps_gym import InputError, Market
 from olps_gym.envs.observations import Layout
 from olps_gym.envs.options import OBSERVATION_OPTIONS, only
 from olps_gym.envs.simulator import Simulator
@@ -61,7 +61,7 @@ class Setup:
             bars = {"observation": "bars"} if layout.channels > 1 else {}
             return cls(layout, names, normalization, env_options={"window": layout.window} | bars)
 
-        latest = max(simulators, key=lambda each: _end(each.market.closes[-1]))
+        latest = max(simulators, key=lambda each: _end(each.market))
         if names not in (None, latest.tables.names):
             raise InputError(f"the model's environment has other features than its policy: {names}")
         if model.num_timesteps and model._last_obs is None:  # `load` and `set_env` clear it
@@ -71,20 +71,21 @@ class Setup:
                 stacklevel=3,
             )
         layout = latest.tables.layout
-        training = Training(_span(latest, simulators), latest.terms.keywords)
+        training = Training(_span(simulators), latest.terms.keywords)
         options = only(OBSERVATION_OPTIONS, latest.options) | {"window": layout.window}
         return cls(layout, latest.tables.names, normalization, training, options)
 
 
-def _span(latest: Simulator, simulators: Sequence[Simulator]) -> TrainingSpan:
+def _span(simulators: Sequence[Simulator]) -> TrainingSpan:
     """Return the rows of every environment, with those that end last in front."""
-    markets = {id(each.market): each.market for each in (latest, *simulators)}
+    markets = {id(m): m for each in simulators for m in each.markets or [each.market]}
     by_checksum = {market.checksum: market for market in markets.values()}
-    first, *others = map(TrainingSpan.of, by_checksum.values())
+    first, *others = map(TrainingSpan.of, sorted(by_checksum.values(), key=_end, reverse=True))
     return replace(first, others=tuple(others))
 
 
-def _end(close: Any) -> int:
+def _end(market: Market) -> int:
+    close = market.closes[-1]
     return int(getattr(close, "value", close))  # a date's nanoseconds, or a row's label
 
 

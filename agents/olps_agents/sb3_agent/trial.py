@@ -26,6 +26,7 @@ from olps_gym.arrays import Floats, Singles
 from olps_gym.envs.rewards import blank_report
 from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import explain, pass_on_interrupt
+from olps_gym.meter import METER
 
 _STEPS, _LEAST_STEPS = 1000, 50  # of all the environments together, and of each
 _TOLERANCE = 1e-4  # for float32 actions that were rescaled, and observations normalised
@@ -62,7 +63,7 @@ def _check(env: VecEnv, harmless: Collection[type], stand_ins: dict[int, Any]) -
     kinds = dict.fromkeys(type(layer) for layer in layers_of(env))
     names = ", ".join(kind.__name__ for kind in kinds)
     try:
-        with seeded(0):  # a wrapper may draw from the global generators
+        with seeded(0), METER.paused():  # a wrapper may draw from the global generators
             changed = _what_changes(copy_of(env, harmless, stand_ins))
     except Exception as error:  # the wrappers are the user's code
         pass_on_interrupt(error)

@@ -1,6 +1,5 @@
 """The batched environment in tensors, through which gradients flow."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,41 +10,46 @@ from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
 from olps_agents.runtime import checked_device
-from olps_agents.torch_env.rewards import Moments, TensorReward
-from olps_agents.torch_env.simulator import TensorAccounts, TorchSimulator
-from olps_gym import EpisodeError, InputError, checks
-from olps_gym.envs.actions import as_action, not_finite
-from olps_gym.envs.episodes import Episodes
-from olps_gym.envs.registration import market_of
-from olps_gym.envs.simulator import Simulator
-from olps_gym.markets.status import TRADABLE
-from olps_gym.reading.loading import Source
+from olps_agents.torch_env.markets import TorchMarkets
+from olps_agents.torch_env.readable import Readable
+from olps_gym import EpisodeError, InputError, checks, functional
+from olps_gym.envs.actions import as_action
+from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.sources import Sources, markets_of
+from olps_gym.functional.episodes import either
+from olps_gym.meter import METER
+
+_PLANNED = "row", "end", "terms", "origin", "market"  # the columns of the episodes drawn ahead
 
 
 class TorchEnv(VectorEnv[Tensor, Tensor, Tensor]):
     """`PortfolioVectorEnv` with same-step resets, in tensors on any device.
 
     The gradient of a reward reaches every earlier action of its episode, until `detach`. `info`
-    holds `wealth`, `turnover`, `fee` and `row`. On a step that ends an episode, `final_obs` and
-    `final_info` hold the whole batch before the resets, and `_final_obs` marks those that ended.
+    holds `wealth`, `turnover`, `fee`, `row` and `not_finite`. On a step that ends an episode,
+    `final_obs` and `final_info` hold the whole batch before the resets, and `_final_obs` marks
+    those that ended. Compiled, or off the CPU, every step has them.
 
     Args:
-        market: A market, or anything that `load_market` takes; weekly `sectors` by default.
         num_envs: How many environments. `reset(seed=s)` seeds environment i with s + i.
         dtype: `torch.float32`, or `torch.float64` for the precision of the compiled step.
-        device: Where the market and every tensor live.
-        start, episode_length, **options: As in `PortfolioEnv`, but only built-in rewards.
+        device: Where the markets and every tensor live.
+        ahead: How many episodes each environment has drawn, the present one included. Under
+            `torch.compile` it goes round those until the next `detach`.
+        market, start, episode_length, **options: As in `PortfolioEnv`, but only built-in rewards.
     """
 
     def __init__(
         self,
-        market: Source | None = None,
+        market: Sources | None = None,
         num_envs: int = 1,
         *,
         dtype: torch.dtype = torch.float32,
         device: str | torch.device = "cpu",
         start: object = 0,
         episode_length: int | None = None,
+        ahead: int | None = None,
         **options: Any,
     ) -> None:
         if dtype not in (torch.float32, torch.float64):
@@ -54,109 +58,128 @@ class TorchEnv(VectorEnv[Tensor, Tensor, Tensor]):
         self.dtype, self.device = dtype, checked_device(str(device))
         self.autoreset_mode = AutoresetMode.SAME_STEP
         self.metadata = {"autoreset_mode": self.autoreset_mode}
-        self.market = market_of(market)
-        self.simulator = simulator = Simulator(self.market, options)
+        self.market: Any = markets_of(market)
+        usual = 2 if callable(self.market) else 16  # each of a generator's episodes takes memory
+        self.ahead = usual if ahead is None else checks.whole("ahead", ahead, 2)
+        schedule = Schedule.of(start, episode_length)
+        episodes = episodes_of(self.market, options, schedule, self.num_envs * self.ahead)
+        self.simulator = simulator = episodes.simulator
         self.terms, self.feature_names = simulator.terms, simulator.tables.names
         self.layout = simulator.tables.layout
         self.single_action_space = simulator.action_space()
         self.single_observation_space = simulator.tables.space()
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self._tensors = TorchSimulator(simulator, dtype, self.device)
-        self._reward = TensorReward(options)
-        self._episodes = Episodes(simulator, start, episode_length)
+        self._markets, self._varied = TorchMarkets(episodes, dtype, self.device), episodes.varied
+        self._shape, self._on_cpu = (num_envs, simulator.n_assets), self.device.type == "cpu"
         self._generators: list[np.random.Generator] = []
+        self._begun = False
 
     @property
     def holdings(self) -> Tensor:
         """Each environment's weights now, after drift."""
         self._check_begun()
-        return self._accounts.holdings.clone()
+        return torch.clone(self._accounts.holdings)
 
     @property
     def weights(self) -> Tensor:
         """The weights that each environment last traded to."""
         self._check_begun()
-        return self._weights.clone()
+        return torch.clone(self._weights)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Tensor, dict[str, Any]]:
-        """Begin every episode; `options` may fix `start` and `holdings`."""
-        generators = self._generators
+        """Begin every episode; `options` may fix `start`, `holdings` and, of many, `market`."""
+        markets, count, generators = self._markets, self.num_envs, self._generators
         if seed is not None or not generators:
             first = None if seed is None else checks.whole("seed", seed)
-            seeds = [None if first is None else first + i for i in range(self.num_envs)]
+            seeds = [None if first is None else first + i for i in range(count)]
             generators = [seeding.np_random(each)[0] for each in seeds]
-        self._accounts, self._moments, self._ends = self._begin(generators, options)
-        self._generators, self._weights = generators, self._accounts.holdings
+        self._begun &= not self._varied  # a failure may leave the rows half written
+        opened = markets.begin(slots := np.arange(count) * self.ahead, generators, options)
+        self._plans = np.zeros((count * self.ahead, len(_PLANNED)), np.int64)
+        self._plans[slots] = np.column_stack([opened.ledger[name] for name in _PLANNED])
+        self._generators, self._drawn = generators, np.ones(count, np.int64)
+        self._first_slots, self._turns = markets.tensor(slots), markets.tensor(0 * slots)
+        self._draw_ahead()
+        self._accounts = self._opened()._replace(holdings=markets.tensor(opened.holdings))
+        self._weights, self._begun = self._accounts.holdings, True
         nothing = torch.zeros_like(self._accounts.wealth)
-        return self._tensors.observe(self._accounts), self._info(nothing, nothing.clone())
+        return self._observe(), self._info(nothing, nothing.clone(), nothing.bool())
 
     def step(self, actions: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
         """Trade each environment to its row of `actions`; the result is as in Gymnasium."""
         self._check_begun()
-        tensors, row = self._tensors, self._accounts.row
-        self._accounts, trade = tensors.trade(self._accounts, self._checked(actions))
-        rewards, self._moments = self._reward(
-            trade.growth, tensors.relatives[row], tensors.status[row] == TRADABLE, self._moments
+        markets, eager = self._markets, not torch.compiler.is_compiling()
+        if not isinstance(actions, Tensor) or actions.shape != self._shape:
+            actions = torch.tensor(as_action(actions, self._shape, self.simulator.assets))
+        actions = actions.to(self.device, self.dtype)
+        self._accounts, step = functional.step(
+            markets.rules, markets.tables, self._accounts, actions
         )
-        self._weights = trade.weights
-        terminated, truncated = trade.growth == 0, self._accounts.row == self._ends
-        turnover, fee = trade.change.abs().sum(-1) / 2, trade.fee.clamp(max=1) * trade.value
-        observations, info = tensors.observe(self._accounts), self._info(turnover, fee)
-        if (ended := terminated | truncated).any():
-            self._restart(ended.nonzero()[:, 0])
+        self._weights, ended = step.weights, step.terminated | step.truncated
+        observations, info = self._observe(), self._info(step.turnover, step.fee, step.not_finite)
+        # Only on the CPU, and outside compiled code, can a tensor be read without waiting for it.
+        may_look = eager and self._on_cpu
+        if not may_look or ended.any():
             final = {"final_obs": observations, "final_info": info}
-            final |= {f"_{key}": ended.clone() for key in final}
-            observations = tensors.observe(self._accounts)
-            info = self._info(turnover * ~ended, fee * ~ended) | final
-        return observations, rewards, terminated, truncated, info
+            final |= {"_final_obs": ended.clone(), "_final_info": ended.clone()}
+            self._turns = self._turns + ended
+            self._accounts = either(markets.rules.xp, ended, self._opened(), self._accounts)
+            self._weights = torch.where(ended[:, None], self._accounts.holdings, self._weights)
+            observations = self._observe()
+            info = self._info(step.turnover * ~ended, step.fee * ~ended, step.not_finite) | final
+        if not eager:
+            return observations, step.reward, step.terminated, step.truncated, info
+        METER.steps += self.num_envs
+        self._until_drawing -= 1
+        if "final_obs" in info and (self._until_drawing <= 0 or (may_look and self._runs_low())):
+            self._draw_ahead()
+        reward, terminated, truncated = (each.as_subclass(Readable) for each in step[:3])
+        return observations, reward, terminated, truncated, info
 
     def detach(self) -> Tensor:
         """Cut the gradient's path to the past, as after an update. Return the observations, cut."""
         self._check_begun()
-        self._accounts = TensorAccounts(*(each.detach() for each in self._accounts))
-        self._moments = Moments(*(each.detach() for each in self._moments))
+        self._accounts = functional.Accounts(*(each.detach() for each in self._accounts))
         self._weights = self._weights.detach()
-        return self._tensors.observe(self._accounts)
+        if not torch.compiler.is_compiling():
+            self._draw_ahead()
+        return self._observe()
 
     def _check_begun(self) -> None:
-        if not self._generators:
+        if not self._begun:
             raise EpisodeError("no episode has begun: call reset() first")
 
-    def _checked(self, actions: Any) -> Tensor:
-        shape, assets = (self.num_envs, self.simulator.n_assets), self.terms.assets
-        if not isinstance(actions, Tensor) or actions.shape != shape:
-            actions = torch.from_numpy(as_action(actions, shape, assets))
-        wanted: Tensor = actions.to(self.device, self.dtype)
-        if not (finite := wanted.isfinite().all(-1)).all():
-            culprit = int((~finite).nonzero()[0])
-            problem = not_finite(np.array(wanted[culprit].tolist()), assets)
-            raise InputError(f"environment {culprit}: {problem}")
-        return wanted
+    def _runs_low(self) -> bool:
+        return bool((self._turns.numpy() + 1 >= self._drawn).any())
 
-    def _begin(
-        self, generators: list[np.random.Generator], options: Mapping[str, Any] | None = None
-    ) -> tuple[TensorAccounts, Moments, Tensor]:
-        opened = self._episodes.begin(generators, options)
+    def _draw_ahead(self) -> None:
+        """Draw new episodes into the places of those that are over."""
+        turns = self._turns.cpu().numpy()
+        coming = turns[:, None] + np.arange(1, self.ahead)
+        envs, later = np.nonzero(coming >= self._drawn[:, None])
+        if len(envs):
+            slots = envs * self.ahead + coming[envs, later] % self.ahead
+            ledger = self._markets.begin(slots, [self._generators[i] for i in envs.tolist()]).ledger
+            self._plans[slots] = np.column_stack([ledger[name] for name in _PLANNED])
+            self._drawn, self._planned = turns + self.ahead, self._markets.tensor(self._plans)
+        shortest = int((self._plans[:, 1] - self._plans[:, 0]).min())
+        self._until_drawing = (self.ahead - 1) * shortest
 
-        def tensor(array: Any, dtype: torch.dtype = self.dtype) -> Tensor:
-            return torch.tensor(np.array(array), dtype=dtype, device=self.device)
+    def _opened(self) -> functional.Accounts:
+        """Return each environment's present episode, as it begins."""
+        plan = self._planned[self._first_slots + self._turns % self.ahead]
+        first, end, terms, self._origins, self._labels = plan.unbind(-1)
+        return functional.reset(self._markets.rules, self._markets.tables, first, end, terms)
 
-        rows, ends = (tensor(opened.ledger[name], torch.int64) for name in ("row", "end"))
-        moments = Moments(*(tensor(opened.ledger[name]) for name in Moments._fields))
-        return self._tensors.open(rows, tensor(opened.holdings)), moments, ends
+    def _observe(self) -> Tensor:
+        seen: Tensor = functional.observe(self._markets.rules, self._markets.tables, self._accounts)
+        return seen
 
-    def _restart(self, which: Tensor) -> None:
-        def merged(old: Iterable[Tensor], new: Iterable[Tensor]) -> list[Tensor]:
-            return [one.index_copy(0, which, two) for one, two in zip(old, new, strict=True)]
-
-        accounts, moments, ends = self._begin([self._generators[i] for i in which.tolist()])
-        self._accounts = TensorAccounts(*merged(self._accounts, accounts))
-        self._moments = Moments(*merged(self._moments, moments))
-        self._ends, self._weights = merged((self._ends, self._weights), (ends, accounts.holdings))
-
-    def _info(self, turnover: Tensor, fee: Tensor) -> dict[str, Any]:
-        wealth, row = self._accounts.wealth.clone(), self._accounts.row.clone()
-        return {"wealth": wealth, "turnover": turnover, "fee": fee, "row": row}
+    def _info(self, turnover: Tensor, fee: Tensor, not_finite: Tensor) -> dict[str, Any]:
+        wealth, row = self._accounts.wealth.clone(), self._accounts.row - self._origins
+        info = {"wealth": wealth, "turnover": turnover, "fee": fee, "row": row}
+        info["not_finite"] = not_finite
+        return info | {"market": self._labels.clone()} if self._varied else info

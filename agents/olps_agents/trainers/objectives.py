@@ -1,39 +1,43 @@
 """What training maximises: a number for each rollout, on the scale of the market's returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from olps_agents.networks.own import name_of
+from olps_agents.training_markets import TrainingMarkets
 from olps_gym import AgentError, InputError
-from olps_gym.arrays import Floats
-from olps_gym.envs.simulator import Simulator
+from olps_gym.arrays import Codes, Floats
 from olps_gym.errors import explain
 from olps_gym.markets.status import TRADABLE
 
 Function = Callable[[Tensor], Tensor]
 
 
-def typical_lead(relatives: Floats) -> float:
+def typical_lead(markets: TrainingMarkets) -> float:
     """Return how far an asset's return usually lies from the mean of all: the reward's unit."""
-    leads = np.clip(relatives - relatives.mean(axis=1, keepdims=True), -1, 1)
-    return max(float(leads.std()), 1e-4)
+    squares, cash = [], (0, 0 if markets.whole[0].terms.cash is None else 1)
+    for market in markets.first_rows:
+        relatives = np.pad(market.values, ((0, 0), cash), constant_values=1)
+        leads = np.clip(relatives - relatives.mean(axis=1, keepdims=True), -1, 1)
+        squares.append((leads**2).mean(axis=1))
+    return max(float(np.concatenate(squares).mean() ** 0.5), 1e-4)
 
 
-def equal_weight_returns(simulator: Simulator) -> Floats:
+def equal_weight_returns(relatives: Floats, status: Codes) -> Floats:
     """Return what equal weights in the tradable assets earn in each period, without costs."""
-    tradable = simulator.prices.status[:-1] == TRADABLE
-    gains = ((simulator.prices.relatives - 1) * tradable).sum(axis=1)
-    returns: Floats = gains / np.maximum(tradable.sum(axis=1), 1)
-    return returns
+    tradable = status[: len(relatives)] == TRADABLE
+    return np.asarray(
+        ((relatives - 1) * tradable).sum(axis=1) / np.maximum(tradable.sum(axis=1), 1)
+    )
 
 
-def usual_returns(simulators: Sequence[Simulator], rollouts: int, periods: int) -> Tensor:
+def usual_returns(markets: TrainingMarkets, rollouts: int, periods: int) -> Tensor:
     """Return (rollouts, periods) returns like those of a portfolio on these markets."""
-    returns = np.concatenate([equal_weight_returns(each) for each in simulators])
-    drawn = np.random.default_rng(0).choice(returns, (rollouts, periods))
+    returns = [equal_weight_returns(each.values, each.status) for each in markets.first_rows]
+    drawn = np.random.default_rng(0).choice(np.concatenate(returns), (rollouts, periods))
     return torch.tensor(drawn, dtype=torch.float32)
 
 

@@ -1,7 +1,7 @@
 """Train with one of SB3's algorithms, by its recipe in `ALGORITHMS`."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from pkgutil import resolve_name
 from typing import Any
 
@@ -24,11 +24,10 @@ from olps_agents.networks.actors import MlpActor
 from olps_agents.networks.base import Network
 from olps_agents.networks.own import OwnActor
 from olps_agents.settings import Recipe
-from olps_agents.trainers.baskets import baskets
 from olps_agents.trainers.objectives import Objective
 from olps_agents.trainers.sb3_envs import training_env
+from olps_agents.training_markets import TrainingMarkets
 from olps_gym import AgentError, InputError
-from olps_gym.envs.simulator import Simulator
 
 _WARM_UP = 1024  # random steps before SAC, TD3 and DDPG first learn
 _ON_POLICY_ENVIRONMENTS, _OFF_POLICY_ENVIRONMENTS, _LEAST_ENVIRONMENTS = 512, 64, 4
@@ -48,7 +47,7 @@ class SB3Trainer:
         recipe: Recipe,
         description: Description,
         own: Network | None,
-        simulators: Sequence[Simulator],
+        markets: TrainingMarkets,
         objective: Objective | None,
         device: torch.device,
     ) -> None:
@@ -62,10 +61,7 @@ class SB3Trainer:
         if issubclass(algorithm, PPO):  # SB3's eps, in the faster form of Adam
             policy_kwargs["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
         keywords: dict[str, Any] = {**recipe.keywords, "policy_kwargs": policy_kwargs}
-        if mlp or own is not None or simulators[0].reward_function is not None:
-            markets = [(each.market, each.options) for each in simulators]  # these need all assets
-        else:
-            markets = [basket for each in simulators for basket in baskets(each, seed)]
+        whole = mlp or own is not None  # these need all the assets
         self.steps, rate = settings.steps, settings.learning_rate
 
         if on_policy:
@@ -75,10 +71,12 @@ class SB3Trainer:
                 own.periods = keywords["n_steps"] = settings.rollout
                 keywords["rollout_buffer_class"] = _WholeRollouts
             count = max(batch // keywords["n_steps"], _LEAST_ENVIRONMENTS)
-            env = training_env(markets, count, objective, settings.rollout)
+            env = training_env(markets, count, objective, settings.rollout, whole)
             keywords["learning_rate"] = LinearSchedule(rate, rate / 10, 1)
         else:
-            env = training_env(markets, _OFF_POLICY_ENVIRONMENTS, objective, settings.rollout)
+            env = training_env(
+                markets, _OFF_POLICY_ENVIRONMENTS, objective, settings.rollout, whole
+            )
             most = _MOST_REPLAYED_FLOATS // flatdim(env.observation_space)
             keywords["buffer_size"] = max(min(self.steps, most), _WARM_UP)
             keywords["learning_starts"] = min(_WARM_UP, self.steps // 2)
@@ -90,6 +88,7 @@ class SB3Trainer:
             keywords["batch_size"] = keywords["n_steps"]
 
         # Given the seed itself, SB3 would also change cuDNN's settings for the whole process.
+        self.simulator = env.envs.simulator
         env.seed(seed)
         env.action_space.seed(seed)
         self.model = model = algorithm(policy, env, gamma=settings.gamma, device=device, **keywords)

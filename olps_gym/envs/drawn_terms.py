@@ -1,0 +1,61 @@
+"""Terms that are given as a `Range`, and drawn anew for each episode."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from olps_gym.accounting.terms import TERM_NAMES, TERMS, Terms
+from olps_gym.arrays import Floats
+from olps_gym.envs.observations import shown_terms
+from olps_gym.envs.options import check_names, only
+from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
+from olps_gym.tuning import Range
+
+
+class DrawnTerms:
+    """An environment's options, for any of its markets and any draw.
+
+    Attributes:
+        ranges: The terms that are drawn.
+        usual: The options with each at its middle, and shown in the observation.
+        change_tables: Whether a draw changes more than an account's row of terms.
+    """
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        check_names(options)
+        self.ranges = {k: options[k] for k in TERM_NAMES if isinstance(options.get(k), Range)}
+        for name, given in options.items():
+            if isinstance(given, Range) and name not in self.ranges:
+                raise InputError(f"only terms can be drawn from a Range, and {name} is none")
+        if "short" in self.ranges and self.ranges["short"].low <= 0:
+            raise InputError("short changes the observation, so its Range must begin above 0")
+        # The observation has room for the longest delay.
+        usual = {k: span.at(1 if k == "delay" else 0.5).item() for k, span in self.ranges.items()}
+        self.usual = {**options, **usual}
+        if self.ranges:
+            shown = (*shown_terms(options.get("show_terms", ())), *self.ranges)
+            self.usual["show_terms"] = tuple(dict.fromkeys(shown))
+        self.change_tables = any(t.metadata["in_tables"] for t in TERMS if t.name in self.ranges)
+
+    def draw(self, shares: Floats) -> dict[str, Any]:
+        """Return each term's values from (episodes, terms) even draws."""
+        return {name: span.at(shares[:, k]) for k, (name, span) in enumerate(self.ranges.items())}
+
+    def options(self, market: Market, **drawn: Any) -> dict[str, Any]:
+        """Return the options of one market. A term by name may name the others' assets too."""
+        own = {**self.usual, **drawn}
+        for name, given in only(TERM_NAMES, own).items():
+            if isinstance(given, Mapping | pd.Series):
+                own[name] = {k: v for k, v in given.items() if str(k) in market.assets} or given
+        return own
+
+    def terms(self, market: Market, **drawn: Any) -> Terms:
+        return Terms.of(market, **only(TERM_NAMES, self.options(market, **drawn)))
+
+    def extremes(self, market: Market) -> list[Terms]:
+        """Return the terms at every mix of the ranges' ends, which refuses any that cannot be."""
+        ends = product(*(span.at([0, 1]).tolist() for span in self.ranges.values()))
+        return [self.terms(market, **dict(zip(self.ranges, each, strict=True))) for each in ends]

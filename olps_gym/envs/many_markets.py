@@ -1,0 +1,233 @@
+"""The episodes of a list of markets, of baskets and of a generator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from olps_gym.accounting.period import TermRows
+from olps_gym.accounting.terms import TERM_NAMES, Terms
+from olps_gym.arrays import Floats, Ints
+from olps_gym.envs.drawn_terms import DrawnTerms
+from olps_gym.envs.episodes import Episodes, Schedule
+from olps_gym.envs.families import Family
+from olps_gym.envs.options import only
+from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.sources import Baskets, Markets
+from olps_gym.envs.varied_episodes import Deal, VariedEpisodes, check_alike
+from olps_gym.errors import InputError, LookAheadError
+from olps_gym.markets import names
+from olps_gym.markets.market import Market
+
+_AT_ONCE = 2**16  # prices to generate in one go, which then stay in the processor's cache
+_REMEMBERED = 4  # of a generator's markets, by which its training rows are known
+
+
+def episodes_of(
+    markets: Markets, options: Mapping[str, Any], schedule: Schedule, count: int
+) -> Episodes:
+    """Return the episodes of `count` accounts, with the simulator that they trade on."""
+    drawn = DrawnTerms(options)
+    if isinstance(markets, Family):
+        return Generated(markets, drawn, schedule, count)
+    if isinstance(markets, Baskets):
+        return FromBaskets(markets, drawn, schedule, count)
+    if isinstance(markets, Market) and not drawn.ranges:
+        return Episodes(Simulator(markets, options), schedule)
+    return Listed([markets] if isinstance(markets, Market) else markets, drawn, schedule, count)
+
+
+class Listed(VariedEpisodes):
+    """Each market is laid out once, unless drawn terms change its tables."""
+
+    def __init__(
+        self, markets: list[Market], drawn: DrawnTerms, schedule: Schedule, count: int
+    ) -> None:
+        sources = [Simulator(market, drawn.options(market)) for market in markets]
+        super().__init__(max(sources, key=lambda each: each.n_assets), drawn, schedule, count)
+        pool = self.simulator
+        for source in sources:
+            check_alike(sources[0], source)
+        if len({market.assets for market in markets}) > 1:
+            pool.assets = _by_place(pool)
+        pool.markets, self._markets = markets, markets
+        self._periods = np.array([*map(len, markets)])
+        self._firsts = np.array([*map(schedule.first, markets)])
+        self._term_rows = TermRows.stack([pool.padded(each.trading.terms) for each in sources])
+        self._allow([terms for market in markets for terms in drawn.extremes(market)])
+        self._sources = sources if drawn.change_tables else []
+        if not drawn.change_tables:
+            self._origins = pool.allot(self._periods + 1)
+            for origin, source in zip(self._origins.tolist(), sources, strict=True):
+                pool.write(origin, source, range(len(source.market) + 1))
+
+    def market(self, label: int) -> Market:
+        return self._markets[label]
+
+    @property
+    def _choices(self) -> int:
+        return len(self._markets)
+
+    def _labels(self, shares: Floats) -> Ints:
+        """Choose so that each market is traded in proportion to its rows."""
+        rows = self._periods - self._firsts
+        ends = np.cumsum(rows if self.schedule.length else np.ones_like(rows))
+        return np.asarray(ends.searchsorted(shares * ends[-1], "right"))
+
+    def _lay_out(self, deal: Deal, schedule: Schedule, from_start: bool) -> None:
+        labels = deal.labels.tolist()
+        if self._sources:
+            for k, label in enumerate(labels):
+                self._copy(deal, k, schedule, self._sources[label])
+        else:
+            firsts = self._firsts[deal.labels]
+            if from_start:
+                firsts = np.array([schedule.first(self._markets[label]) for label in labels])
+            deal.starts, deal.ends = schedule.spans(firsts, self._periods[deal.labels], deal.shares)
+            deal.origins = self._origins[deal.labels]
+        self.simulator.set_terms(deal.which, self._term_rows.take(deal.labels))
+        for k, label in enumerate(labels if self._limits_vary else ()):
+            self._set_terms(deal, k, self._markets[label], self._template)
+
+
+class FromBaskets(VariedEpisodes):
+    """Each market's tables are built once, and an episode copies its rows and assets from them."""
+
+    def __init__(self, baskets: Baskets, drawn: DrawnTerms, schedule: Schedule, count: int) -> None:
+        self.baskets, self.drawn = baskets, drawn
+        self._sources, samples = [], []
+        for market, size in zip(baskets.markets, baskets.sizes, strict=True):
+            schedule.first(market)
+            samples.append(market[:1].with_columns([*range(size)]))
+            self._sources.append(self._source(market, size))
+        terms = [self._terms(*each, {}) for each in zip(samples, self._sources, strict=True)]
+        widest = int(np.argmax(baskets.sizes))
+        template = self._sources[widest].narrowed(samples[widest], terms[widest], drawn.usual)
+        super().__init__(template, drawn, schedule, count)
+        pool = self.simulator
+        for source in self._sources:
+            check_alike(self._sources[0], source)
+        pool.markets, pool.assets = [*baskets.markets], _by_place(pool)
+        self._term_rows = [pool.padded(TermRows.of(each)) for each in terms]
+        given = only(TERM_NAMES, drawn.usual).values()
+        self._by_name = any(hasattr(term, "keys") for term in given)
+        varied = [] if baskets.shares_terms else [t for m in samples for t in drawn.extremes(m)]
+        self._allow([*terms, *varied])
+
+    def market(self, label: int) -> Market:
+        return self.baskets(label)
+
+    def _source(self, market: Market, size: int) -> Simulator:
+        """Return a whole market's tables. The limits and the cost are each basket's own."""
+        options = self.drawn.options(market)
+        options.update(floor=0.0, cap=None, cost=0.0)
+        if self.baskets.shares_terms and options.get("capital") is not None:
+            options["capital"] *= size / market.n_assets
+        return Simulator(market, options)
+
+    def _terms(self, market: Market, source: Simulator, drawn: dict[str, Any]) -> Terms:
+        if not self.baskets.shares_terms:
+            return self.drawn.terms(market, **drawn)
+        return self.drawn.terms(source.market, **drawn).shared_with(market)
+
+    def _lay_out(self, deal: Deal, schedule: Schedule, from_start: bool) -> None:
+        for k, seed in enumerate(deal.labels.tolist()):
+            place, columns = self.baskets.choose(seed)
+            source = self._sources[place]
+            part = self._copy(deal, k, schedule, source, columns)
+            if self._limits_vary or self._by_name:
+                self._set_terms(deal, k, part or source.market[:1].with_columns(columns), source)
+            else:
+                self.simulator.set_terms(deal.which[[k]], self._term_rows[place])
+
+
+class Generated(VariedEpisodes):
+    """Each episode gets a new market, in a block that its account uses again and again."""
+
+    def __init__(self, family: Family, drawn: DrawnTerms, schedule: Schedule, count: int) -> None:
+        self.family, sample = family, family.sample
+        super().__init__(Simulator(sample, drawn.options(sample)), drawn, schedule, count)
+        pool = self.simulator
+        self._allow(drawn.extremes(sample))
+        self._keeps_history = family.process is not None
+        self._at_once = family.process is not None and not drawn.change_tables
+        self._at_once &= _shows_only_signals(pool)
+        schedule.first(sample)
+
+    def market(self, label: int) -> Market:
+        return self.family.market(label)
+
+    def _lay_out(self, deal: Deal, schedule: Schedule, from_start: bool) -> None:
+        pool = self.simulator
+        if not pool.markets and self._at_once:
+            pool.markets = [self.market(int(deal.labels[0]))]
+        if self.family.process is not None:  # all its rows are alike, so any will do
+            schedule, deal.shares = self._after_the_window(schedule, from_start), 0 * deal.shares
+        if self._at_once:
+            self._draw_at_once(deal, schedule)
+            return
+        for k, seed in enumerate(deal.labels.tolist()):
+            market = self.market(seed)
+            try:
+                source = self._checked(market)
+                self._copy(deal, k, schedule, source)
+                self._set_terms(deal, k, market, source)
+            except (InputError, LookAheadError) as error:
+                raise InputError(f"the market of seed {seed} cannot be used: {error}") from error
+            self._remember(market)
+
+    def _after_the_window(self, schedule: Schedule, from_start: bool) -> Schedule:
+        sample, first = self.family.sample, schedule.first(self.family.sample)
+        if schedule.length is not None and not from_start:
+            window = self._template.tables.layout.window
+            first = min(max(first, window), len(sample) - schedule.length)
+        return schedule._replace(start=first)
+
+    def _draw_at_once(self, deal: Deal, schedule: Schedule) -> None:
+        pool, sample = self.simulator, self.family.sample
+        deal.starts, deal.ends = schedule.spans(schedule.first(sample), len(sample), deal.shares)
+        end = int(deal.ends[0])
+        deal.origins = rows = self._own_blocks(deal.which, end + 1)
+        step = max(_AT_ONCE // (end * pool.n_assets), 1)
+        for k in range(0, len(rows), step):
+            paths = self.family.draw(deal.labels[k : k + step], end)
+            pool.write_paths(rows[k : k + step], paths)
+        for k in range(len(rows) if self._limits_vary else 0):
+            self._set_terms(deal, k, sample, self._template)
+
+    def _checked(self, market: Market) -> Simulator:
+        # The feature functions were checked on the sample, and are the same for every market.
+        source = Simulator(market, self.drawn.options(market) | {"trust_features": True})
+        check_alike(self._template, source)
+        if source.n_assets > self._template.n_assets:
+            raise InputError(
+                f"it has {market.n_assets} assets, and that of seed 0 only "
+                f"{self.family.sample.n_assets}. Make that one the widest, or declare the widths "
+                "with synthetic.family(generator, assets=Range(least, most, integer=True))"
+            )
+        if market.assets != self.family.sample.assets:
+            self.simulator.assets = _by_place(self.simulator)
+        return source
+
+    def _remember(self, market: Market) -> None:
+        """Keep a few markets and the one that ends last, for marking tests on training rows."""
+        kept = self.simulator.markets
+        if len(kept) <= _REMEMBERED:
+            kept.append(market)
+        elif market.dated and kept[-1].dated:
+            kept[-1] = max(kept[-1], market, key=lambda each: each.closes[-1].value)
+
+
+def _by_place(simulator: Simulator) -> tuple[str, ...]:
+    """Return names for columns whose assets differ from episode to episode."""
+    risky = simulator.market.n_assets
+    return (*names.numbered(risky), *simulator.terms.assets[risky:])
+
+
+def _shows_only_signals(simulator: Simulator) -> bool:
+    """Whether the observation has nothing of the market but returns and its own named fields."""
+    options = simulator.options
+    named = isinstance(options.get("asset_features"), str | list | tuple | None)
+    past, extras = simulator.tables.layout.window, simulator.tables.shown.extras.shape[2]
+    own = set(simulator.tables.names[past : past + extras]) <= set(simulator.market.indicator_names)
+    return named and own and options.get("market_features") is None

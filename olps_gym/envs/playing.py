@@ -1,0 +1,54 @@
+"""Play a function of a batch of observations on many accounts at once."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from olps_gym.accounting.accounts import Accounts
+from olps_gym.arrays import Floats, Singles
+from olps_gym.envs.actions import as_action
+from olps_gym.envs.rewards import blank_report
+from olps_gym.envs.simulator import Simulator
+
+Policy = Callable[[Singles], Any]
+
+
+def play(simulator: Simulator, accounts: Accounts, policy: Policy, warm_up: int = 0) -> Floats:
+    """Return each period's rewards, (periods, accounts), until every episode has ended.
+
+    The policy is reset, and first shown so many earlier closes, with the opening holdings.
+    """
+    forget(policy)
+    earlier, count = accounts.take(slice(None)), len(accounts.ledger)
+    for age in range(warm_up, 0, -1):
+        earlier.ledger["row"] = accounts.ledger["row"] - age
+        decide(policy, simulator.observe(earlier), simulator.assets)
+    rewards = np.zeros((int((accounts.ledger["end"] - accounts.ledger["row"]).max()), count))
+    observations, (report, endings) = simulator.observe(accounts), blank_report(count)
+    for period in rewards:
+        accounts.orders[:] = decide(policy, observations, simulator.assets)
+        report[0] = 0.0  # for those that rest
+        observations = simulator.step(accounts, report, endings)[0].reshape(count, -1)
+        period[:] = report[0]
+    return rewards
+
+
+def forget(policy: Policy) -> None:
+    if callable(reset := getattr(policy, "reset", None)):
+        reset()
+
+
+def decide(policy: Policy, observations: Singles, assets: tuple[str, ...]) -> Floats:
+    """Return a policy's actions. A torch module is given a tensor, and no gradient is kept."""
+    torch: Any = sys.modules.get("torch")  # if it is not loaded, the policy cannot be using it
+    if torch is None:
+        actions = policy(observations)
+    else:
+        given: Any = observations
+        if isinstance(policy, torch.nn.Module):
+            given = torch.from_numpy(given).to(next(policy.parameters(), torch.zeros(0)))
+        with torch.no_grad():
+            actions = policy(given)
+    return as_action(actions, (len(observations), len(assets)), assets)

@@ -1,0 +1,181 @@
+"""Episodes that each draw their market and their terms, and lay them out in a pool."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from olps_gym import checks
+from olps_gym.accounting import costs
+from olps_gym.accounting.accounts import Accounts
+from olps_gym.accounting.limits import Limits
+from olps_gym.accounting.period import TermRows, Trading
+from olps_gym.accounting.terms import Terms
+from olps_gym.arrays import Floats, Ints
+from olps_gym.envs.drawn_terms import DrawnTerms
+from olps_gym.envs.episodes import Episodes, Randoms, Schedule
+from olps_gym.envs.families import SEEDS
+from olps_gym.envs.observations import as_shown, shown_terms
+from olps_gym.envs.pool import Pool
+from olps_gym.envs.simulator import Simulator
+from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
+
+
+class Deal:
+    """What some episodes have drawn, a value for each.
+
+    Attributes:
+        which: Their accounts.
+        labels: Their markets' places in a list, or seeds.
+        shares: How far through the rows that it may begin at each begins.
+        terms: The values of each term that is drawn.
+        origins, starts, ends: The row of the pool at which each market's close 0 would lie, and the
+            rows of that market between which the episode runs.
+    """
+
+    def __init__(self, which: Ints, labels: Ints, shares: Floats, terms: dict[str, Any]) -> None:
+        self.which, self.labels, self.shares, self.terms = which, labels, shares, terms
+        self.origins, self.starts, self.ends = np.zeros((3, len(which)), np.int64)
+
+    def terms_of(self, k: int) -> dict[str, Any]:
+        return {name: values[k].item() for name, values in self.terms.items()}
+
+
+class VariedEpisodes(Episodes):
+    """What the kinds of many markets share. Each says how it lays a deal out.
+
+    Args:
+        template: The widest market, under the usual options.
+        count: How many accounts trade.
+    """
+
+    varied = True
+    simulator: Pool
+    _keeps_history = False  # whether a block begins at close 0, so that a policy can warm up
+
+    def __init__(
+        self, template: Simulator, drawn: DrawnTerms, schedule: Schedule, count: int
+    ) -> None:
+        self.simulator, self.schedule, self.drawn = Pool(template, count), schedule, drawn
+        self._template = template
+        self._blocks, self._room = np.zeros((2, count), np.int64)  # each account's own rows
+
+    def begin(
+        self, which: Ints, randoms: Randoms, options: Mapping[str, Any] | None = None
+    ) -> Accounts:
+        """As for one market; `options` may also fix the `market`, by its place or its seed."""
+        if not len(which):
+            return self.unopened(0)
+        options, pool, schedule = options or {}, self.simulator, self.schedule
+        for name in options:
+            checks.known("reset option", name, ("start", "holdings", "market"))
+        if (holdings := options.get("holdings")) is not None:
+            holdings = pool.checked_weights("holdings", holdings)
+        shares = np.empty((len(which), 2 + len(self.drawn.ranges)))
+        for random, own in zip(randoms, shares, strict=True):
+            random.random(out=own)
+        labels = self._labels(shares[:, 0])
+        if "market" in options:
+            labels = self._checked_labels(options["market"], len(which))
+        deal = Deal(which, labels, shares[:, 1], self.drawn.draw(shares[:, 2:]))
+        if "start" in options:
+            schedule, deal.shares = schedule._replace(start=options["start"]), 0 * deal.shares
+        self._lay_out(deal, schedule, "start" in options)
+        self._show_terms(deal)
+        accounts = pool.open_accounts(
+            deal.origins + deal.starts, deal.origins + deal.ends, holdings
+        )
+        ledger = accounts.ledger
+        ledger["origin"], ledger["market"], ledger["terms"] = deal.origins, labels, which
+        return accounts
+
+    def unopened(self, count: int) -> Accounts:
+        return self._template.open_accounts(np.zeros(count, np.int64), 0)
+
+    @property
+    def _choices(self) -> int:
+        return 2**53
+
+    def _labels(self, shares: Floats) -> Ints:
+        return (shares * SEEDS).astype(np.int64)
+
+    def _lay_out(self, deal: Deal, schedule: Schedule, from_start: bool) -> None:
+        """Write the episodes' rows and terms into the pool, and note in the deal where they are."""
+        raise NotImplementedError
+
+    def _checked_labels(self, given: Any, count: int) -> Ints:
+        labels = list(given) if np.ndim(given) else [given] * count
+        if len(labels) != count:
+            raise InputError(f"give one market, or {count} of them, not {len(labels)}")
+        return np.array([checks.whole("market", each, 0, self._choices - 1) for each in labels])
+
+    def _own_blocks(self, which: Ints, closes: int) -> Ints:
+        """Return the rows at which these accounts have room for so many closes."""
+        if len(lacking := which[self._room[which] < closes]):
+            self._room[lacking] = np.maximum(closes, 2 * self._room[lacking])
+            self._blocks[lacking] = self.simulator.allot(self._room[lacking])
+        return np.asarray(self._blocks[which])
+
+    def _copy(
+        self,
+        deal: Deal,
+        k: int,
+        schedule: Schedule,
+        source: Simulator,
+        columns: list[int] | None = None,
+    ) -> Market | None:
+        """Copy one episode into its account's block. Return its rows, if its terms needed them."""
+        market, part, trading = source.market, None, None
+        (start,), (end,) = schedule.spans(schedule.first(market), len(market), deal.shares[[k]])
+        first = 0 if self._keeps_history else start
+        if self.drawn.change_tables:
+            part = market[first:end] if columns is None else market[first:end].with_columns(columns)
+            trading = Trading.of(part, self._terms(part, source, deal.terms_of(k)))
+        (row,) = self._own_blocks(deal.which[[k]], end - first + 1)
+        self.simulator.write(row, source, range(first, end + 1), columns, trading)
+        deal.origins[k], deal.starts[k], deal.ends[k] = row - first, start, end
+        return part
+
+    def _terms(self, market: Market, source: Simulator, drawn: dict[str, Any]) -> Terms:
+        """Return the terms of an episode on `market`, which is the source's or a part of it."""
+        return self.drawn.terms(market, **drawn)
+
+    @property
+    def _limits_vary(self) -> bool:
+        return bool(self.drawn.ranges.keys() - {"cost"})
+
+    def _set_terms(self, deal: Deal, k: int, market: Market, source: Simulator) -> None:
+        rows = TermRows.of(self._terms(market, source, deal.terms_of(k)))
+        self.simulator.set_terms(deal.which[[k]], self.simulator.padded(rows))
+
+    def _show_terms(self, deal: Deal) -> None:
+        """Charge the cost that was drawn, which is quick for all at once, and show every draw."""
+        pool = self.simulator
+        if "cost" in deal.terms:
+            spread = costs.one_side(deal.terms["cost"])[:, None]
+            pool.term_rows.spread[deal.which, : pool.market.n_assets] = spread
+        for k, name in enumerate(shown_terms(pool.options.get("show_terms", ()))):
+            if name in deal.terms:
+                pool.shown_terms[deal.which, k] = as_shown(name, deal.terms[name])
+
+    def _allow(self, terms: Sequence[Terms]) -> None:
+        """Widen the action space to hold whatever any of these terms allow."""
+        pool = self.simulator
+        rows = TermRows.stack([pool.padded(TermRows.of(each)) for each in terms])
+        floors, caps = rows.least.clip(min=0).min(axis=0), rows.most.max(axis=0)
+        pool.limits = Limits.of(floors, caps, rows.short.max())
+
+
+def check_alike(one: Simulator, other: Simulator) -> None:
+    """Refuse two markets that one policy could not read."""
+    names, pair = (one.tables.names, other.tables.names), f"{one.market} and {other.market}"
+    if names[0] != names[1]:
+        differing = ", ".join(sorted(set(names[0]) ^ set(names[1]))[:5]) or "their order"
+        raise InputError(f"the features of {pair} differ in {differing}: give both the same")
+    rates = one.market.periods_per_year, other.market.periods_per_year
+    if not 0.5 < rates[0] / rates[1] < 2:
+        raise InputError(
+            f"the frequencies of {pair} differ, {rates[0]:.0f} and {rates[1]:.0f} periods a year: "
+            "resample one to match"
+        )

@@ -1,0 +1,61 @@
+"""A run's share of the possible edge on a generated market, with the luck taken out."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from olps_gym.accounting.terms import Terms
+from olps_gym.arrays import Floats
+from olps_gym.envs.playing import play
+from olps_gym.envs.rewards import LUCK_FREE
+from olps_gym.envs.simulator import Simulator
+from olps_gym.evaluation.books import Books
+from olps_gym.markets.market import Market
+from olps_gym.meter import METER
+from olps_gym.optima.policies import best_policy, is_frictionless
+
+_NO_EDGE = 1e-9
+
+# Every agent of a comparison has the same yardsticks.
+_YARDSTICKS = WeakKeyDictionary[Market, dict[tuple[int, Terms, bytes], tuple[float, float]]]()
+
+
+def edge_share(books: Books, whole: Market) -> float | None:
+    """Return the luck-free gain over equal weights, as a share of the best policy's.
+
+    All three trade the same rows, the last of `whole`, under the run's own terms. The share is NaN
+    where the best policy is not known or has no edge, and None unless the market is generated.
+    """
+    if books.market.expected is None:
+        return None
+    first, known = len(whole) - len(books.market), _YARDSTICKS.setdefault(whole, {})
+    if (key := (first, books.terms, books.opening_holdings.tobytes())) not in known:
+        with METER.paused():
+            known[key] = _yardsticks(whole, first, books.terms, books.opening_holdings)
+    best, equal = known[key]
+    taken = float(books.luck_free_growths.sum()) - equal
+    return taken / (best - equal) if best - equal > _NO_EDGE else math.nan
+
+
+def _yardsticks(market: Market, first: int, terms: Terms, holdings: Floats) -> tuple[float, float]:
+    """Return the luck-free log wealth of the best policy, and of equal weights."""
+
+    def of_orders(orders: Floats | float) -> float:
+        simulator = Simulator(market, {"window": 0}, terms=terms)
+        trace = simulator.open_trace(first)
+        trace.holdings[0], trace.orders[1:] = holdings, orders
+        simulator.trading.trade(trace, 1, len(trace.ledger), in_sequence=True)
+        return float(Books.of(simulator, trace, name="").luck_free_growths.sum())
+
+    if market.optimum is not None and is_frictionless(terms) and not terms.delay:
+        return of_orders(market.optimum[first:]), of_orders(0.0)
+    process, frequency = market.process, market.periods_per_year
+    if process is None or (policy := best_policy(process, terms, frequency)) is None:
+        return math.nan, math.nan
+    simulator = Simulator(market, policy.env_options | {"reward": LUCK_FREE}, terms=terms)
+    accounts = simulator.open_accounts(np.array([first]), len(market))
+    accounts.holdings[0] = holdings
+    return float(play(simulator, accounts, policy, min(policy.warm_up, first)).sum()), of_orders(
+        0.0
+    )

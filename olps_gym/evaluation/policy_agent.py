@@ -1,0 +1,55 @@
+"""A function from observations to actions, as an agent."""
+
+from typing import Any
+
+from olps_gym import checks
+from olps_gym.arrays import Floats
+from olps_gym.envs.options import OBSERVATION_OPTIONS
+from olps_gym.envs.playing import Policy, decide, forget
+from olps_gym.errors import InputError
+from olps_gym.evaluation.training import Training
+from olps_gym.evaluation.view import View
+
+
+class PolicyAgent:
+    """Takes a trained function, from any library, into `backtest`, `compare` and the suite.
+
+    Args:
+        policy: From a batch of observations, a float32 NumPy array, to a batch of actions, which
+            are projected as in the environment. A torch module is given a tensor. If it has a
+            `reset()`, that is called before each run, to clear any memory.
+        name: What tables call it; by default the function's name.
+        warm_up: On how many closes before the first trade it is called, to fill a memory.
+        trained_on: The rows that it learned from, so that a test on them is marked.
+        **env_options: The observation that it was trained on, such as its `window`.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        name: str | None = None,
+        *,
+        warm_up: int = 0,
+        trained_on: Training | None = None,
+        **env_options: Any,
+    ) -> None:
+        if not callable(policy):
+            raise InputError(
+                f"{policy!r} is neither an agent nor a function from observations to actions. "
+                "An SB3 model goes in olps_agents.SB3Agent"
+            )
+        for option in env_options:
+            checks.known("option of the observation", option, OBSERVATION_OPTIONS)
+        self.policy, self.env_options, self.trained_on = policy, env_options, trained_on
+        self.name = name or getattr(policy, "__name__", type(policy).__name__)
+        self.warm_up = checks.whole("warm_up", warm_up)
+
+    def reset(self, view: View) -> None:
+        forget(self.policy)
+
+    def act(self, view: View) -> Floats:
+        batch = view.observation[None].copy()
+        return view.project(decide(self.policy, batch, view.terms.assets)[0])
+
+    def batched(self, view: View) -> Policy:
+        return self.policy

@@ -1,0 +1,42 @@
+"""Small operations whose gradients stay finite. Sums are over the assets, and keep that axis."""
+
+from typing import Any
+
+Array = Any
+
+_FEW = 16  # up to so many keys, comparing all pairs is faster than sorting
+
+
+def total(xp: Any, values: Array) -> Array:
+    return xp.sum(values, axis=-1, keepdims=True)
+
+
+def over(xp: Any, parts: Array, whole: Array) -> Array:
+    """Divide. Where the whole is not positive the result is 0, and so is its gradient."""
+    return parts / xp.where(whole > 0, whole, xp.inf)
+
+
+def at_least(xp: Any, values: Array, low: Array | float) -> Array:
+    return xp.where(values > low, values, low)
+
+
+def at_most(xp: Any, values: Array, high: Array | float) -> Array:
+    return xp.where(values < high, values, high)
+
+
+def clip(xp: Any, values: Array, low: Array | float, high: Array | float) -> Array:
+    """Unlike the libraries' own, this passes the whole gradient to a bound that is reached."""
+    return at_most(xp, at_least(xp, values, low), high)
+
+
+def sums_from_the_top(xp: Any, keys: Array, *values: Array) -> list[Array]:
+    """Return the keys, and at each the sums of the values whose keys are at least as great.
+
+    All come in one order, which may not be the given one. A tie may count only for the later key.
+    """
+    if keys.shape[-1] <= _FEW:
+        counted = keys[..., None, :] >= keys[..., None]
+        return [keys, *(xp.sum(xp.where(counted, v[..., None, :], 0), axis=-1) for v in values)]
+    order = xp.argsort(-keys, axis=-1, stable=False)
+    keys, *ranked = (xp.take_along_axis(each, order, axis=-1) for each in (keys, *values))
+    return [keys, *(xp.cumulative_sum(each, axis=-1) for each in ranked)]

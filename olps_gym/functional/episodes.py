@@ -1,0 +1,80 @@
+"""Begin episodes, and take whole steps."""
+
+from typing import Any, NamedTuple
+
+from olps_gym.envs.rewards import FIRST_SQUARE
+from olps_gym.functional.arithmetic import at_most, total
+from olps_gym.functional.period import Accounts, trade
+from olps_gym.functional.rewards import reward
+from olps_gym.functional.tables import Array, Rules, Tables
+from olps_gym.markets.status import ABSENT
+
+
+class Step(NamedTuple):
+    """What came of a step, for each account.
+
+    Attributes:
+        fee: In units of the starting wealth.
+        weights: What it traded to.
+        not_finite: Whether its action was not finite. It then asked for what it held, and its
+            reward is NaN.
+    """
+
+    reward: Array
+    terminated: Array
+    truncated: Array
+    turnover: Array
+    fee: Array
+    weights: Array
+    not_finite: Array
+
+
+def reset(
+    rules: Rules, tables: Tables, first: Array, end: Array, terms: Array | None = None
+) -> Accounts:
+    """Return accounts with a wealth of 1, equally in every listed asset.
+
+    Args:
+        first, end: The rows between which each episode runs.
+        terms: Each one's row among the terms; by default the first.
+    """
+    xp, status = rules.xp, tables.periods.status
+    held = xp.ones_like(tables.periods.relatives[first])
+    if status is not None:
+        listed = status[first] != ABSENT
+        held = xp.where(listed | ~xp.any(listed, axis=-1, keepdims=True), held, 0)
+    holdings, one = held / total(xp, held), xp.ones_like(held[..., 0])
+    shape = *holdings.shape[:-1], rules.layout.delay, holdings.shape[-1]
+    orders = xp.broadcast_to(holdings[..., None, :], shape)
+    terms = xp.zeros_like(first) if terms is None else terms
+    return Accounts(
+        first, first, end, terms, one, holdings, orders, 0 * one, FIRST_SQUARE * one, one
+    )
+
+
+def step(rules: Rules, tables: Tables, accounts: Accounts, action: Array) -> tuple[Accounts, Step]:
+    """Trade and reward one period. An episode that has ended must be reset before the next."""
+    xp, period = rules.xp, tables.period(accounts.row)
+    finite = xp.all(xp.isfinite(action), axis=-1)
+    action = xp.where(finite[..., None], action, accounts.holdings)
+    accounts, traded = trade(rules, tables.terms_at(accounts.terms), period, accounts, action)
+    accounts, earned = reward(rules, period, accounts, traded)
+    return accounts, Step(
+        reward=xp.where(finite, earned, xp.nan),
+        terminated=traded.growth == 0,
+        truncated=accounts.row == accounts.end,
+        turnover=xp.sum(xp.abs(traded.change), axis=-1) / 2,
+        fee=at_most(xp, traded.fee, 1) * traded.value,
+        weights=traded.weights,
+        not_finite=~finite,
+    )
+
+
+def either(xp: Any, choice: Array, chosen: Accounts, otherwise: Accounts) -> Accounts:
+    """Return some accounts of one set, and the rest of the other."""
+    return Accounts(
+        *[
+            xp.where(xp.reshape(choice, (*choice.shape, *[1] * (one.ndim - choice.ndim))), one, two)
+            for one, two in zip(chosen, otherwise, strict=True)
+        ]
+    )

@@ -1,0 +1,128 @@
+"""One period of each account, as the manual's formulas have it."""
+
+from typing import NamedTuple
+
+import array_api_compat
+
+from olps_gym.accounting import costs
+from olps_gym.functional.arithmetic import at_least, over, total
+from olps_gym.functional.limits import hold, project
+from olps_gym.functional.tables import Array, Period, Rules, Terms
+
+_LEAST_VALUE = 1e-18  # the square root in the impact has no gradient at 0
+
+
+class Accounts(NamedTuple):
+    """The state of any number of episodes.
+
+    Attributes:
+        row, first, end: The next period to trade, the episode's first, and that after its last.
+        terms: Its row among the terms.
+        holdings: The weights now, after drift.
+        orders: (..., delay, assets): those that wait, oldest first.
+        mean, square, of_peak: What the rewards remember.
+    """
+
+    row: Array
+    first: Array
+    end: Array
+    terms: Array
+    wealth: Array
+    holdings: Array
+    orders: Array
+    mean: Array
+    square: Array
+    of_peak: Array
+
+
+class Trade(NamedTuple):
+    """What a period did.
+
+    Attributes:
+        weights, change: What it traded to, and how far that was from the holdings.
+        fee: The spread, the impact and the borrowing, as a share of `value`.
+        value: The wealth at the fill.
+        growth: The wealth after over the wealth before.
+    """
+
+    weights: Array
+    change: Array
+    fee: Array
+    value: Array
+    growth: Array
+
+
+def trade(
+    rules: Rules,
+    terms: Terms,
+    period: Period,
+    accounts: Accounts,
+    action: Array,
+    allowed: bool = False,
+) -> tuple[Accounts, Trade]:
+    """Rebalance, pay the fee, and let the period's prices move the holdings.
+
+    Args:
+        terms, period: Each account's own: `tables.terms_at` and `tables.period`.
+        allowed: Whether the action is known to keep every limit, and needs no projection.
+    """
+    xp, holdings, orders, value = rules.xp, accounts.holdings, accounts.orders, accounts.wealth
+    relatives, idle = period.relatives, None  # idle: the accounts that make no trade
+
+    # The order joins the queue, and the oldest is due.
+    if longest := rules.layout.delay:
+        order = action if allowed else project(rules, terms, action, holdings, period.status)
+        queue = xp.concat([orders, order[..., None, :]], axis=-2)
+        places = xp.arange(longest + 1, device=array_api_compat.device(action))
+        due = places == longest - terms.delay[..., None]
+        action, orders = xp.sum(xp.where(due[..., None], queue, 0), axis=-2), queue[..., 1:, :]
+        idle = (accounts.row - accounts.first < terms.delay)[..., None]
+
+    # The holdings drift until the fill.
+    overnight = None
+    if (moves := period.overnight) is not None:
+        overnight = at_least(xp, 1 + total(xp, holdings * (moves - 1)), 0)
+        ruined = overnight == 0
+        holdings = xp.where(ruined, holdings, over(xp, holdings * moves, overnight))
+        value, relatives = value * overnight[..., 0], relatives / moves
+        idle = ruined if idle is None else idle | ruined
+
+    # The order trades to the nearest allowed weights.
+    weights = action
+    if not allowed:
+        reach = reach_of(rules, period, value)
+        weights = project(rules, terms, action, holdings, period.status_at_fill, reach)
+    if idle is not None:
+        weights = xp.where(idle, hold(xp, holdings, period.status_at_fill), weights)
+
+    # The trade is charged, and the prices move the new weights.
+    change = weights - holdings
+    fees = costs.fee(terms.spread, change)
+    if period.impact is not None:
+        fees = fees + costs.impact(period.impact, change, money_of(rules, value))
+    if period.borrow is not None:
+        fees = fees + costs.borrow(period.borrow, weights)
+    fee, grown = xp.sum(fees, axis=-1), weights * relatives
+    gross = at_least(xp, total(xp, grown), 0)
+    growth = at_least(xp, 1 - fee, 0) * (gross if overnight is None else overnight * gross)[..., 0]
+    after = accounts._replace(
+        row=accounts.row + 1,
+        wealth=accounts.wealth * growth,
+        holdings=over(xp, grown, gross),
+        orders=orders,
+    )
+    return after, Trade(weights, change, fee, value, growth)
+
+
+def money_of(rules: Rules, value: Array) -> Array:
+    return at_least(rules.xp, value, _LEAST_VALUE)[..., None]
+
+
+def reach_of(rules: Rules, period: Period, value: Array) -> Array | None:
+    """Return how far `participation` lets each weight move, or None for any distance."""
+    if period.room is None:
+        return None
+    xp = rules.xp
+    unlimited = xp.isinf(period.room)  # kept out of the division, whose gradient would be NaN
+    limited = xp.where(unlimited, 0, period.room) / money_of(rules, value)
+    return xp.where(unlimited, period.room, limited)

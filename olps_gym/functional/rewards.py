@@ -1,0 +1,53 @@
+"""The built-in rewards."""
+
+from typing import Any
+
+from olps_gym.envs.rewards import LEAST_VARIANCE, RUIN
+from olps_gym.functional.arithmetic import at_least, at_most
+from olps_gym.functional.period import Accounts, Trade
+from olps_gym.functional.tables import Array, Period, Rules
+from olps_gym.markets.status import TRADABLE
+
+
+def log_growth(xp: Any, growth: Array) -> Array:
+    """Return the log, or for ruin its stand-in, which has no gradient."""
+    alive = growth > 0
+    return xp.where(alive, xp.log(xp.where(alive, growth, 1.0)), RUIN)
+
+
+def even_growth(xp: Any, period: Period) -> Array:
+    """Return the growth of equal weights in the tradable assets, without costs."""
+    if period.status is None:
+        return xp.mean(period.relatives, axis=-1)
+    tradable = xp.astype(period.status == TRADABLE, period.relatives.dtype)
+    count = xp.sum(tradable, axis=-1)
+    return xp.where(count > 0, xp.sum(period.relatives * tradable, axis=-1), 1) / at_least(
+        xp, count, 1
+    )
+
+
+def reward(
+    rules: Rules, period: Period, accounts: Accounts, traded: Trade
+) -> tuple[Accounts, Array]:
+    """Return the accounts with what the reward remembers, and the reward of the period traded."""
+    xp, growth = rules.xp, traded.growth
+    earned, mean, square = log_growth(xp, growth), accounts.mean, accounts.square
+    if rules.reward == "excess-growth":
+        return accounts, earned - log_growth(xp, even_growth(xp, period))
+    if period.luck is not None:
+        return accounts, earned - xp.sum(traded.weights * period.luck, axis=-1)
+    if rules.reward == "differential-sharpe":
+        mean_change, square_change = growth - 1 - mean, (growth - 1) ** 2 - square
+        variance = at_least(xp, square - mean**2, LEAST_VARIANCE)
+        earned = (square * mean_change - 0.5 * mean * square_change) / variance**1.5
+        mean, square = mean + rules.rate * mean_change, square + rules.rate * square_change
+        return accounts._replace(mean=mean, square=square), earned
+    if rules.reward == "variance-penalty":
+        surprise = earned - mean
+        after = accounts._replace(mean=mean + rules.rate * surprise)
+        return after, earned - rules.penalty * surprise**2
+    if rules.reward == "drawdown-penalty":
+        of_peak = at_most(xp, accounts.of_peak * growth, 1)
+        deepened = at_least(xp, accounts.of_peak - of_peak, 0)
+        return accounts._replace(of_peak=of_peak), earned - rules.penalty * deepened
+    return accounts, earned

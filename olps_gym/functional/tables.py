@@ -1,0 +1,177 @@
+"""What the pure functions read: the rules, which are fixed when compiling, and the tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import array_api_compat
+import numpy as np
+
+from olps_gym.envs.drawn_terms import DrawnTerms
+from olps_gym.envs.observations import Layout
+from olps_gym.envs.rewards import NAMES
+from olps_gym.envs.simulator import Simulator
+from olps_gym.envs.sources import markets_of
+from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
+
+Array = Any
+
+
+def gathered_windows(xp: Any, table: Array, rows: Array, window: int) -> Array:
+    """Return (..., assets, window, channels) from (assets, rows, channels)."""
+    ages = xp.arange(window, device=array_api_compat.device(rows))
+    return xp.moveaxis(table[:, rows[..., None] + ages], 0, -3)
+
+
+class Rules(NamedTuple):
+    """Which terms are on. One that is off costs nothing.
+
+    Attributes:
+        xp: The arrays' namespace.
+        windows_at: `gathered_windows`, or a library's faster way to the same.
+        has_gaps: Whether some asset cannot be traded at some close.
+        has_caps: Whether a cap can bind.
+        reward, penalty, rate: The built-in reward, its penalty and its moving averages' rate.
+    """
+
+    xp: Any
+    layout: Layout
+    at_open: bool
+    has_impact: bool
+    has_room: bool
+    has_gaps: bool
+    has_caps: bool
+    reward: str
+    penalty: float
+    rate: float
+    windows_at: Callable[[Any, Array, Array, int], Array] = gathered_windows
+
+    @classmethod
+    def of(cls, simulator: Simulator, xp: Any) -> Rules:
+        if simulator.reward_function is not None:
+            raise InputError(
+                "array environments take only the built-in rewards: compute your own from the "
+                "arrays in info, which carry gradients, or use PortfolioVectorEnv"
+            )
+        frictions, (kind, penalty, rate) = simulator.frictions, simulator.reward
+        return cls(
+            xp,
+            simulator.tables.layout,
+            at_open=frictions.at_open,
+            has_impact=frictions.has_impact,
+            has_room=frictions.has_room,
+            has_gaps=simulator.has_gaps,
+            has_caps=simulator.has_caps,
+            reward=NAMES[kind],
+            penalty=penalty,
+            rate=rate,
+        )
+
+
+class Period(NamedTuple):
+    """The markets' rows, of all periods or of one for each account. None is what is not in use.
+
+    Attributes:
+        status, status_at_fill: At the decision, and when the order is filled.
+        overnight: Each price at the fill over that at the close.
+        impact, room: The rate of market impact, and the most money that one trade may move.
+        borrow: (..., 1): the fee on negative weights.
+        luck: What the luck-free reward takes off.
+    """
+
+    relatives: Array
+    status: Array | None
+    status_at_fill: Array | None
+    overnight: Array | None
+    impact: Array | None
+    room: Array | None
+    borrow: Array | None
+    luck: Array | None
+
+
+class Terms(NamedTuple):
+    """Sets of terms, or one for each account.
+
+    Attributes:
+        least, most: Each asset's least and greatest weight.
+        short: (..., 1): the most that the negative weights may add up to.
+        spread: Each asset's fee on one side of a trade.
+        delay: The periods that an order waits.
+        shown: The terms that the observation shows.
+    """
+
+    least: Array
+    most: Array
+    short: Array
+    spread: Array
+    delay: Array
+    shown: Array
+
+
+class Tables(NamedTuple):
+    """Markets that lie end to end, with their terms.
+
+    Attributes:
+        windows: (assets, rows, channels); the window at a close begins at that close's row.
+        extras: (closes, assets, features).
+    """
+
+    periods: Period
+    terms: Terms
+    windows: Array
+    extras: Array
+
+    @classmethod
+    def of(cls, simulator: Simulator, rules: Rules) -> Tables:
+        """Return views of a simulator's own NumPy arrays."""
+        prices, frictions, shown = simulator.prices, simulator.frictions, simulator.tables.shown
+        periods = Period(
+            prices.relatives,
+            prices.status if rules.has_gaps else None,
+            frictions.status if rules.has_gaps else None,
+            frictions.overnight if rules.at_open else None,
+            frictions.impact if rules.has_impact else None,
+            frictions.room if rules.has_room else None,
+            frictions.borrow[:, None] if rules.layout.short else None,
+            simulator.luck if simulator.reward.is_luck_free else None,
+        )
+        rows = simulator.trading.terms
+        limits = rows.least, rows.most, rows.short[:, None]
+        terms = Terms(*limits, rows.spread, rows.delay, shown.terms)
+        return cls(periods, terms, shown.windows, shown.extras)
+
+    def converted(self, convert: Callable[[Any], Array]) -> Tables:
+        periods = Period(*(None if each is None else convert(each) for each in self.periods))
+        terms = Terms(*map(convert, self.terms))
+        return Tables(periods, terms, convert(self.windows), convert(self.extras))
+
+    def period(self, rows: Array) -> Period:
+        return Period(*[None if table is None else table[rows] for table in self.periods])
+
+    def terms_at(self, rows: Array) -> Terms:
+        """Return each account's terms. Where all have the same, they only broadcast."""
+        own = 0 if self.terms.delay.shape[0] == 1 else rows
+        return Terms(*[table[own] for table in self.terms])
+
+
+def prepare(market: Any, like: Array, **options: Any) -> tuple[Rules, Tables]:
+    """Return the rules and the tables of one market.
+
+    Args:
+        market: A market, or anything that `load_market` takes.
+        like: An array of the library, the floating type and the device to work in.
+        **options: The terms, the observation and the reward, as in `PortfolioEnv`.
+    """
+    loaded, xp = markets_of(market), array_api_compat.array_namespace(like)
+    if not isinstance(loaded, Market) or DrawnTerms(options).ranges:
+        raise InputError("prepare takes one market and fixed terms: TorchEnv and JaxEnv take many")
+    simulator = Simulator(loaded, options)
+    rules = Rules.of(simulator, xp)
+
+    def convert(array: Any) -> Array:
+        dtype = like.dtype if array.dtype.kind == "f" else None
+        return xp.asarray(np.array(array), dtype=dtype, device=array_api_compat.device(like))
+
+    return rules, Tables.of(simulator, rules).converted(convert)

@@ -1,0 +1,101 @@
+"""The ten tasks of core-v1. They are released, and never change: a change is a new version."""
+
+from collections.abc import Callable
+from typing import Any
+
+from olps_gym.envs.families import Family
+from olps_gym.markets import synthetic
+from olps_gym.markets.market import Market
+from olps_gym.suite.definition import Task
+
+_USUAL = {"floor": 0.0, "cost": 0.0, "window": 20, "episode_length": 1000}
+
+
+def _task(
+    name: str,
+    asks_for: str,
+    generator: Callable[..., Market],
+    constants: dict[str, Any],
+    history: int | None = None,
+    **options: Any,
+) -> Task:
+    options = _USUAL | options
+    options["start"] = options["window"]
+    periods = options["start"] + options["episode_length"]
+    family = Family(generator, {"periods": periods, "volatility": 0.02} | constants)
+    return Task(name, "core-v1", asks_for, family, options, history=history)
+
+
+TASKS = (
+    _task(
+        "signal",
+        "Reading a signal",
+        synthetic.planted,
+        {"assets": 5, "strength": -0.2, "lag": 1},
+        floor=0.05,
+    ),
+    _task("wide", "Scale", synthetic.planted, {"assets": 200, "strength": 0.05, "lag": 3}),
+    _task(
+        "peers",
+        "Looking across assets",
+        synthetic.lead_lag,
+        {"assets": 10, "strength": 0.2, "ring": (4, 6, 2, 7, 3, 5, 9, 0, 8, 1)},
+    ),
+    _task(
+        "late",
+        "Credit for a delayed action",
+        synthetic.planted,
+        {"assets": 5, "strength": (-0.3, 0.1), "lag": (1, 5)},
+        delay=2,
+    ),
+    _task(
+        "scarce",
+        "Not overfitting",
+        synthetic.planted,
+        {"assets": 10, "strength": -0.1, "lag": 2},
+        history=1000,
+    ),
+    _task(
+        "adapt",
+        "Learning within an episode",
+        synthetic.switching,
+        {"assets": 5, "strength": 0.2, "lags": 5, "stay": 1.0},
+        window=5,
+        episode_length=250,
+    ),
+    _task(
+        "patience",
+        "Planning around a fee",
+        synthetic.signals,
+        {"strength": 0.002, "persistence": 0.9, "names": "signal"},
+        cost=0.01,
+        window=0,
+        asset_features=["signal"],
+    ),
+    _task(
+        "two-speeds",
+        "Telling a lasting signal from a brief one",
+        synthetic.signals,
+        {"strength": (0.003, 0.001), "persistence": (0.3, 0.97), "names": ("fast", "slow")},
+        cost=0.02,
+        window=0,
+        asset_features=["fast", "slow"],
+    ),
+    _task(
+        "memory",
+        "Inferring a hidden state",
+        synthetic.hidden_regimes,
+        {"assets": 2, "drift": 0.003, "stay": 0.98},
+        cost=0.02,
+        window=1,
+    ),
+    _task(
+        "tails",
+        "Sizing against rare crashes",
+        synthetic.crashes,
+        {"drift": 0.0013, "loss": 0.25, "chance": 0.002, "volatility": 0.01},
+        cash=0.0,
+        short=3.0,
+        borrow=0.0,
+    ),
+)

@@ -1,0 +1,120 @@
+"""A task: a family of markets, its terms, a budget, and the best policy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from olps_gym import checks
+from olps_gym.accounting.terms import TERM_NAMES, Terms
+from olps_gym.envs.families import Family
+from olps_gym.envs.options import OBSERVATION_OPTIONS, only
+from olps_gym.errors import InputError
+from olps_gym.evaluation.policy_agent import PolicyAgent
+from olps_gym.markets.market import Market
+from olps_gym.meter import METER
+from olps_gym.optima.policies import best_policy
+from olps_gym.suite.budget import Blind, current_attempt
+from olps_gym.suite.scoring import Score, Trial
+
+TEST_PERIODS, CURVE_PERIODS = 100_000, 10_000
+_TEST, _CURVE, _HISTORIES = 1, 2, 3  # streams of markets; training draws from stream 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Task:
+    """One task of a suite.
+
+    Attributes:
+        name: Such as "patience".
+        suite: The suite's name and version.
+        asks_for: The ability that it tests.
+        steps: The budget of training, in environment steps.
+        history: If training has only one history, its rows.
+    """
+
+    name: str
+    suite: str
+    asks_for: str
+    _family: Family
+    _options: Mapping[str, Any]
+    steps: int = 1_000_000
+    history: int | None = None
+
+    @property
+    def id(self) -> str:
+        """Its name for `gym.make` and `gym.make_vec`."""
+        version = self.suite.rpartition("-")[2]
+        return f"olps_gym/{self.name.title().replace('-', '')}-{version}"
+
+    @property
+    def market(self) -> Family | Market:
+        """What to train on: a function from a seed to a market, or the one history.
+
+        Inside `evaluate` those markets have no `expected`, and each seed has its own history.
+        """
+        attempt = current_attempt()
+        if self.history is not None:
+            histories = replace(self._family, stream=_HISTORIES)
+            return histories.market(attempt.seed if attempt else 0, periods=self.history).blinded()
+        return Blind(self._family.generator, self._family.constants) if attempt else self._family
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords of any environment, and of `train`."""
+        whole = {} if self.history is None else {"start": 0, "episode_length": self.history}
+        return deepcopy(dict(self._options)) | whole
+
+    @property
+    def best(self) -> PolicyAgent:
+        """The best policy that sees only the past, for `score` or for `backtest` on its terms."""
+        sample = self._family.sample
+        assert sample.process is not None
+        terms = Terms.of(sample, **only(TERM_NAMES, self._options))
+        policy = best_policy(sample.process, terms, sample.periods_per_year)
+        assert policy is not None
+        observed = only(OBSERVATION_OPTIONS, self.options)
+        return PolicyAgent(policy, "best", warm_up=policy.warm_up, **observed)
+
+    def score(self, agent: Any) -> float:
+        """Return an agent's share of the best policy's edge on the test: 0 for equal weights.
+
+        Args:
+            agent: An agent, or a function from a batch of observations to actions.
+        """
+        return self.measure(agent).score
+
+    def measure(self, agent: Any) -> Score:
+        """Like `score`, with its standard error and the yearly luck-free growths behind it."""
+        if current_attempt():
+            raise InputError(
+                "a trainer may not see the test: task.checkpoint(agent) adds to its learning curve"
+            )
+        return _trial(self, _TEST, TEST_PERIODS).score(agent)
+
+    def checkpoint(self, agent: Any) -> None:
+        """In a trainer, add a point to the learning curve, from markets outside the test.
+
+        This plays the agent, and so calls its `reset`.
+        """
+        if attempt := current_attempt():
+            with attempt.paused():
+                score = _trial(self, _CURVE, CURVE_PERIODS).score(agent).score
+            attempt.curve.append((attempt.steps, score))
+
+    def spend(self, steps: int) -> None:
+        """In a trainer, declare steps that cannot be counted, as in other processes."""
+        if attempt := current_attempt():
+            METER.steps += checks.whole("steps", steps)
+            attempt.declared = True
+
+    def __repr__(self) -> str:
+        return f"{self.name} of {self.suite}: {self.asks_for.lower()}"
+
+
+@cache
+def _trial(task: Task, stream: int, periods: int) -> Trial:
+    return Trial(replace(task._family, stream=stream), task._options, periods, task.best)
