@@ -27,7 +27,7 @@ FILLS = (
     *("#1f4e5f", "#d4a6c8", "#8c5a2b", "#8cd17d", "#86335e", "#d7b5a6", "#5b6200", "#c9ced6"),
 )
 
-Unit = Literal["money", "percent", "number", "rank", "close", "category"]
+Unit = Literal["money", "percent", "number", "rank", "close", "category", "steps"]
 
 
 class Style(NamedTuple):

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from olps_gym.figures.chart import MOST_STACKED, Chart, stacked_lines
 
 # Matplotlib's own font has no Chinese, Japanese or Korean, so it falls back on any that has.
 _CJK = {"Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Hiragino Sans", "Microsoft YaHei"}
-_STYLE: Any = {
+STYLE: Any = {
     "font.family": ["sans-serif", *sorted(_CJK & set(font_manager.get_font_names()))],
     "font.size": 8.5,
     "axes.spines.top": False,
@@ -86,7 +86,7 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
         math.ceil(len(labels) / columns) + 2.5 * (charts[0].x_unit == "category")
     )
     height = head + foot + (3.0 if across == 1 else 2.1 * down - 0.6)
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = PaperFigure((_WIDTH, height))
         handles: dict[str, Any] = {}
         margins = _LEFT / _WIDTH, foot / height, 1 - _RIGHT / _WIDTH, 1 - head / height
@@ -96,17 +96,26 @@ def draw(charts: Sequence[Chart]) -> PaperFigure:
             handles |= (_stack if chart.stacked else _plot)(axes, chart)
             _label(axes, chart, few_ticks=across > 1)
             if across > 1:
-                axes.set_title(_text(textwrap.fill(chart.title, 46)), fontsize=8.5)
+                axes.set_title(literal(textwrap.fill(chart.title, 46)), fontsize=8.5)
         if across == 1:
-            axes.set_title(_text(charts[0].title), pad=6 + 72 * _LINE * len(note), fontsize=11)
+            axes.set_title(literal(charts[0].title), pad=6 + 72 * _LINE * len(note), fontsize=11)
         top = 1 - (0.3 if across == 1 else 0.05) / height
         middle = (margins[0] + margins[2]) / 2 if across == 1 else 0.5
-        note_text = _text("\n".join(note))
+        note_text = literal("\n".join(note))
         figure.text(middle, top, note_text, ha="center", va="top", fontsize=7.5, color="#444444")
-        names = [_text(name if len(name) <= 60 else f"{name[:59]}…") for name in handles]
+        names = [literal(shortened(name, 60)) for name in handles]
         look = {"ncols": columns, "frameon": False, "fontsize": 8, "handlelength": 3}
         figure.legend(list(handles.values()), names, loc="lower center", **look)
     return figure
+
+
+def figure_files(figures: Iterable[tuple[str, PaperFigure]]) -> dict[str, bytes]:
+    """Return each named figure as PDF and PNG, by its path in a run's folder."""
+    return {
+        f"figures/{name}.{suffix}": figure.encoded(suffix)
+        for name, figure in figures
+        for suffix in ("pdf", "png")
+    }
 
 
 def _in_one_order(charts: Sequence[Chart]) -> Sequence[Chart]:
@@ -153,7 +162,7 @@ def _plot(axes: Axes, chart: Chart) -> dict[str, Any]:
             marker=_MARKERS[k % len(_MARKERS)] if len(chart.lines) > 4 or len(x) < 30 else "",
             markersize=3.5,
             markevery=(k * len(x) // 80 % max(len(x) // 8, 1), len(x) // 8) if len(x) > 30 else 1,
-            label=_text(line.name),
+            label=literal(line.name),
         )
         if line.band is not None:
             axes.fill_between(x, *line.band, color=line.style.colour, alpha=0.18, linewidth=0)
@@ -180,7 +189,7 @@ def _label(axes: Axes, chart: Chart, few_ticks: bool) -> None:
         locator = dates.AutoDateLocator(minticks=2, maxticks=5 if few_ticks else 9)  # type: ignore[no-untyped-call]
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif chart.x_unit == "category":
-        names = [_text(textwrap.fill(name, 11, max_lines=3)) for name in chart.x]
+        names = [literal(textwrap.fill(name, 11, max_lines=3)) for name in chart.x]
         crowded = len(names) > (4 if few_ticks else 9)
         axes.set_xticks(_x(chart), names, fontsize=6.5 if crowded else 8)
         for name in axes.get_xticklabels() if crowded else []:
@@ -188,6 +197,8 @@ def _label(axes: Axes, chart: Chart, few_ticks: bool) -> None:
         axes.set_xlim(-0.5, len(names) - 0.5)
     elif chart.x_unit == "percent":
         axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+    elif chart.x_unit == "steps":
+        axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     _scale(axes, chart)
 
 
@@ -208,9 +219,13 @@ def _scale(axes: Axes, chart: Chart) -> None:
             axes.set_ymargin(0)
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(_MoneyTicks())
-        axes.yaxis.set_major_formatter(lambda amount, _: _text(money.label(amount)))
+        axes.yaxis.set_major_formatter(lambda amount, _: literal(money.label(amount)))
         axes.yaxis.set_minor_locator(ticker.NullLocator())
 
 
-def _text(text: str) -> str:
+def shortened(name: str, most: int) -> str:
+    return name if len(name) <= most else f"{name[: most - 1]}…"
+
+
+def literal(text: str) -> str:
     return text.replace("$", r"\$")  # Matplotlib reads text between two of them as a formula

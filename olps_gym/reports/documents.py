@@ -72,7 +72,7 @@ def _markdown(
 
 
 def _figures(title: str, boards: Sequence[Leaderboard], folders: Sequence[str]) -> dict[str, bytes]:
-    from olps_gym.figures.drawing import draw  # slow to import
+    from olps_gym.figures.drawing import draw, figure_files  # slow to import
 
     styles = styles_of(boards)
     named = {
@@ -83,11 +83,7 @@ def _figures(title: str, boards: Sequence[Leaderboard], folders: Sequence[str]) 
     }
     if len(boards) > 1:
         named["ranks"] = [ranks_across(title, boards)]
-    return {
-        f"figures/{name}.{suffix}": figure.encoded(suffix)
-        for name, figure in zip(named, map(draw, named.values()), strict=True)
-        for suffix in ("pdf", "png")
-    }
+    return figure_files((name, draw(panels)) for name, panels in named.items())
 
 
 def _ledgers(board: Leaderboard, folder: str = "") -> dict[str, Ledger]:

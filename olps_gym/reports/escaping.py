@@ -22,6 +22,7 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
     "–": "--",
+    "†": r"\dag{}",
     "−": r"\ensuremath{-}",
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: rf"\ensuremath{{\{name}}}" for character, name in _MATHS.items()},
@@ -39,6 +40,11 @@ def latex(text: str) -> str:
 
 def markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", one_line(text))
+
+
+def for_mkdocs(escaped: str) -> str:
+    """Rewrite as entities the escapes of `markdown` that Python-Markdown does not know."""
+    return re.sub(r"\\(.)", lambda m: f"&#{ord(m[1])};" if m[1] in "<&~$" else m[0], escaped)
 
 
 def csv(table: pd.DataFrame) -> str:

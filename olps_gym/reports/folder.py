@@ -12,7 +12,7 @@ from olps_gym.errors import InputError
 from olps_gym.files import write_durably
 
 EARLIER = "earlier"
-STUDY_INDEX, RANKING_INDEX = "manifest.json", "results.json"
+STUDY_INDEX, RANKING_INDEX, CARD_INDEX = "manifest.json", "results.json", "card.json"
 _LIST = ".files.json"  # which files are the run's; all others are the user's
 _SUBFOLDERS = "ledgers", "figures"
 
@@ -21,11 +21,18 @@ def check_free(folder: Path, index: str, names: Collection[str]) -> None:
     """Refuse a folder in which a run of these files would have to replace a file of the user's.
 
     Args:
-        index: `STUDY_INDEX` or `RANKING_INDEX`, for the kind of run.
+        index: `STUDY_INDEX`, `RANKING_INDEX` or `CARD_INDEX`, for the kind of run.
     """
-    if index != STUDY_INDEX and _read(folder / STUDY_INDEX, "format", "cells"):
-        raise InputError(f"{folder} holds a study, whose report this would replace: choose another")
     ours = _run_files(folder)
+    protected = {
+        "study": index != STUDY_INDEX and _read(folder / STUDY_INDEX, "format", "cells"),
+        "card": index != CARD_INDEX and CARD_INDEX in ours,
+        "ranking": index == CARD_INDEX and RANKING_INDEX in ours,
+    }
+    if kind := next((kind for kind, held in protected.items() if held), None):
+        raise InputError(
+            f"{folder} holds a {kind}, whose report this would replace: choose another"
+        )
     likely = [] if ours else list(folder.glob("ledgers/*.csv"))  # their names are not known yet
     taken = [folder / name for name in (index, *names) if name not in ours]
     inside = [folder / part for part in _SUBFOLDERS] + [p for path in taken for p in path.parents]

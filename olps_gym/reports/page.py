@@ -43,18 +43,10 @@ def page(
     for kind, budget in _MOST_VALUES.items():
         lines = sum(len(panel.lines) for kinds in charts for panel in kinds[kind])
         closes[kind] = max(budget // max(lines, 1), _LEAST_CLOSES)
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    axes: dict[tuple[Any, ...], int] = {}  # many charts share one
-    data = [
-        {
-            kind: [_data(each, closes[kind], axes) for each in panels]
-            for kind, panels in kinds.items()
-        }
-        for kinds in charts
-    ]
-    return templates.get_template("page.html.jinja").render(
+    return filled(
+        "ranking.html.jinja",
+        charts,
+        closes,
         title=title,
         failures=failures,
         files=files,
@@ -63,8 +55,37 @@ def page(
         overall=overview.sentence(boards),
         sections=[_section(board, ledgers[k] if ledgers else {}) for k, board in enumerate(boards)],
         survival_note=tables.SURVIVAL_NOTE,
-        data={"rankings": data, "axes": list(axes), "mostStacked": MOST_STACKED},
+    )
+
+
+def filled(
+    template: str,
+    charts: Sequence[Mapping[str, Sequence[Chart]]],
+    closes: Mapping[str, int] | None = None,
+    **values: Any,
+) -> str:
+    """Return the HTML of a template that extends page.html.jinja.
+
+    Args:
+        charts: For each section of the page, the panels of each kind of chart.
+        closes: The most values in a line, by kind.
+    """
+    most = closes or {}
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    axes: dict[tuple[Any, ...], int] = {}  # many charts share one
+    data = [
+        {
+            kind: [_data(each, most.get(kind, _MOST_CLOSES), axes) for each in panels]
+            for kind, panels in kinds.items()
+        }
+        for kinds in charts
+    ]
+    return templates.get_template(template).render(
+        data={"sections": data, "axes": list(axes), "mostStacked": MOST_STACKED},
         plotly=get_plotlyjs(),
+        **values,
     )
 
 

@@ -141,9 +141,9 @@ def markdown(board: Leaderboard, chosen: Sequence[str] | None = None) -> str:
     text = escaping.markdown
     table, notes = _chosen(board, chosen, [*columns.RETURNS, *columns.RISKS])
     parts = [f"## {text(board.title)}", text(f"{board.conditions}."), text(verdict(board))]
-    parts += [_markdown_table(table), *map(text, notes)]
+    parts += [markdown_table(table), *map(text, notes)]
     if chosen is None and (survives := survival_cells(board)):
-        parts += [text(SURVIVAL_NOTE), _markdown_table(survives)]
+        parts += [text(SURVIVAL_NOTE), markdown_table(survives)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -151,9 +151,9 @@ def latex(board: Leaderboard, chosen: Sequence[str] | None = None) -> str:
     """Like `markdown`, with fewer columns by default. It needs booktabs and graphicx."""
     about = f"{board.title}: {board.conditions}."
     table, notes = _chosen(board, chosen, columns.FOR_A_PAPER)
-    parts = [_latex_table(table, [about, *notes])]
+    parts = [latex_table(table, [about, *notes])]
     if chosen is None and (survives := survival_cells(board)):
-        parts.append(_latex_table(survives, [about, SURVIVAL_NOTE, *footnotes(board)[1:]]))
+        parts.append(latex_table(survives, [about, SURVIVAL_NOTE, *footnotes(board)[1:]]))
     return "\n".join(parts)
 
 
@@ -168,13 +168,17 @@ def _chosen(
     return table, notes
 
 
-def _markdown_table(table: Cells) -> str:
-    head, *body = ([*map(escaping.markdown, row)] for row in _text_rows(table))
-    rule = [":--" if name == "Agent" else "--:" for name in table]
+def markdown_table(table: Cells, left: Sequence[str] = ("Agent",), code: str = "") -> str:
+    """Write cells as Markdown. The column named by `code` is set as code."""
+    texts = {name: [*map(escaping.markdown, each)] for name, each in table.items()}
+    if code:  # between backticks, renderers disagree on how to escape a bar
+        texts[code] = [text and f"<code>{text}</code>" for text in texts[code]]
+    head, body = map(escaping.markdown, table), _text_rows(texts)[1:]
+    rule = [":--" if name in left else "--:" for name in table]
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
 
-def _latex_table(table: Cells, caption: Sequence[str]) -> str:
+def latex_table(table: Cells, caption: Sequence[str]) -> str:
     signed = {
         name: each if name == "Agent" else [re.sub(r"(?<!\w)-(?=\d)", "−", cell) for cell in each]
         for name, each in table.items()

@@ -21,7 +21,7 @@ def describe(
     return {
         "format": store.FORMAT,
         "settings": study.model_dump(mode="json", fallback=_name) | {"benchmark": benchmark},
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in _RECORDED},
+        "versions": versions(),
         "code": keys.installation(),
         "markets": [
             {
@@ -49,6 +49,11 @@ def describe(
             for key, cell in cells
         ],
     }
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that can change a result."""
+    return {"python": platform.python_version()} | {name: version(name) for name in _RECORDED}
 
 
 def _name(value: Any) -> str:

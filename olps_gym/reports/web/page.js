@@ -2,7 +2,8 @@
 
 const PRINT_WIDTH = 680;
 const withMouse = matchMedia("(min-width: 761px) and (pointer: fine)");
-const everyAgent = DATA.rankings.flatMap(({wealth}) => wealth[0].lines.map((line) => line.name));
+const everyAgent = DATA.sections.flatMap((kinds) => Object.values(kinds).flat())
+  .flatMap((chart) => (chart.stacked ? [] : chart.lines.map((line) => line.name)));
 const hidden = new Set(); // agents that the reader switched off, in every chart and ranking
 const copyOf = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
 let shown = [];
@@ -106,6 +107,7 @@ class Figure {
 
   readRow(row) {
     const {x, x_unit} = this.chart;
+    if (x_unit === "steps") return this.read(row, x[row].toLocaleString("en-US"));
     if (x_unit !== "close") return this.read(row, x_unit === "percent" ? written(x[row], x_unit) : x[row]);
     this.box.value = this.inBox(x[row]);
     this.read(row, this.inBox(x[row]));
@@ -169,7 +171,7 @@ function show() {
   document.querySelectorAll("nav a").forEach((link, k) => link.toggleAttribute("aria-current", k === chosen));
   sections.forEach((section, k) => (section.hidden = k !== chosen));
   shown = [...(sections[chosen]?.querySelectorAll("[data-kind]") ?? [])].flatMap((place) => {
-    const panels = DATA.rankings[chosen][place.dataset.kind];
+    const panels = DATA.sections[chosen][place.dataset.kind];
     return panels.length ? [new Figure(place, panels)] : [];
   });
   if (asked >= 0) document.querySelector("nav")?.scrollIntoView();
