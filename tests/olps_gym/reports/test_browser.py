@@ -14,6 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 from olps_gym import Market, compare, load_market
 from olps_gym.reports import page as report
 from olps_gym.studies import Study, run_study
+from olps_gym.suite.card import Card
+from olps_gym.suite.runs import Run
 
 pytestmark = pytest.mark.slow
 DAY = "2020-03-13"
@@ -413,3 +415,28 @@ def test_names_stay_text(visit, marked_up, markup, tmp_path):
     page.locator("[data-kind=wealth] .plot").hover()
     assert markup in readings(page.locator("[data-kind=wealth]"))
     assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_a_cards_page_reads_its_curves_and_keeps_names_as_text(visit, markup, tmp_path, width):
+    fixed = {"suite": "core-v1", "error": 0.01, "budget": 5000, "seconds": 1, "test_seconds": 1}
+    runs = [
+        Run(agent=name, task=task, seed=seed, score=score, steps=4000, curve=curve, **fixed)
+        for name, level in ((markup, 0.6), ("plain", 0.2))
+        for task, gain in (("signal", 0), ("memory", 0.1))
+        for seed in (0, 1)
+        for score in [level + gain + 0.1 * seed]
+        for curve in [((1000 + seed, 0), (4000, score))]
+    ]
+    page = visit(Card(runs).save(tmp_path, figures=False), width)
+    assert page.locator("img, td b").count() == 0
+    assert markup in page.locator("td.name").first.inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    learning = chart(page, "learning")
+    expect(learning.locator("output")).to_have_text(["0.650", "0.250"])
+    learning.locator("select").select_option("Learning on memory")
+    expect(learning.locator("output")).to_have_text(["0.750", "0.350"])
+    expect(learning.locator(".reading")).to_have_text("Environment steps: 4,000")
+    learning.locator(".keys button", has_text="plain").dblclick()
+    assert [line["name"] for line in drawn(chart(page, "profile")) if "name" in line] == ["plain"]

@@ -1,0 +1,1 @@
+"""From runs to what a card shows: aggregates, ranks, tables, charts and files."""

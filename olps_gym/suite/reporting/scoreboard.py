@@ -1,0 +1,171 @@
+"""Each agent's scores, and which agents may be ranked together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from olps_gym.arrays import Floats
+from olps_gym.suite.reporting import aggregates
+from olps_gym.suite.reporting.aggregates import Estimate
+from olps_gym.suite.runs import Run
+from olps_gym.suite.versions import SUITES
+
+_TIE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One agent's runs.
+
+    Attributes:
+        tasks: Its runs on each task, by seed.
+        mark: Why it has no rank; empty if it has one.
+        scores: Tasks by seeds; None unless it has the same seeds on all of the board's tasks.
+        comparable: Whether it has such scores, within the budget.
+    """
+
+    name: str
+    tasks: dict[str, list[Run]]
+    mark: str
+    scores: Floats | None
+    comparable: bool
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.tasks.values() for run in runs]
+
+    @cached_property
+    def score(self) -> Estimate:
+        return Estimate() if self.scores is None else aggregates.mean(self.scores.clip(0, 1))
+
+    @cached_property
+    def iqm(self) -> Estimate:
+        return Estimate() if self.scores is None else aggregates.iqm(self.scores)
+
+    @property
+    def unclipped(self) -> float:
+        return math.nan if self.scores is None else float(self.scores.mean())
+
+    @property
+    def error(self) -> float:
+        """The test's standard error of the score. Tasks are independent; clipping only helps."""
+        if self.scores is None:
+            return math.nan
+        return math.hypot(*map(self.error_on, self.tasks)) / len(self.tasks)
+
+    @property
+    def seeds(self) -> int:
+        return min(map(len, self.tasks.values()))
+
+    @property
+    def caveat(self) -> str:
+        """What is unsure about its steps. This does not cost it its rank."""
+        said = {
+            "steps not counted": any(run.steps is None for run in self.runs),
+            "steps declared": any(run.declared for run in self.runs),
+        }
+        return ", ".join(text for text, applies in said.items() if applies)
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The time of one seed on all of its tasks."""
+        return sum(map(cpu_seconds, self.tasks.values()))
+
+    @cached_property
+    def by_task(self) -> dict[str, Estimate]:
+        """The unclipped mean over seeds."""
+        return {
+            task: aggregates.mean(np.array([[run.score for run in runs]]))
+            for task, runs in self.tasks.items()
+        }
+
+    def on(self, task: str) -> Estimate:
+        return self.by_task.get(task, Estimate())
+
+    def error_on(self, task: str) -> float:
+        """Seeds are tested on the same markets, so more of them do not shrink this error."""
+        return float(np.mean([run.error for run in self.tasks[task]]))
+
+
+def most_steps(runs: Sequence[Run]) -> int | None:
+    """Return the most steps that any run took, or None if some were not counted."""
+    counted = [run.steps for run in runs if run.steps is not None]
+    return max(counted) if len(counted) == len(runs) else None
+
+
+def cpu_seconds(runs: Sequence[Run]) -> float:
+    """Return the mean time of a training and its test."""
+    return float(np.mean([run.seconds + run.test_seconds for run in runs]))
+
+
+class Scoreboard:
+    """The agents of a card, best first, with those that cannot be compared below the rest.
+
+    Attributes:
+        tasks: Those of the suite that any agent ran.
+        whole: Whether that is all of them. If not, scores are means over these tasks alone, and
+            no agent has a rank.
+    """
+
+    def __init__(self, runs: Sequence[Run], suite: str) -> None:
+        self.suite = suite
+        ran = dict.fromkeys(run.task for run in runs if run.suite == suite)
+        self.tasks = [task for task in SUITES.get(suite, ran) if task in ran or not ran]
+        self.whole = tuple(self.tasks) == SUITES.get(suite)
+        agents: dict[str, list[Run]] = {run.agent: [] for run in runs}
+        for run in sorted(runs, key=lambda run: run.seed):
+            agents[run.agent].append(run)
+        self.entries = sorted(map(self._entry, agents.values()), key=_order)
+        self.compared = [each for each in self.entries if each.comparable]
+
+    @property
+    def title(self) -> str:
+        if self.whole or self.suite not in SUITES:
+            return f"Suite {self.suite}"
+        return f"Suite {self.suite}, {len(self.tasks)} of its {len(SUITES[self.suite])} tasks"
+
+    def rank(self, entry: Entry) -> int | None:
+        """Equal scores share a rank."""
+        if entry.mark:
+            return None
+        return 1 + sum(each.score.value > entry.score.value + _TIE for each in self.compared)
+
+    @cached_property
+    def improvement(self) -> dict[tuple[str, str], Estimate]:
+        """For each ordered pair of compared agents, the chance that the first beats the second."""
+        scores = {each.name: each.scores for each in self.compared if each.scores is not None}
+        chances = {}
+        for one, other in combinations(sorted(scores), 2):
+            value, low, high = chance = aggregates.improvement(scores[one], scores[other])
+            chances[one, other] = chance
+            chances[other, one] = Estimate(1 - value, 1 - high, 1 - low)
+        return {(a, b): chances[a, b] for a in scores for b in scores if a != b}
+
+    def _entry(self, runs: list[Run]) -> Entry:
+        names = dict.fromkeys([*self.tasks, *(run.task for run in runs)])
+        tasks = {name: own for name in names if (own := [r for r in runs if r.task == name])}
+        accepted = {self.suite} & SUITES.keys()
+        foreign = sorted({run.suite for run in runs} - accepted)
+        over = any((run.steps or 0) > run.budget for run in runs)
+        uneven = len({tuple(run.seed for run in own) for own in tasks.values()}) > 1
+        wanted = len(SUITES.get(self.suite, ()))
+        marks = {
+            f"suite {', '.join(foreign)}": bool(foreign),
+            "over budget": over,
+            f"{len(tasks)} of {wanted} tasks": not foreign and len(tasks) < wanted,
+            "unequal seeds": uneven,
+        }
+        mark = ", ".join(text for text, applies in marks.items() if applies)
+        if foreign or uneven or len(tasks) < len(self.tasks):
+            return Entry(runs[0].agent, tasks, mark, None, False)
+        scores = np.array([[run.score for run in own] for own in tasks.values()])
+        return Entry(runs[0].agent, tasks, mark, scores, not over)
+
+
+def _order(entry: Entry) -> tuple[bool, bool, float, float, str]:
+    score, unclipped = np.nan_to_num([entry.score.value, entry.unclipped]).tolist()
+    return not entry.comparable, entry.scores is None, -round(score, 12), -unclipped, entry.name
