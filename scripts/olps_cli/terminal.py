@@ -15,6 +15,7 @@ from olps_gym.reports.escaping import one_line
 
 if TYPE_CHECKING:
     from olps_gym import Ranking
+    from olps_gym.suite.card import Card
 
 _UNWRAPPED = 10_000
 _PLAIN = str.maketrans({"–": "-", "−": "-", "×": "x", "±": "+/-", "─": "-", "━": "-"})
@@ -86,6 +87,22 @@ def print_ranking(ranking: "Ranking") -> None:
         print_table(survives, ["Agent"], [name for name in survives if "$" in name][::2])
         say(tables.SURVIVAL_NOTE, "dim")
     say(ranking.verdict, "bold")
+
+
+def print_card(card: "Card") -> None:
+    """Print the overall scores, then those by task. The caller reports any failures."""
+    from olps_gym.suite.reporting import tables  # slow to import
+
+    board = card.scoreboard
+    if not board.entries:
+        return
+    say()
+    say(board.title, "bold")
+    print_table(tables.overall(board), ["Agent"], ["Unclipped", "IQM", "CPU time", "Steps"])
+    say()
+    print_table(tables.by_task(board), ["Agent"])
+    for footnote in tables.footnotes(board):
+        say(footnote, "dim")
 
 
 def progress_bar() -> Progress:

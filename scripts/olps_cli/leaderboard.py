@@ -1,0 +1,64 @@
+"""`olps-gym leaderboard`: one table from stored cards."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olps_cli.terminal import complain, inform, print_card
+from olps_gym import InputError
+from olps_gym.reports.folder import CARD_INDEX
+
+
+def leaderboard(
+    cards: Annotated[
+        list[Path],
+        typer.Argument(help="Cards' JSON files, saved cards' folders, or folders of JSON cards."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="Where to save the joined card, its page and its figures.")
+    ] = None,
+    page: Annotated[
+        Path | None,
+        typer.Option(
+            help="A Markdown page. The tables replace what is between <!-- leaderboard: start --> "
+            "and <!-- leaderboard: end -->, and the picture is written beside it."
+        ),
+    ] = None,
+) -> None:
+    """Join stored cards of the task suite, and rank their agents."""
+    from olps_gym.suite.card import Card, check_folder, load  # slow to import
+    from olps_gym.suite.reporting.leaderboard import around, rewrite
+
+    files = {file.resolve(): file for path in cards for file in _files(path)}
+    if out is not None:
+        if any(file.parent == out.resolve() for file in files):
+            raise InputError(f"{out} holds a card that is being joined: choose another --out")
+        check_folder(out)
+    if page is not None:
+        around(page)
+    card = Card.joined(map(load, files.values()))
+    for failure in card.failures:
+        complain(f"Failed: {failure}")
+    if not card.runs:
+        raise InputError("these cards have no runs")
+    try:
+        # Saved first, so that a closed pipe loses nothing; printed even if the disk is full.
+        if out is not None:
+            inform(
+                f"Saved {card.save(out) / 'report.html'}, with the tables and figures beside it."
+            )
+        if page is not None:
+            inform(f"Wrote {page} and {rewrite(page, card.scoreboard, card.facts)}.")
+    finally:
+        print_card(card)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if (path / CARD_INDEX).exists():
+        return [path / CARD_INDEX]
+    if not (files := sorted(path.glob("[!.]*.json"))):
+        raise InputError(f"{path} holds no cards: it has no JSON files")
+    return files
