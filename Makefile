@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow test-integrations test-lowest lint docs speed learning
+.PHONY: run test test-slow test-integrations test-lowest lint docs speed learning leaderboard
 
 run: .venv/installed
 	$(BIN)/olps-gym benchmark
@@ -33,6 +33,9 @@ speed: .venv/installed .venv-peers/installed
 
 learning: .venv/installed
 	$(BIN)/python scripts/learning.py
+
+leaderboard: .venv/installed
+	$(BIN)/olps-gym leaderboard leaderboard --page docs/leaderboard.md
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -18,6 +18,8 @@ nav:
   - Manual:
       - Environment: environment.md
       - Trading: trading.md
+      - Many markets: many-markets.md
+      - The task suite: suite.md
       - Data: data.md
       - Backtests: evaluation.md
       - Baselines: baselines.md
@@ -28,6 +30,7 @@ nav:
       - Statistics: statistics.md
       - Reference: reference.md
   - The project:
+      - Leaderboard: leaderboard.md
       - Results: results.md
       - Performance: performance.md
       - Architecture: architecture.md

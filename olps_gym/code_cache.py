@@ -19,7 +19,7 @@ from numba.core.serialize import dumps
 
 from olps_gym.files import write_durably
 
-_NEVER_COMPILED = frozenset({"comparison", "reading", "reports", "studies"})
+_NEVER_COMPILED = frozenset({"comparison", "reading", "reports", "studies", "suite"})
 _CHECKSUM_BYTES = 32
 
 

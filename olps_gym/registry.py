@@ -43,6 +43,7 @@ class AgentSpec:
         about: Its idea in one line.
         family: Under which heading `olps-gym list` shows it.
         check: Given the keywords, refuses bad ones before any work.
+        on_task: Given a task of the suite, a seed and the keywords, trains it for that task.
     """
 
     name: str
@@ -52,6 +53,7 @@ class AgentSpec:
     about: str = ""
     family: str = ""
     check: Callable[..., object] | None = None
+    on_task: Callable[..., Agent] | None = None
 
     @property
     def trains(self) -> bool:

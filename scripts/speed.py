@@ -28,8 +28,10 @@ from olps_gym import (
     Market,
     PortfolioEnv,
     PortfolioVectorEnv,
+    Range,
     View,
     backtest,
+    baskets,
     load_market,
     synthetic,
 )
@@ -66,6 +68,17 @@ for _ in range(120):
     envs.step(numpy.random.rand(256, 500))
 unit = 1 if sys.platform == "darwin" else 1024
 print(unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+SCORING = """
+import json, time
+from olps_gym import suite
+seconds = {}
+for task in suite.tasks():
+    began = time.perf_counter()
+    task.score(task.best)
+    seconds[task.name] = time.perf_counter() - began
+print(json.dumps(seconds))
 """
 
 Row = tuple[str, str, float, str]  # the work, what was measured, the ratio, and its target
@@ -127,6 +140,30 @@ def environments(peers: dict[str, float]) -> Iterator[Row]:
         ):
             text, ratio, _ = rates(steps * BATCH, stepping(batch(market), steps, gaussian), rival)
             yield title, text, ratio, target
+
+
+def many_markets(_: dict[str, float]) -> Iterator[Row]:
+    lags = Range(1, 5, integer=True)
+    family = synthetic.family(synthetic.planted, strength=Range(-0.3, 0.3), lag=lags)
+    sources: list[Any] = [family(0), [*map(family, range(256))], family]
+    sources.append(baskets(["nyse-o", "msci"], 5))
+    steps = 502
+    envs = (PortfolioVectorEnv(each, num_envs=BATCH, episode_length=250) for each in sources)
+    one, *others = (steps * BATCH / t for t in best(*(stepping(env, steps) for env in envs)))
+    works = "A list of 256 markets", "A family, with a new market an episode", "Baskets of 5 assets"
+    for work, rate, target in zip(works, others, ("≥ 0.5", "≥ 0.25", "≥ 0.1"), strict=True):
+        yield (
+            f"{work}, over one market",
+            f"{rate:,.0f} against {one:,.0f} steps/s",
+            rate / one,
+            target,
+        )
+    python("-c", SCORING)  # compiles
+    seconds = json.loads(python("-c", SCORING))
+    wide, slowest = seconds.pop("wide"), max(seconds, key=seconds.get)
+    text = f"`{slowest}`, the slowest; yardsticks included"
+    yield "Seconds to score a batched policy on a task", text, seconds[slowest], "≤ 2"
+    yield "The same on `wide`", "yardsticks included", wide, "≤ 10"
 
 
 class Constant:
@@ -271,6 +308,7 @@ def main() -> None:
         scale,
         first_runs,
         environments,
+        many_markets,
         trading,
         training,
         baselines,
@@ -280,7 +318,9 @@ def main() -> None:
     )
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", required=True, help="the Python that has the peers installed")
+    parser.add_argument(
+        "--peers", default=".venv-peers/bin/python", help="the Python that has the peers installed"
+    )
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     # Idle BLAS threads spin, which would add to the peers' CPU time.

@@ -85,7 +85,7 @@ def test_commands_have_the_flags_shown(command):
     typer.main.get_command(app).commands[name].make_context(name, arguments)
 
 
-@pytest.mark.parametrize("package", [olps_gym, olps_gym.studies, olps_agents])
+@pytest.mark.parametrize("package", [olps_gym, olps_gym.studies, olps_gym.suite, olps_agents])
 def test_the_reference_has_every_public_name(package):
     lines = (ROOT / "docs/reference.md").read_text(encoding="utf-8").splitlines()
     assert [name for name in package.__all__ if f"::: {package.__name__}.{name}" not in lines] == []

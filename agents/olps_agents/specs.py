@@ -10,6 +10,7 @@ from olps_agents.training_markets import is_long_enough
 from olps_gym import Agent, Market, checks
 from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS
 from olps_gym.registry import AgentSpec, Copier, Progress
+from olps_gym.suite import Task
 
 _OWN_OPTIONS = ("seed", "device", *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
 
@@ -32,6 +33,10 @@ class _Trainer:
             raise KeyboardInterrupt  # a half-trained agent must not be ranked
         return agent
 
+    def on_task(self, task: Task, seed: int, **params: Any) -> Agent:
+        keywords = {"seed": seed, "budget": task.steps, "on_checkpoint": task.checkpoint}
+        return olps_agents.train(self.name, task.market, **task.options | keywords | params)
+
     def check(self, **params: Any) -> None:
         chosen = algorithm(self.name)
         for key in params:
@@ -47,6 +52,7 @@ SPECS = [
         about=chosen.about,
         family="Learned agent",
         check=_Trainer(name).check,
+        on_task=_Trainer(name).on_task,
     )
     for name, chosen in ALGORITHMS.items()
 ]

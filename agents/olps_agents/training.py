@@ -43,6 +43,8 @@ def train(
     device: str = "cpu",
     log_dir: str | Path | None = None,
     progress: Callable[[float], None] | None = None,
+    budget: int | None = None,
+    on_checkpoint: Callable[[LearnedAgent], None] | None = None,
     **keywords: Any,
 ) -> LearnedAgent:
     """Train on every row of `market` but the last quarter, which picks the checkpoint to keep.

@@ -120,7 +120,7 @@ class FromBaskets(VariedEpisodes):
     def _source(self, market: Market, size: int) -> Simulator:
         """Return a whole market's tables. The limits and the cost are each basket's own."""
         options = self.drawn.options(market)
-        options.update(floor=0.0, cap=None, cost=0.0)
+        options.update(floor=0.0, cap=1.0, cost=0.0)
         if self.baskets.shares_terms and options.get("capital") is not None:
             options["capital"] *= size / market.n_assets
         return Simulator(market, options)
@@ -198,13 +198,13 @@ class Generated(VariedEpisodes):
     def _checked(self, market: Market) -> Simulator:
         # The feature functions were checked on the sample, and are the same for every market.
         source = Simulator(market, self.drawn.options(market) | {"trust_features": True})
-        check_alike(self._template, source)
         if source.n_assets > self._template.n_assets:
             raise InputError(
                 f"it has {market.n_assets} assets, and that of seed 0 only "
                 f"{self.family.sample.n_assets}. Make that one the widest, or declare the widths "
                 "with synthetic.family(generator, assets=Range(least, most, integer=True))"
             )
+        check_alike(self._template, source)
         if market.assets != self.family.sample.assets:
             self.simulator.assets = _by_place(self.simulator)
         return source

@@ -101,6 +101,9 @@ class Pool(Simulator):
         past = source.tables.shown.windows[:, closes.start : closes.stop + self._window - 1]
         block = self._windows[:, row : row + past.shape[1]]
         self._pad(block.swapaxes(0, 1), past.swapaxes(0, 1), theirs, 0)
+        if trading is not None:
+            interest = windows.scaled_logs(trading.prices.relatives[:, ours.stop :])
+            block[self._risky :, self._window :, 0] = interest.T
         at_fill = self.frictions.status[row : row + len(closes)]
         self._has_gaps = self._has_gaps or bool(at_fill.any())
         self.require(self._has_gaps)

@@ -128,7 +128,9 @@ class VariedEpisodes(Episodes):
         """Copy one episode into its account's block. Return its rows, if its terms needed them."""
         market, part, trading = source.market, None, None
         (start,), (end,) = schedule.spans(schedule.first(market), len(market), deal.shares[[k]])
-        first = 0 if self._keeps_history else start
+        # Drawn terms may change the returns of cash, which the first window shows too.
+        window = self._template.tables.layout.window * self.drawn.change_tables
+        first = 0 if self._keeps_history else max(start - window, 0)
         if self.drawn.change_tables:
             part = market[first:end] if columns is None else market[first:end].with_columns(columns)
             trading = Trading.of(part, self._terms(part, source, deal.terms_of(k)))

@@ -28,7 +28,7 @@ def project(
     """
     xp, short = rules.xp, rules.layout.short
     if status is None and reach is None and not (short or rules.has_caps):
-        return terms.least + _on_simplex(xp, action, 1 - total(xp, terms.least))
+        return terms.least + _on_simplex(xp, action, terms.least)
 
     lowest, highest = reachable(rules, terms, holdings, status, reach)
     low, high = clip(xp, terms.least, lowest, highest), clip(xp, terms.most, lowest, highest)
@@ -94,9 +94,10 @@ def hold(xp: Any, holdings: Array, status: Array | None) -> Array:
     return holdings - freed + total(xp, freed) * over(xp, shares, total(xp, shares))
 
 
-def _on_simplex(xp: Any, action: Array, budget: Array) -> Array:
-    """Return max(action − level, 0) at the level that spends the budget."""
-    heights = at_least(xp, action - xp.max(action, axis=-1, keepdims=True), -2.0)
+def _on_simplex(xp: Any, action: Array, floors: Array) -> Array:
+    """Return how far each weight lies above its floor, where nothing else binds."""
+    heights = at_least(xp, action - xp.max(action, axis=-1, keepdims=True), -2.0) - floors
+    budget = 1 - total(xp, floors)
     _, sums, counts = sums_from_the_top(xp, heights, heights, xp.ones_like(heights))
     return at_least(xp, heights - xp.max((sums - budget) / counts, axis=-1, keepdims=True), 0)
 

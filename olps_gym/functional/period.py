@@ -72,6 +72,7 @@ def trade(
     # The order joins the queue, and the oldest is due.
     if longest := rules.layout.delay:
         order = action if allowed else project(rules, terms, action, holdings, period.status)
+        order = xp.where(terms.delay[..., None] > 0, order, action)
         queue = xp.concat([orders, order[..., None, :]], axis=-2)
         places = xp.arange(longest + 1, device=array_api_compat.device(action))
         due = places == longest - terms.delay[..., None]

@@ -26,7 +26,7 @@ from olps_gym.studies import user_code
 LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-baselines3")
 # Folders and files that only read finished cells, so that editing them reruns nothing.
 _AFTER_THE_CELLS = frozenset(
-    {"reports", "figures", "survival.py"}
+    {"reports", "reporting", "figures", "survival.py"}
     | {"leaderboard.py", "runs.py", "statistics.py", "batch_means.py", "verdict.py"}
 )
 # Code that uses one of these looks its settings up as it runs, where no pickle shows them.

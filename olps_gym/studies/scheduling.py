@@ -5,17 +5,16 @@ import tempfile
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
-from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from olps_gym.comparison.cells import Cell
 from olps_gym.errors import InputError, explain
 from olps_gym.evaluation.agent import Agent, Profile
-from olps_gym.studies import keys, store, user_code
+from olps_gym.registry import AgentSpec
+from olps_gym.studies import keys, user_code
 from olps_gym.studies.workers import DaskWorkers, LocalWorkers, Workers
 
 Running = Callable[[list[str]], None]
@@ -23,6 +22,16 @@ Running = Callable[[list[str]], None]
 _POLL_SECONDS = 0.02
 _SECONDS_WITHOUT_WORKERS = 60
 _CRASHED = "its process crashed or ran out of memory"
+
+
+class Work(Protocol):
+    """A cell of a study or of the suite. Its text names it."""
+
+    @property
+    def spec(self) -> AgentSpec: ...
+
+    def stored(self) -> tuple[bytes, Mapping[str, bytes]]:
+        """Run it, and return its stored form and the files of its trained agents."""
 
 
 class Finished(NamedTuple):
@@ -35,7 +44,7 @@ class Finished(NamedTuple):
 
 
 def run_cells(
-    cells: Mapping[str, Cell], jobs: int, scheduler: str | None, running: Running
+    cells: Mapping[str, Work], jobs: int, scheduler: str | None, running: Running
 ) -> Generator[Finished, None, None]:
     """Yield each cell as it finishes, in any order, and tell `running` which are under way."""
     if scheduler is None and jobs == 1:
@@ -48,7 +57,7 @@ def run_cells(
 
 
 def _in_workers(
-    cells: Mapping[str, Cell], workers: Workers, running: Running
+    cells: Mapping[str, Work], workers: Workers, running: Running
 ) -> Generator[Finished, None, None]:
     waiting, busy = list(cells), dict[str, tuple[str, Any]]()
     last_seen, ours = time.monotonic(), keys.installation()
@@ -82,7 +91,7 @@ def _collect(key: str, future: Any) -> Finished:
     return finished
 
 
-def _pack(cell: Cell) -> bytes:
+def _pack(cell: Work) -> bytes:
     """Pickle a cell with its prices and the user's code, since workers may share no disk."""
     with ExitStack() as registrations:
         for module in keys.key_of([cell.spec.build, cell.spec.params]).modules:
@@ -105,22 +114,16 @@ def _run_packed(key: str, packed: bytes, installation: str) -> Finished:
     return _run(key, cell)
 
 
-def _run(key: str, cell: Cell) -> Finished:
-    files, folds = dict[str, bytes](), count(1)
-
-    def keep(agent: Agent) -> None:
-        fold, saved = next(folds), _files_of(agent) if cell.spec.trains else {}
-        files.update({f"fold{fold}{name}": content for name, content in saved.items()})
-
+def _run(key: str, cell: Work) -> Finished:
     try:
         with threadpool_limits(1):
-            content = store.encode_cell(cell.run(keep=keep), files)
+            content, files = cell.stored()
     except (Exception, SystemExit) as error:  # a user's agent may fail in any way
         return Finished(key, failure=explain(error))
     return Finished(key, content, agents=files)
 
 
-def _files_of(agent: Agent) -> dict[str, bytes]:
+def files_of(agent: Agent) -> dict[str, bytes]:
     """Return what a trained agent's `save(folder)` writes, by the path below that folder."""
     profile = Profile.of(agent)
     if profile.trained_on is None or profile.save is None:

@@ -40,19 +40,17 @@ def market_path(folder: Path, checksum: str) -> Path:
 
 
 def encode_cell(cell: CellResult, agents: Mapping[str, bytes]) -> bytes:
-    """Store a result, with a checksum of each file of its trained agents."""
     facts = {name: getattr(cell.result, name) for name in _FACTS}
     facts |= {"terms": asdict(cell.result.terms), "chosen": cell.tuned, "notes": cell.notes}
-    facts["agents"] = {name: _checksum(content) for name, content in agents.items()}
     arrays = {name: getattr(cell.result, name) for name in _ARRAYS}
     if (beliefs := cell.result.beliefs) is not None:
         facts["beliefs"] = beliefs.columns.tolist()
         arrays |= {"beliefs": beliefs.to_numpy(), **timeline.to_arrays(beliefs.index)}
-    return _encode(facts, arrays)
+    return encode(facts, arrays, agents)
 
 
 def read_cell(path: Path, name: str, tested: Market) -> CellResult:
-    facts, arrays = _read(path)
+    facts, arrays = read(path)
     if facts["format"] == 1:  # it had no frictions or orders, and noted a fallback only in words
         held, nothing = arrays["held"], np.zeros(len(tested))
         arrays |= {"impact_share": nothing, "borrow_share": nothing, "overnight": nothing + 1}
@@ -71,12 +69,12 @@ def read_cell(path: Path, name: str, tested: Market) -> CellResult:
 
 
 def encode_market(market: Market) -> bytes:
-    return _encode({"assets": market.assets}, market.to_arrays())
+    return encode({"assets": market.assets}, market.to_arrays())
 
 
 def read_market(folder: Path, listed: dict[str, Any]) -> Market:
     """Return one of the markets that a manifest lists."""
-    facts, arrays = _read(market_path(folder, listed["checksum"]))
+    facts, arrays = read(market_path(folder, listed["checksum"]))
     return Market.from_arrays(
         arrays,
         assets=tuple(facts["assets"]),
@@ -90,7 +88,7 @@ def read_market(folder: Path, listed: dict[str, Any]) -> Market:
 def is_sound(path: Path) -> bool:
     """Whether a stored file is there and whole; the archive's own checksums tell."""
     try:
-        _read(path)
+        read(path)
     except InputError:
         return False
     return True
@@ -99,7 +97,7 @@ def is_sound(path: Path) -> bool:
 def holds_cell(folder: Path, key: str) -> bool:
     """Whether a cell is stored whole, and its trained agents too."""
     try:
-        agents: dict[str, str] = _read(cell_path(folder, key))[0].get("agents", {})
+        agents: dict[str, str] = read(cell_path(folder, key))[0].get("agents", {})
         files = {name: (agents_path(folder, key) / name).read_bytes() for name in agents}
     except (InputError, OSError):
         return False
@@ -120,13 +118,18 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _encode(facts: dict[str, Any], arrays: dict[str, Any]) -> bytes:
+def encode(
+    facts: dict[str, Any], arrays: dict[str, Any], agents: Mapping[str, bytes] | None = None
+) -> bytes:
+    """Return an archive. That of a cell has a checksum of each file of its trained agents."""
+    if agents is not None:
+        facts = facts | {"agents": {name: _checksum(content) for name, content in agents.items()}}
     file = io.BytesIO()
     np.savez_compressed(file, facts=json.dumps({"format": FORMAT, **facts}), **arrays)
     return file.getvalue()
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with path.open("rb") as file, np.load(file) as archive:
             arrays = dict(archive)

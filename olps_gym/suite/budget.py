@@ -27,7 +27,7 @@ class Attempt:
 
     @property
     def steps(self) -> int:
-        return METER.steps - self._first_step
+        return int(METER.steps - self._first_step)
 
     @property
     def seconds(self) -> float:

@@ -32,3 +32,8 @@ class Run(BaseModel):
     seconds: float
     test_seconds: float
     curve: tuple[tuple[int, float], ...] = ()
+
+    @property
+    def is_over_budget(self) -> bool:
+        """Whether it took over 2% more, which allows a trainer to finish its last rollout."""
+        return (self.steps or 0) > 1.02 * self.budget

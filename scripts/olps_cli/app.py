@@ -9,7 +9,17 @@ from typing import Annotated, Any
 
 import typer
 
-from olps_cli import allocate, audit, benchmark, leaderboard, listing, reproduce, study, train
+from olps_cli import (
+    allocate,
+    audit,
+    benchmark,
+    leaderboard,
+    listing,
+    reproduce,
+    study,
+    suite,
+    train,
+)
 from olps_cli.terminal import allow_any_encoding, complain
 from olps_gym import OlpsError
 from olps_gym.errors import FailureWarning
@@ -24,6 +34,7 @@ app.command()(benchmark.benchmark)
 app.command()(train.train)
 app.command()(allocate.allocate)
 app.command()(study.study)
+app.command()(suite.suite)
 app.command()(leaderboard.leaderboard)
 app.command()(reproduce.reproduce)
 app.command()(audit.audit)

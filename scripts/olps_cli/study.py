@@ -4,12 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.progress import TaskID
 
 from olps_cli import flags
-from olps_cli.terminal import inform, print_ranking, progress_bar, say
+from olps_cli.terminal import cell_progress, inform, print_ranking, say
 from olps_gym import InputError, load_market
-from olps_gym.reports.escaping import one_line
 
 
 @flags.grouped
@@ -31,20 +29,7 @@ def study(
     if reading and not data:
         raise InputError("reading flags go with --data; in a TOML file they go under markets.read")
     prices = load_market(flags.source_of(data), **reading) if data else None
-    with progress_bar() as bar:
-        task, shown = bar.add_task("Cells"), dict[str, TaskID]()
-
-        def advance(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total, description=f"{done} of {total} cells")
-
-        def show(cells: list[str]) -> None:
-            for cell in shown.keys() - cells:
-                bar.remove_task(shown.pop(cell))
-            for cell in [cell for cell in cells if cell not in shown]:
-                shown[cell] = bar.add_task(one_line(cell), total=None)
-                if not bar.console.is_terminal:  # a log shows no bars
-                    inform(f"Running {cell}")
-
+    with cell_progress() as (advance, show):
         outcome = run_study(
             name,
             out,
@@ -55,7 +40,6 @@ def study(
             running=show,
             inform=inform,
         )
-        show([])
     for ranking in outcome.contests:
         print_ranking(ranking)
     if len(outcome.contests) > 1:

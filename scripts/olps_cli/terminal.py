@@ -3,12 +3,20 @@
 import codecs
 import io
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 from rich.table import Column, Table
 
 from olps_gym.reports.escaping import one_line
@@ -109,3 +117,24 @@ def progress_bar() -> Progress:
     label = TextColumn("{task.description}", markup=False)
     parts = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     return Progress(*parts, console=_console(stderr=True))
+
+
+@contextmanager
+def cell_progress() -> Iterator[tuple[Callable[[int, int], None], Callable[[list[str]], None]]]:
+    """Yield a function for the count of finished cells, and one for those under way."""
+    with progress_bar() as bar:
+        task, shown = bar.add_task("Cells"), dict[str, TaskID]()
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total, description=f"{done} of {total} cells")
+
+        def show(cells: list[str]) -> None:
+            for cell in shown.keys() - cells:
+                bar.remove_task(shown.pop(cell))
+            for cell in [cell for cell in cells if cell not in shown]:
+                shown[cell] = bar.add_task(one_line(cell), total=None)
+                if not bar.console.is_terminal:  # a log shows no bars
+                    inform(f"Running {cell}")
+
+        yield advance, show
+        show([])

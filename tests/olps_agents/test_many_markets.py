@@ -9,9 +9,10 @@ import torch
 import olps_agents
 from olps_agents import train
 from olps_agents.limits import TensorLimits
-from olps_agents.trainers.baskets import baskets
 from olps_agents.trainers.sb3_envs import training_env
-from olps_gym import InputError, Market, backtest, synthetic
+from olps_agents.training_markets import TrainingMarkets
+from olps_gym import InputError, Market, Range, backtest, baskets, load_market, synthetic
+from olps_gym.envs.episodes import Schedule
 from olps_gym.envs.simulator import Simulator
 from olps_gym.evaluation.trades import allocate
 
@@ -98,10 +99,9 @@ def test_markets_that_do_not_go_together_are_refused(markets, keywords, words):
 @pytest.mark.parametrize("short", [0, 0.3])
 def test_padding_changes_no_action(short):
     agent = train("ppo", [SMALL, LARGE], steps=1024, window=2, short=short)
-    env = training_env(
-        [(each, {"window": 2, "short": short}) for each in (SMALL, LARGE)], 2, None, 1
-    )
-    padded = torch.tensor(env.reset()[:1])
+    env = olps_agents.PortfolioVecEnv([SMALL, LARGE], window=2, short=short)
+    env.set_options({"market": 0})
+    padded = torch.tensor(env.reset())
     limits = TensorLimits(short=short)
     alone = agent.network.decide(padded[:, : 3 * agent.network.layout.width], limits)
     torch.testing.assert_close(agent.network.decide(padded, limits)[:, :3], alone)
@@ -111,16 +111,21 @@ def test_baskets_share_out_the_assets_the_money_and_the_limits():
     market = synthetic.bounce(60, 60)
     costs = {asset: i / 1e4 for i, asset in enumerate(market.assets)}
     options = {"floor": 0.005, "cap": 0.1, "capital": 3e6, "cost": costs, "cash": 0.0}
-    whole = Simulator(market, options | {"asset_features": lambda m: m.relatives.rank(axis=1)})
-    parts = [Simulator(*basket) for basket in baskets(whole, 0)]
-    assert sorted(asset for part in parts for asset in part.market.assets) == sorted(market.assets)
-    for part in parts:
-        terms, columns = part.terms, [market.assets.index(a) for a in part.market.assets]
-        assert (terms.floor, terms.cap, terms.capital) == pytest.approx((0.015, 0.3, 1e6))
-        assert terms.cost == tuple(i / 1e4 for i in columns)
-        np.testing.assert_array_equal(
-            part.tables.shown.extras[:, :-1], whole.tables.shown.extras[:, columns]
-        )
+    options["asset_features"] = lambda m: m.relatives.rank(axis=1)
+    whole = Simulator(market, options)
+    env = training_env(TrainingMarkets(market, options, 0, Schedule()), 1, None, 1, whole=False)
+    (seen,), info = env.envs.reset(seed=0)
+    pool, row = env.envs.simulator, info["row"][0]
+    columns = env.envs.market.choose(info["market"][0])[1]
+    terms = pool.trading.terms
+    assert len(columns) == 20
+    assert (terms.least[0, 0], terms.most[0, 0], pool.terms.capital) == pytest.approx(
+        (0.015, 0.3, 1e6)
+    )
+    assert terms.spread[0].tolist() == [i / 1e4 / 2 for i in columns] + [0]
+    np.testing.assert_array_equal(
+        seen.reshape(21, -1)[:-1, -2], whole.tables.shown.extras[row, columns, 0]
+    )
 
 
 @pytest.mark.parametrize("terms", [{"cap": 0.05}, {"short": 0.3, "cap": 0.05, "cash": 0.0}])
@@ -143,3 +148,30 @@ def test_each_training_market_keeps_its_default_floor_in_allocate():
     wide = synthetic.planted(100, 25)
     agent = train("direct", [SMALL, wide], steps=2)
     assert [allocate(agent, market).terms.floor for market in (SMALL, wide)] == [0.05, 0.02]
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_generator_with_a_drawn_cost_trains_and_the_agent_sees_the_cost(name, tmp_path):
+    family = synthetic.family(synthetic.planted, strength=Range(-0.3, -0.1))
+    train(name, family, steps=STEPS[name], window=2, cost=Range(0, 0.01)).save(tmp_path)
+    agent = olps_agents.load(tmp_path)
+    assert agent.description.feature_names[-2:] == ("cost", "holding")
+    assert backtest(agent, family(seed=0)[:50], cost=0.002).mark == ""
+
+
+@pytest.mark.parametrize("name", ["direct", "ppo"])
+def test_baskets_are_validated_on_the_last_rows_and_mark_their_markets(name):
+    djia = load_market("djia")
+    agent = train(name, baskets(djia[:300], 6), steps=STEPS[name], floor=0.1)
+    assert [backtest(agent, djia, start=start).mark for start in (299, 300)] == ["in-sample", ""]
+
+
+def test_a_generator_of_real_rows_is_known_by_the_latest():
+    sectors = load_market("sectors")
+
+    def stretch(seed):
+        return sectors[(first := seed % 20 * 100) : first + 100]
+
+    agent = train("ppo", stretch, steps=8192, episode_length=20)
+    marks = [backtest(agent, sectors[:2100], start=start).mark for start in (1999, 2000)]
+    assert marks == ["in-sample", ""]

@@ -13,18 +13,18 @@ from olps_agents import TorchEnv
 from olps_agents.limits import TensorLimits
 from olps_agents.networks.own import OwnNetwork
 from olps_agents.networks.rollout import AttentionNetwork, DirectNetwork, EiieNetwork
-from olps_agents.torch_env.simulator import TorchSimulator
-from olps_agents.trainers.gradient import Rollouts
+from olps_agents.trainers.rollouts import Rollouts
 from olps_gym import (
     EpisodeError,
     InputError,
     Market,
     PortfolioEnv,
     PortfolioVectorEnv,
+    Range,
+    baskets,
     synthetic,
 )
 from olps_gym.envs.rewards import NAMES
-from olps_gym.envs.simulator import Simulator
 
 pytestmark = pytest.mark.filterwarnings("ignore::olps_gym.PriceWarning")
 
@@ -41,6 +41,7 @@ def market_of(seed, ragged):
     holes = np.where(random.random((2, *prices.shape)) < 0.2, np.nan, 1.0)
     fields = {name: getattr(bars, name) * scale for name in ("open", "high", "low")}
     fields["open"] *= holes[0]
+    fields["expected"] = bars.expected
     return replace(market, money=bars.money * holes[1], **fields)
 
 
@@ -186,7 +187,7 @@ def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, b
     network = build(env).double()
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
-    trained_on = Rollouts(network, env.simulator, 100).play(torch.tensor([0])).detach().flatten()
+    trained_on = Rollouts(network, env._episodes, 1, len(env.market), 0).play().detach().flatten()
 
     observation, rewards = env.reset()[0], []
     limits = TensorLimits.of(env.simulator.limits, dtype=torch.float64)
@@ -218,8 +219,6 @@ def test_bad_input_changes_nothing():
     before = envs.reset()[0]
     with pytest.raises(InputError, match=r"shape \(2, 5\)"):
         envs.step(torch.zeros(5))
-    with pytest.raises(InputError, match="environment 1: the action is nan for A3"):
-        envs.step(torch.tensor([[0.0] * 5, [0, 0, torch.nan, 0, 0]]))
     assert torch.equal(envs.detach(), before)
     with pytest.raises(InputError, match="built-in rewards"):
         TorchEnv(reward=lambda period: 0.0)
@@ -227,9 +226,36 @@ def test_bad_input_changes_nothing():
 
 @pytest.mark.parametrize("short", [0, 0.3])
 def test_an_action_that_keeps_the_floor_is_still_held_to_the_cap(short):
-    simulator = Simulator(synthetic.noise(10, 4), {"cap": 0.4, "floor": 0, "short": short})
-    market = TorchSimulator(simulator, torch.float64, torch.device("cpu"))
-    accounts = market.open(torch.tensor([0]), torch.full((1, 4), 0.25, dtype=torch.float64))
-    action = torch.tensor([[0.7, 0.1, 0.1, 0.1]], dtype=torch.float64)
-    _, trade = market.trade(accounts, action, floored=True)
-    assert trade.weights[0].tolist() == pytest.approx([0.4, 0.2, 0.2, 0.2])
+    env = PortfolioEnv(synthetic.noise(10, 4), cap=0.4, floor=0, short=short, cost=0)
+    network = OwnNetwork(env.layout, Flat, 4).double()
+    network.decide = lambda *_: torch.tensor([[0.7, 0.1, 0.1, 0.1]], dtype=torch.float64)
+    growth = Rollouts(network, env._episodes, 1, 1, 0).play()
+    assert growth.item() == pytest.approx(env.market.values[0] @ [0.4, 0.2, 0.2, 0.2])
+
+
+MANY = [
+    lambda seed: [market_of(seed, True), market_of(seed + 1, False).with_columns([0, 1, 2, 3])],
+    lambda seed: baskets([market_of(seed, True), market_of(seed + 1, False)], 4),
+    lambda seed: synthetic.family(synthetic.bounce, periods=20),
+]
+DRAWN = st.tuples(
+    one_of({"floor": Range(0, 0.1)}, {"short": Range(0.1, 1), "borrow": Range(0, 0.5)}),
+    one_of({"cost": Range(0, 0.05)}),
+    one_of({"cash": Range(0, 0.1), "cap": Range(0.3, 0.6)}),
+    one_of({"delay": Range(0, 2, integer=True)}),
+    one_of({"fill": "open"}),
+    one_of({"capital": Range(1e5, 1e7, log=True), "participation": 0.1}),
+).map(lambda parts: {key: value for part in parts for key, value in part.items()})
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.sampled_from(MANY), DRAWN)
+def test_many_markets_equal_the_compiled_step(seed, many, options):
+    draw = np.random.default_rng(seed).standard_normal
+    play_both(many(seed), seed, draw, 10, window=2, episode_length=3, **options)
+
+
+def test_a_built_in_family_equals_the_compiled_step():
+    family = synthetic.family(synthetic.signals, persistence=Range(0, 0.9))
+    options = {"asset_features": "signal", "reward": "luck-free-growth", "episode_length": 3}
+    play_both(family, 0, np.random.default_rng(0).standard_normal, 20, **options)

@@ -150,7 +150,7 @@ class Scoreboard:
         tasks = {name: own for name in names if (own := [r for r in runs if r.task == name])}
         accepted = {self.suite} & SUITES.keys()
         foreign = sorted({run.suite for run in runs} - accepted)
-        over = any((run.steps or 0) > run.budget for run in runs)
+        over = any(run.is_over_budget for run in runs)
         uneven = len({tuple(run.seed for run in own) for own in tasks.values()}) > 1
         wanted = len(SUITES.get(self.suite, ()))
         marks = {

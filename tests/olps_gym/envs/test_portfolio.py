@@ -18,7 +18,7 @@ LISTED_WARNINGS = ["We recommend you to use a symmetric and normalized Box actio
 
 
 def test_every_bundled_market_has_an_id():
-    assert len(IDS) == 10
+    assert len([name for name in IDS if name.endswith("-v0")]) == 10
     assert gym.make("olps_gym/tse-v0").action_space.shape == (88,)
     default = gym.make("olps_gym/Portfolio-v0").unwrapped
     assert (default.market.name, round(default.market.periods_per_year)) == ("sectors", 52)
@@ -40,7 +40,9 @@ def test_both_checkers_pass(name, options):
         warnings.simplefilter("always")
         check_env(gym.make(name, **options).unwrapped)
         check_with_sb3(gym.make(name, **options))
-    assert [str(w.message) for w in caught if LISTED_WARNINGS[0] not in str(w.message)] == []
+    # With shorts, the box reaches beyond [0, 1], and Gymnasium gives the same advice as SB3.
+    listed = LISTED_WARNINGS + ["we recommend using a symmetric and normalized"] * ("Tails" in name)
+    assert [str(w.message) for w in caught if not any(t in str(w.message) for t in listed)] == []
 
 
 def test_an_action_in_the_space_reaches_a_corner():

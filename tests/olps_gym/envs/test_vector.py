@@ -1,6 +1,7 @@
 import copy
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +12,16 @@ from gymnasium.vector import AutoresetMode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from olps_gym import EpisodeError, InputError, Market, PortfolioEnv, PortfolioVectorEnv, synthetic
+from olps_gym import (
+    EpisodeError,
+    InputError,
+    Market,
+    PortfolioEnv,
+    PortfolioVectorEnv,
+    Range,
+    baskets,
+    synthetic,
+)
 from olps_gym.envs.rewards import NAMES
 
 pytestmark = pytest.mark.portable
@@ -22,7 +32,8 @@ def ragged_market():
     prices = 50 * synthetic.noise(24, 5).relatives.cumprod()
     prices.iloc[:4, 1] = prices.iloc[8:10, 2] = prices.iloc[15:, 3] = np.nan
     prices.iloc[12:, 0] = 0
-    return Market.from_prices(prices.set_index(pd.bdate_range("2020", periods=24)), max_gap=2)
+    market = Market.from_prices(prices.set_index(pd.bdate_range("2020", periods=24)), max_gap=2)
+    return replace(market, expected=np.full(market.values.shape, 1.001))
 
 
 OPTIONS = st.fixed_dictionaries(
@@ -85,6 +96,47 @@ def test_a_batch_equals_single_environments_when_some_are_ruined(mode):
     assert ruined[-1] == 4
     singles = gym.vector.SyncVectorEnv([lambda: PortfolioEnv(**options)] * 16, autoreset_mode=mode)
     assert_same_run(ours, singles, 0, 60)
+
+
+def wandering(seed):
+    """A user's generator, whose markets differ in width and length."""
+    return synthetic.planted(14 + seed % 30, 5 - seed % 3, seed=seed)
+
+
+MANY = st.sampled_from(
+    [
+        synthetic.noise(15, 5),
+        [synthetic.noise(15, 5), synthetic.noise(30, 3, seed=1)],
+        baskets([synthetic.noise(15, 7), synthetic.noise(30, 4, seed=1)], 5),
+        synthetic.family(synthetic.planted, periods=20, lag=Range(1, 3, integer=True)),
+        synthetic.family(synthetic.signals, periods=20, strength=Range(0, 0.01)),
+        wandering,
+    ]
+)
+DRAWN = st.fixed_dictionaries(
+    {"market": MANY, "window": st.integers(0, 10)},
+    optional={
+        "episode_length": st.integers(1, 8),
+        "start": st.integers(0, 5),
+        "floor": st.just(Range(0, 0.1)),
+        "cost": st.just(Range(0, 0.05)),
+        "cap": st.just(Range(0.5, 1)),
+        "cash": st.sampled_from([0.05, Range(0, 0.1)]),
+        "delay": st.sampled_from([1, Range(0, 2, integer=True)]),
+        "market_features": st.just(lambda market: market.relatives.mean(axis=1)),
+        "reward": st.sampled_from([*NAMES, lambda period: period.row - period.turnover]),
+    },
+)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@settings(max_examples=30)
+@given(options=DRAWN, seed=st.integers(0, 1000))
+def test_a_batch_of_many_markets_equals_single_environments(mode, options, seed):
+    options["trust_features"] = True
+    ours = PortfolioVectorEnv(num_envs=3, autoreset_mode=mode, **options)
+    singles = gym.vector.SyncVectorEnv([lambda: PortfolioEnv(**options)] * 3, autoreset_mode=mode)
+    assert_same_run(ours, singles, seed, 20)
 
 
 def test_make_vec_is_native_and_equals_worker_processes():

@@ -1,8 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from olps_gym import backtest, load_market, synthetic
+from olps_gym import backtest, compare, load_market, make_agent, synthetic
 from olps_gym.evaluation.backtest import Scripted
+from olps_gym.markets.synthetic import _DEFAULTS
 
 
 def test_known_growth_rates():
@@ -53,3 +56,90 @@ def test_bootstrap_copies_runs_of_whole_rows():
     rows = np.array([row_of[row.tobytes()] for row in copy.values])
     assert (np.diff(rows) % len(market) == 1).mean() == pytest.approx(0.9, abs=0.02)
     assert copy.checksum == synthetic.bootstrap(market, 4000, block=10, seed=1).checksum
+
+
+GENERATED = [name for name in synthetic.NAMES if name != "alternating"]
+
+
+@pytest.mark.parametrize("name", [*GENERATED, "bootstrap"])
+def test_luck_has_a_mean_of_zero_whatever_was_known(name):
+    make = _DEFAULTS.get(name) or partial(synthetic.bootstrap, load_market("djia"), block=3)
+    market = make(periods=30_000)
+    luck = market.values / market.expected - 1
+    for known in (1.0, market.expected - 1, np.roll(market.values, 1, axis=0) - 1):
+        earned = (luck * known)[1:].sum(axis=1)
+        assert abs(earned.mean()) <= 3.5 * earned.std() / np.sqrt(len(earned))
+
+
+@pytest.mark.parametrize("make", [synthetic.switching, synthetic.hidden_regimes, synthetic.signals])
+def test_a_forecast_is_borne_out_by_the_hidden_drift(make):
+    market = make(30_000)
+    drifts, forecast = np.log(market.expected), market.optimum * 0.02**2
+    assert (drifts * forecast).sum() / (forecast**2).sum() == pytest.approx(1, abs=0.06)
+
+
+def test_signals_have_their_variance_and_persistence():
+    market = synthetic.signals(50_000, strength=(0.01, 0), persistence=(0.3, 0.9), names=("a", "b"))
+    for name, persistence in (("a", 0.3), ("b", 0.9)):
+        first, second = market.fields[name].to_numpy().T
+        assert (first.var(), np.corrcoef(first[1:], first[:-1])[0, 1]) == pytest.approx(
+            (1, persistence), abs=0.04
+        )
+        np.testing.assert_array_equal(second, -first)
+    np.testing.assert_allclose(
+        np.log(market.expected[1:]), 0.01 * market.fields["a"][:-1], atol=1e-15
+    )
+
+
+def test_the_markets_of_earlier_releases_are_unchanged():
+    markets = (
+        synthetic.planted(300, 7, lag=3, seed=4),
+        synthetic.kelly(99, seed=2),
+        synthetic.regimes(200, seed=3),
+        synthetic.lead_lag(200, seed=5),
+    )
+    sums = [np.log(market.values).sum() for market in markets]
+    assert sums == pytest.approx(
+        [-0.641662308465, 0.806867895756, 0.569583115358, 1.493123446845], abs=1e-10
+    )
+
+
+def test_edge_share_is_known_on_every_kelly_market():
+    for seed in range(8):
+        market = synthetic.kelly(500, seed=seed)
+        assert backtest(Scripted(market.optimum), market, floor=0, cost=0).edge_share == 1
+
+
+@pytest.mark.parametrize(
+    ("market", "terms"),
+    [
+        (synthetic.planted(300), {"cost": 0.01}),
+        (synthetic.planted(300), {"cost": 0, "cash": 0.0}),
+        (synthetic.planted(300), {"cost": 0, "short": 0.5}),
+        (synthetic.regimes(300), {"cost": 0, "delay": 1}),
+        (synthetic.bounce(300), {"cost": 0}),
+    ],
+)
+def test_edge_share_is_nan_where_the_best_policy_is_not_known(market, terms):
+    result = backtest(make_agent("pamr"), market, **terms)
+    assert np.isnan(result.edge_share)
+    assert np.isfinite(result.metrics["luck_free_growth"])
+
+
+def test_edge_share_follows_the_runs_own_terms():
+    market = synthetic.signals(3000)
+    result = backtest(Scripted(market.optimum), market, start=500, cost=0)
+    shares = [result.replay(cost=cost).edge_share for cost in (0, 0.002, 0.01)]
+    assert shares[0] == 1
+    assert 1 > shares[1] > 0.8 > 0.4 > shares[2]
+
+
+def test_a_trainer_is_not_given_the_answers():
+    given = []
+
+    def trainer(market):
+        given.append(market)
+        return make_agent("pamr")
+
+    compare([trainer], synthetic.planted(100))
+    assert (given[0].expected, given[0].optimum, given[0].process) == (None, None, None)

@@ -1,0 +1,129 @@
+"""Train and test agents on a suite, with the workers and the stored cells of studies."""
+
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from olps_gym import checks
+from olps_gym.comparison.interrupts import stopping_on_interrupt
+from olps_gym.errors import FailureWarning, InputError
+from olps_gym.evaluation.agent import is_agent
+from olps_gym.registry import AgentSpec
+from olps_gym.studies import keys, store
+from olps_gym.studies.filling import checked_jobs, claimed, fill, ignore
+from olps_gym.studies.scheduling import Running, files_of
+from olps_gym.suite import catalogue
+from olps_gym.suite.budget import attempting
+from olps_gym.suite.card import Card, check_folder
+from olps_gym.suite.entrants import Entrant, entrants
+from olps_gym.suite.runs import Run
+from olps_gym.suite.versions import LATEST
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One agent with one seed on one task."""
+
+    entrant: Entrant
+    suite: str
+    task: str
+    seed: int
+
+    @property
+    def spec(self) -> AgentSpec:
+        return self.entrant.spec
+
+    @stopping_on_interrupt()
+    def stored(self) -> tuple[bytes, Mapping[str, bytes]]:
+        task, trains = catalogue.task(self.task, self.suite), self.entrant.trainer is not None
+        with attempting(self.seed) as attempt:
+            agent = self.entrant.make(task, self.seed)
+            steps, seconds = attempt.steps, attempt.seconds
+        if not (is_agent(agent) or callable(agent)):
+            raise InputError(
+                f"its trainer returned {agent!r}, which is neither an agent nor a function from "
+                "observations to actions. An SB3 model goes in olps_agents.SB3Agent"
+            )
+        saved = files_of(agent) if trains and is_agent(agent) else {}
+        began = time.process_time()
+        test = task.measure(agent)
+        facts = {"suite": self.suite, "task": self.task, "seed": self.seed, "budget": task.steps}
+        facts |= {"score": test.score, "error": test.error, "curve": attempt.curve}
+        facts |= {"steps": steps or (None if trains and not attempt.declared else 0)}
+        facts |= {"declared": attempt.declared, "seconds": seconds}
+        facts |= {"test_seconds": time.process_time() - began}
+        files = {f"agent{name}": content for name, content in saved.items()}
+        return store.encode({"run": facts}, {}, files), files
+
+    def __str__(self) -> str:
+        return f"{self.spec.name} (seed {self.seed}) on {self.task}"
+
+
+def evaluate(
+    agents: Sequence[Any] | Mapping[str, Any],
+    suite: str = LATEST,
+    *,
+    seeds: int | Sequence[int] = 5,
+    tasks: Sequence[str] | None = None,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    running: Running = ignore,
+    inform: Callable[[str], None] = ignore,
+) -> Card:
+    """Train each agent on each task with each seed, test it, and return their card.
+
+    A run that fails does not stop the others. It gets a warning, and its agent has no rank.
+
+    Args:
+        agents: A list, or a dict by name. Each is a trainer, which takes `(task, seed)` and returns
+            an agent or a function from observations to actions; such an agent or function itself;
+            or the name of a built-in agent, a folder or module:Name, as in `compare`.
+        suite: The suite's name and version.
+        seeds: How many seeds each agent with anything random gets, or a list of them.
+        tasks: Only these. The card then has no overall score.
+        out: A folder for the card and every finished run. Running again resumes.
+        jobs: How many worker processes. By default all runs are in this one.
+        scheduler: The address of a Dask scheduler to run on instead.
+        progress, running, inform: As in `run_study`.
+    """
+    jobs = checked_jobs(1 if jobs is None and scheduler is None else jobs, scheduler)
+    names = [each.name for each in catalogue.tasks(suite)]
+    if tasks is not None:
+        asked = {
+            checks.known("task", n, names) for n in ([tasks] if isinstance(tasks, str) else tasks)
+        }
+        names = [name for name in names if name in asked]
+    cells, listed = dict[str, _Cell](), checks.seeds(seeds)
+    for entrant in entrants(agents):
+        spec = entrant.spec
+        code = keys.key_of([spec.name, spec.build, sorted(spec.params.items())])
+        if code.doubt and out is not None:
+            inform(f"{spec.name} is run anew each time, as a change could be missed: {code.doubt}.")
+        for seed in listed if entrant.varies else listed[:1]:
+            for name in names:
+                key = keys.key_of([keys.installation(), code.digest, suite, name, seed]).digest
+                cells[key] = _Cell(entrant, suite, name, seed)
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        check_folder(folder)
+        stack.enter_context(claimed(folder, "evaluation", "cells"))
+        failed = fill(cells, folder, jobs, scheduler, progress or ignore, running)
+        runs = [
+            Run(agent=cell.spec.name, **store.read(store.cell_path(folder, key))[0]["run"])
+            for key, cell in cells.items()
+            if key not in failed
+        ]
+        card = Card(runs, suite, [f"{cells[key]}: {why}" for key, why in failed.items()])
+        if out is not None and runs:
+            card.save(folder)
+    for failure in card.failures:
+        warnings.warn(f"Failed: {failure}", FailureWarning, stacklevel=2)
+    return card

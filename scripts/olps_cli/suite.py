@@ -1,0 +1,66 @@
+"""`olps-gym suite`: train and score agents on tasks whose best policies are known."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olps_cli import flags
+from olps_cli.terminal import cell_progress, inform, print_card
+from olps_gym import checks
+from olps_gym.registry import resolve
+from olps_gym.suite.versions import LATEST
+
+
+def suite(
+    name: Annotated[str, typer.Argument(help="The suite and its version.")] = LATEST,
+    *,
+    agents: Annotated[
+        list[str],
+        typer.Option(
+            help="Names, or module:function for a trainer of (task, seed), separated by commas; "
+            "parameters go in brackets, as ppo(gamma=0.9)."
+        ),
+    ],
+    seeds: Annotated[int, typer.Option(help="How many seeds each trainer gets.")] = 5,
+    tasks: Annotated[list[str] | None, typer.Option(help="Only these, as signal,tails.")] = None,
+    out: Annotated[
+        Path, typer.Option(help="The folder of the card and the runs. Run again to resume.")
+    ] = Path("runs/suite"),
+    entries: Annotated[
+        Path | None, typer.Option(help="A folder to get a leaderboard's card for each agent.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(help="Worker processes; one for each core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+) -> None:
+    """Score agents on the task suite, from 0 for equal weights to 1 for the best policy."""
+    from olps_gym.studies.filling import checked_jobs  # slow to import
+    from olps_gym.suite.evaluating import evaluate
+
+    uses = list(dict.fromkeys(flags.split(agents)))
+    with cell_progress() as (advance, show):
+        card = evaluate(
+            uses,
+            name,
+            seeds=checks.whole("--seeds", seeds, 1),
+            tasks=flags.split(tasks) if tasks else None,
+            out=out,
+            jobs=jobs if scheduler else checked_jobs(jobs, None),
+            scheduler=scheduler,
+            progress=advance,
+            running=show,
+            inform=inform,
+        )
+    if card.runs:
+        for use, spec in zip(uses, map(resolve, uses), strict=True):
+            if entries is not None and spec.name in card.agents:
+                count = len({run.seed for run in card.runs if run.agent == spec.name})
+                command = f"olps-gym suite {name} --agents {shlex.quote(use)} --seeds {count}"
+                entry = card.entry(spec.name, about=spec.about, command=command)
+                entry.write(entries / (re.sub(r"[^\w.=-]+", "_", spec.name) + ".json"))
+        print_card(card)
+        inform(f"Saved {out / 'report.html'}, with the card, its tables and figures beside it.")
+    if card.failures:
+        raise typer.Exit(1)
