@@ -7,6 +7,7 @@ from olps_agents.settings import ALGORITHMS
 
 if TYPE_CHECKING:
     from olps_agents.agent import LearnedAgent, load
+    from olps_agents.networks.trade import trade_that_pays
     from olps_agents.sb3_agent.agent import SB3Agent
     from olps_agents.sb3_policies import (
         DirichletPolicy,
@@ -29,6 +30,7 @@ __all__ = [
     "SharedTD3Policy",
     "TorchEnv",
     "load",
+    "trade_that_pays",
     "train",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "PortfolioVecEnv": "vec_env",
     "SB3Agent": "sb3_agent.agent",
     "TorchEnv": "torch_env.env",
+    "trade_that_pays": "networks.trade",
     "train": "training",
 } | {name: "sb3_policies" for name in __all__ if name.endswith("Policy")}
 

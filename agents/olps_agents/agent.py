@@ -16,6 +16,7 @@ from olps_agents.limits import TensorLimits
 from olps_agents.networks.actors import MlpActor
 from olps_agents.networks.base import Network
 from olps_agents.networks.own import Factory, OwnNetwork, name_of
+from olps_agents.networks.planner import Planner
 from olps_agents.observations import check_assets, check_observation, check_order
 from olps_agents.runtime import one_thread
 from olps_gym import InputError, View, checks
@@ -25,6 +26,7 @@ from olps_gym.envs.playing import Policy
 from olps_gym.evaluation.training import Training
 
 _FEATURE_OPTIONS = ("asset_features", "market_features", "trust_features")
+_UNFINISHED = "unfinished/"  # begins the names of the tensors that only resuming needs
 
 
 class LearnedAgent:
@@ -35,17 +37,23 @@ class LearnedAgent:
         network: Its torch module, which a backtest never changes. A module of your own is
             `network.module`.
         trained_on: The rows and terms of its training, by which results are marked.
+        unfinished: After Ctrl-C, the state from which `train` resumes.
     """
 
     def __init__(
-        self, description: Description, network: Network, options: Mapping[str, Any] | None = None
+        self,
+        description: Description,
+        network: Network,
+        options: Mapping[str, Any] | None = None,
+        unfinished: Mapping[str, torch.Tensor] | None = None,
     ) -> None:
+        self.unfinished = dict(unfinished or {})
         online.check(description)
         self.description, self.network = description, network
         self.name = description.algorithm
         self.trained_on: Training | None = description.training
         self._features = only(_FEATURE_OPTIONS, options or {})
-        self.warm_up = description.settings.rollout if network.remembers else 0
+        self.warm_up = network.warm_up(description.settings)
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -66,33 +74,40 @@ class LearnedAgent:
             check_assets(len(description.assets), view)
         if view.terms.assets != description.assets and network.knows_places():
             check_order(description.assets, view)
-        self._limits = TensorLimits.of(view.terms.limits())
+        self._limits = TensorLimits.under(view.terms, description.data.periods_per_year)
         self._first = view.period
-        changes = description.settings.online or description.network is not None
+        changes = (
+            description.settings.online or description.network is not None or network.remembers
+        )
         self._playing = copy.deepcopy(network) if changes else network
 
     def act(self, view: View) -> Floats:
         learns = self.description.settings.online
         if self.description.kept_step == 0 and not learns:
             return view.project(np.zeros(len(view.weights)))
+        if view.period < self._first and isinstance(self._playing, Planner):
+            self._playing.remember(torch.tensor(view.observation[None]))
+            return view.weights
         if learns and (view.period - self._first) % online.EVERY == 0:
             with one_thread():
-                online.learn_from_past(self._playing, view, self.description)
-        action = self._decide(view.observation[None].copy())[0]
+                self._playing = online.learn_from_past(self._playing, view, self.description)
+        action = self._decide(view.observation[None].copy(), self._limits.at(view))[0]
         return view.project(action, long_only=self.network.long_only)
 
     def batched(self, view: View) -> Policy | None:
-        """Return it as a function of a batch of observations, unless it learns as it trades."""
+        """Return it as a function of a batch of observations, unless it needs more than those."""
         self.reset(view)
-        if self.description.settings.online:
+        if self.description.settings.online or view.terms.capital is not None:
             return None
         if self.description.kept_step == 0:
             return lambda observations: np.zeros((len(observations), len(view.weights)))
         return self._decide
 
-    def _decide(self, observations: Singles) -> Singles:
+    def _decide(self, observations: Singles, limits: TensorLimits | None = None) -> Singles:
         with torch.inference_mode():
-            return self._playing.decide(torch.from_numpy(observations), self._limits).numpy()
+            return self._playing.decide(
+                torch.from_numpy(observations), limits or self._limits
+            ).numpy()
 
     def with_online(self, online: bool) -> "LearnedAgent":
         """Return this agent with learning during backtests switched on or off."""
@@ -106,7 +121,8 @@ class LearnedAgent:
         if isinstance(self.network, OwnNetwork):
             own = OwnModule(name=self.network.name, signature=self.network.signature())
             description = description.model_copy(update={"network": own})
-        storage.write(Path(folder), description, self.network.state_dict(), overwrite)
+        state = {_UNFINISHED + name: value for name, value in self.unfinished.items()}
+        storage.write(Path(folder), description, self.network.state_dict() | state, overwrite)
 
 
 def load(folder: str | Path, network: Factory | None = None, **features: Any) -> LearnedAgent:
@@ -121,6 +137,8 @@ def load(folder: str | Path, network: Factory | None = None, **features: Any) ->
     for name in features:
         checks.known("option", name, _FEATURE_OPTIONS)
     description, weights = storage.read(Path(folder))
+    names = [name for name in weights if name.startswith(_UNFINISHED)]
+    unfinished = {name.removeprefix(_UNFINISHED): weights.pop(name) for name in names}
     own = description.network
     if own is None and network is not None:
         raise InputError(f"{folder} holds a built-in network: leave network out")
@@ -142,4 +160,4 @@ def load(folder: str | Path, network: Factory | None = None, **features: Any) ->
         raise InputError(f"{misfit}: {str(error).splitlines()[1].strip()}") from error
     if own is not None and isinstance(built, OwnNetwork) and not built.has_signature(own.signature):
         raise InputError(f"{misfit}: the weights fit, but give other scores")
-    return LearnedAgent(description, built, features)
+    return LearnedAgent(description, built, features, unfinished)

@@ -34,12 +34,14 @@ class Checkpoint(Saved):
     """How the network did after `step` steps on the validation rows, against equal weights.
 
     Attributes:
+        env_steps: The environment steps taken by then; None in formats before 4.
         edge, standard_error: Its lead in yearly log growth.
         objective_lead, objective_error: Its mean lead in any other objective, over stretches of
             `rollout` periods. A single stretch has no error.
     """
 
     step: int
+    env_steps: int | None = None
     edge: float
     standard_error: float
     objective_lead: float | None = None
@@ -56,6 +58,34 @@ class Checkpoint(Saved):
         return error is not None and self.lead > hurdle * error
 
 
+class Evidence(Saved):
+    """How the forecasts of `direct` fared on the closes that each member held out.
+
+    Attributes:
+        trust, t: The share of its linear forecasts that it bets on, and their t.
+        added_trust, added_t: The same of what the hidden layers add.
+        too_short: Whether the closes were too few to hold any out.
+    """
+
+    closes: int = 0
+    trust: float = 0.0
+    t: float = 0.0
+    added_trust: float = 0.0
+    added_t: float = 0.0
+    too_short: bool = False
+
+    def __str__(self) -> str:
+        if self.too_short:
+            return f"does not bet: {self.closes} rows are too few to hold any out"
+        linear, added = f"t = {self.t:z.1f}", f"t = {self.added_t:z.1f}"
+        if not (self.trust or self.added_trust):
+            return f"does not bet: its forecasts failed on held-out rows ({linear}, and {added})"
+        return (
+            f"trusts {self.trust:.0%} of its linear forecasts ({linear} on held-out rows) and "
+            f"{self.added_trust:.0%} of the rest ({added})"
+        )
+
+
 class OwnModule(Saved):
     """A user's network: what it was called, and its scores on made-up observations."""
 
@@ -64,10 +94,15 @@ class OwnModule(Saved):
 
 
 class Description(Saved):
-    """How an agent was trained. A `kept_step` of 0 stands for equal weights."""
+    """How an agent was trained. A `kept_step` of 0 stands for equal weights.
 
-    format: Literal[3] = 3
-    trained_in_format: int = 3
+    Attributes:
+        environment: What else must be the same for it to be resumed, as text.
+        reached_step, env_steps: How far it came, in its own `steps` and in the environment's.
+    """
+
+    format: Literal[4] = 4
+    trained_in_format: int = 4
     algorithm: str
     seed: int
     settings: Settings
@@ -81,14 +116,21 @@ class Description(Saved):
     data: TrainingSpan
     checkpoints: tuple[Checkpoint, ...] = ()
     kept_step: int = 0
+    evidence: Evidence | None = None
     interrupted: bool = False
+    environment: dict[str, str] = {}
+    reached_step: int = 0
+    env_steps: int = 0
     weights_sha256: str = ""
 
     @property
     def training(self) -> Training:
-        note = ("was interrupted and " if self.interrupted else "") + self._choice()
+        said = [str(self.evidence)] if self.evidence and self.kept_step else []
+        said += [self._choice()] if self.settings.validation or not said else []
+        note = ("was interrupted and " if self.interrupted else "") + ", and ".join(said)
         curve = tuple((each.step, each.edge) for each in self.checkpoints)
-        return Training(self.data, self.terms, note, self.kept_step == 0, curve)
+        by_env = tuple((each.env_steps or each.step, each.edge) for each in self.checkpoints)
+        return Training(self.data, self.terms, note, self.kept_step == 0, curve, by_env)
 
     @property
     def assets(self) -> tuple[str, ...]:
@@ -104,7 +146,7 @@ class Description(Saved):
             hurdle = f"the hurdle in {self.objective}" if by_objective else "the hurdle"
             return f"kept equal weights: no checkpoint cleared {hurdle} on validation rows"
         kept = next((each for each in self.checkpoints if each.step == self.kept_step), None)
-        if kept is None:
+        if kept is None or not self.settings.validation:
             return f"kept step {self.kept_step:,}, without validation"
         growth = f"yearly log growth {kept.edge:+.3f} ± {kept.standard_error:.3f}"
         if not by_objective:

@@ -8,8 +8,11 @@ import torch
 
 from olps_agents.description import Description
 from olps_agents.networks.base import Network
+from olps_agents.networks.planner import Planner
+from olps_agents.randomness import seeded
 from olps_agents.settings import LOG_GROWTH, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
+from olps_agents.trainers.planning import PlanningTrainer
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError, Market, View
 from olps_gym.envs.episodes import Schedule
@@ -32,27 +35,37 @@ def check(description: Description) -> None:
         )
 
 
-def learn_from_past(network: Network, view: View, description: Description) -> None:
-    """Take a few gradient steps on the most recent rows, under the terms of the test."""
-    if view.period < EVERY + view.terms.delay:
-        return
+def learn_from_past(network: Network, view: View, description: Description) -> Network:
+    """Return the network after learning from the most recent rows, under the terms of the test."""
+    anew = isinstance(network, Planner)  # its evidence needs members that have not seen these rows
+    rows = max(description.data.periods, _RECENT) if anew else _RECENT
+    if view.period < view.terms.delay + (min(description.data.periods, _RECENT) if anew else EVERY):
+        return network
     options = view.terms.keywords
     options |= {"observation": description.observation, "window": network.layout.window}
     if view.terms.capital is not None:
         options["capital"] = min(max(view.terms.capital * view.wealth, 1e-9), 1e18)
-    recent = _recent(view, description.data.periods_per_year)
-    settings = description.settings
-    settings = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
-    markets = TrainingMarkets(recent, options, 0.0, Schedule())
-    trainer = GradientTrainer(network, markets, settings, description.seed + view.period)
-    with torch.enable_grad():
+    recent = _recent(view, rows, description.data.periods_per_year)
+    markets, settings = TrainingMarkets(recent, options, 0.0, Schedule()), description.settings
+    seed = description.seed + view.period
+    with torch.enable_grad(), seeded(seed):
+        if isinstance(network, Planner):
+            fresh = Planner.of(network.layout, settings)
+            planning = PlanningTrainer(fresh, markets, replace(settings, steps=_STEPS // 2), seed)
+            planning.prepare()
+            for step in range(1, 1 + planning.settings.steps * planning.bets):
+                planning.step(step)
+            return fresh.with_memory_of(network)
+        slower = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
+        trainer = GradientTrainer(network, markets, slower, seed)
         for _ in range(_STEPS):
             trainer.step()
+    return network
 
 
-def _recent(view: View, periods_per_year: float) -> Market:
+def _recent(view: View, rows: int, periods_per_year: float) -> Market:
     """Return the last rows of the view as a market, without cash."""
-    first = max(view.period - _RECENT, 1)  # a view has no bar for the very first close
+    first = max(view.period - rows, 1)  # a view has no bar for the very first close
     risky = slice(None if view.terms.cash is None else -1)
     fields = {n: view.fields[n][first - 1 :, risky].copy() for n in BAR_FIELDS if n in view.fields}
     bars: dict[str, Any] = {name: fields.get(name) for name in ("open", "high", "low", "close")}

@@ -23,14 +23,18 @@ class Settings:
             last checkpoint is kept.
         hurdle: With a number, the agent falls back to equal weights unless a checkpoint beats
             them on those rows, in its objective, by this many standard errors.
-        gamma: The discount of the SB3 algorithms.
+        budget: The most environment steps to take. The SB3 algorithms then take that many, unless
+            `steps` is given.
+        gamma: The discount of the SB3 algorithms. By default it follows from the terms.
+        sb3: Keywords of the SB3 algorithm's own, such as `clip_range`.
+        head: How a network of your own makes weights: "softmax", or "trade" for the trade that pays.
         policy: For the SB3 algorithms: "shared", our network for each asset, or "mlp", SB3's own.
         rollout: Over how many periods the gradient follows the holdings and any memory, and an
             objective is measured.
-        members: How many networks the ensemble has.
+        members: How many the ensemble has. Each holds out its own part of the rows.
         shrinkage: The weight of the penalty on the network's parameters.
-        lag_shrinkage: A further penalty on those of `direct` that read the window. By default it
-            is the larger, the fewer returns there are to learn from.
+        lag_shrinkage: For `direct`, a further hurdle for each return in its window: 0.1 asks for
+            one more standard error.
         online: Whether the agent goes on learning, from the past, while it trades.
     """
 
@@ -39,7 +43,10 @@ class Settings:
     hidden: int = 16
     validation: float = 0.25
     hurdle: float | None = None
-    gamma: float = 0.5
+    budget: int | None = None
+    gamma: float | None = None
+    sb3: dict[str, Any] = field(default_factory=dict)
+    head: str = "softmax"
     policy: str = "shared"
     rollout: int = 32
     members: int = 1
@@ -54,7 +61,14 @@ class Settings:
         checks.number("validation", self.validation, 0, 0.9)
         if self.hurdle is not None:
             checks.number("hurdle", self.hurdle, 0)
-        checks.number("gamma", self.gamma, 0, 1)
+        if self.budget is not None:
+            checks.whole("budget", self.budget, 1000)
+        if self.gamma is not None:
+            checks.number("gamma", self.gamma, 0, 1)
+        for name, value in self.sb3.items():
+            if not isinstance(value, str | bool | None):
+                checks.number(name, value)
+        checks.known("head", self.head, ("softmax", "trade"))
         checks.known("policy", self.policy, ("shared", "mlp"))
         checks.whole("rollout", self.rollout, 1, 1024)
         checks.whole("members", self.members, 1, 256)
@@ -73,6 +87,7 @@ class Recipe:
         model: The algorithm's class, as module:Name.
         policy: Its class in `olps_agents.sb3_policies`.
         keywords: For the algorithm's class.
+        takes: The keywords of that class which a user may give.
         policy_keywords: For the policy, unless that is SB3's own.
         mlp: The widths of SB3's own policy, stated so that no saved agent depends on its defaults.
         minibatches: Into how many an on-policy rollout is cut, where the algorithm cuts it.
@@ -82,6 +97,7 @@ class Recipe:
     model: str
     policy: str
     keywords: Mapping[str, Any]
+    takes: tuple[str, ...]
     policy_keywords: Mapping[str, Any] = field(default_factory=dict)
     mlp: tuple[int, ...] = ()
     minibatches: int | None = None
@@ -95,7 +111,7 @@ class Algorithm:
     Attributes:
         about: Its idea in one line.
         network: The class that decides, as module:Name within `olps_agents.networks`.
-        applicable: Its settings, and `network` and `objective` if it takes them.
+        own: Its settings, and `network` and `objective` if it takes them.
         sb3: Its recipe. Without one, it follows the gradient of the accounting.
         otherwise: The defaults that differ with a user's network, or for SB3's with "mlp".
         reads_bars: Whether it observes bars by default, where the markets have them.
@@ -104,10 +120,15 @@ class Algorithm:
     about: str
     network: str
     defaults: Settings
-    applicable: tuple[str, ...]
+    own: tuple[str, ...]
     sb3: Recipe | None = None
     otherwise: Mapping[str, Any] = field(default_factory=dict)
     reads_bars: bool = False
+
+    @property
+    def applicable(self) -> tuple[str, ...]:
+        """Every keyword of `train` that is the algorithm's."""
+        return self.own + (self.sb3.takes if self.sb3 else ())
 
     @property
     def by_gradient(self) -> bool:
@@ -119,17 +140,19 @@ class Algorithm:
         step_size = {"learning_rate": Range(3e-4, 3e-2, log=True)}
         if self.by_gradient:
             return step_size | {"shrinkage": Range(1e-5, 1e-2, log=True)}
-        return step_size | {"gamma": Range(0.0, 0.95)}
+        return step_size | {"gamma": Range(0.0, 0.99)}
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Return the settings among `train`'s keywords, and refuse those that would be ignored."""
-        changes = only(self.applicable, given)
+        changes = only(self.own, given) | {"sb3": only(self.sb3.takes if self.sb3 else (), given)}
         network, objective = changes.pop("network", None), changes.pop("objective", LOG_GROWTH)
         if not callable(objective):
             checks.known("objective", objective, (LOG_GROWTH, "sharpe"))
         mlp = changes.get("policy") == "mlp"
         if network is not None:
             _refuse(changes, ("hidden", "members", "lag_shrinkage"), "with a network of your own")
+        else:
+            _refuse(changes, ("head",), "head is for a network of your own")
         if network is not None and mlp:
             _refuse(changes, ("policy",), "with a network of your own")
         if mlp:
@@ -138,7 +161,14 @@ class Algorithm:
             _refuse(given, REWARD_OPTIONS, "it maximises its objective, not a reward")
         if mlp or (self.by_gradient and network is not None):
             changes = {**self.otherwise, **changes}
+        if changes.get("hurdle") is not None or objective != LOG_GROWTH:  # judged on those rows
+            changes.setdefault("validation", Settings.validation)
         settings = replace(self.defaults, **changes)
+        if self.by_gradient and settings.steps >= _NO_UPDATES:
+            raise InputError(
+                f"steps counts this algorithm's updates, and {settings.steps:,} would take hours: "
+                "give environment steps as budget"
+            )
         if objective != LOG_GROWTH:
             checks.whole("rollout, with an objective,", settings.rollout, 2)
         return settings
@@ -149,10 +179,25 @@ def _refuse(given: Mapping[str, Any], names: Collection[str], why: str) -> None:
         raise InputError(f"{why}: drop {', '.join(ignored)}")
 
 
-_ALL = ("steps", "learning_rate", "hidden", "validation", "hurdle")
+_ALL = ("steps", "learning_rate", "hidden", "validation", "hurdle", "budget")
 _SB3 = (*_ALL, "gamma")
 _SB3_OR_MLP = (*_SB3, "policy")
 _GRADIENT = (*_ALL, "rollout", "shrinkage")
+_NO_UPDATES = 10**6  # so many are surely meant as environment steps
+_ON_POLICY = "n_steps", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm", "normalize_advantage"
+_PPO = (*_ON_POLICY, "batch_size", "n_epochs", "clip_range", "clip_range_vf", "target_kl")
+_A2C = (*_ON_POLICY, "rms_prop_eps", "use_rms_prop")
+_DDPG = (
+    "buffer_size",
+    "learning_starts",
+    "batch_size",
+    "tau",
+    "train_freq",
+    "gradient_steps",
+    "n_steps",
+)
+_TD3 = (*_DDPG, "policy_delay", "target_policy_noise", "target_noise_clip")
+_SAC = (*_DDPG, "ent_coef", "target_entropy", "target_update_interval")
 _REPLAY = Settings(60_000, 1e-3)
 _PPO_KEYWORDS = {"n_steps": 8, "n_epochs": 1, "gae_lambda": 0.8}
 _REPLAY_KEYWORDS = {"gradient_steps": 1, "tau": 0.02}
@@ -167,6 +212,7 @@ ALGORITHMS = {
             "stable_baselines3:PPO",
             "SharedPolicy",
             _PPO_KEYWORDS,
+            _PPO,
             {"log_std_init": -1.0},
             mlp=(64, 64),
             minibatches=4,
@@ -178,7 +224,7 @@ ALGORITHMS = {
         "actors:DirichletActor",
         Settings(200_000, 0.01),
         _SB3,
-        Recipe("stable_baselines3:PPO", "DirichletPolicy", _PPO_KEYWORDS, minibatches=4),
+        Recipe("stable_baselines3:PPO", "DirichletPolicy", _PPO_KEYWORDS, _PPO, minibatches=4),
     ),
     "a2c": Algorithm(
         "Advantage actor-critic with shared networks",
@@ -189,6 +235,7 @@ ALGORITHMS = {
             "stable_baselines3:A2C",
             "SharedPolicy",
             {"n_steps": 2, "gae_lambda": 0.8, "normalize_advantage": True},
+            _A2C,
             {"log_std_init": -1.0},
             mlp=(64, 64),
         ),
@@ -203,6 +250,7 @@ ALGORITHMS = {
             "stable_baselines3:SAC",
             "SharedSACPolicy",
             _REPLAY_KEYWORDS | {"ent_coef": 0.002},
+            _SAC,
             mlp=(256, 256),
         ),
     ),
@@ -212,7 +260,12 @@ ALGORITHMS = {
         _REPLAY,
         _SB3_OR_MLP,
         Recipe(
-            "stable_baselines3:TD3", "SharedTD3Policy", _REPLAY_KEYWORDS, mlp=(400, 300), noise=0.4
+            "stable_baselines3:TD3",
+            "SharedTD3Policy",
+            _REPLAY_KEYWORDS,
+            _TD3,
+            mlp=(400, 300),
+            noise=0.4,
         ),
     ),
     "ddpg": Algorithm(
@@ -221,15 +274,21 @@ ALGORITHMS = {
         _REPLAY,
         _SB3_OR_MLP,
         Recipe(
-            "stable_baselines3:DDPG", "SharedTD3Policy", _REPLAY_KEYWORDS, mlp=(400, 300), noise=0.4
+            "stable_baselines3:DDPG",
+            "SharedTD3Policy",
+            _REPLAY_KEYWORDS,
+            _DDPG,
+            mlp=(400, 300),
+            noise=0.4,
         ),
     ),
     "direct": Algorithm(
-        "Follows the gradient of net log wealth through the accounting",
-        "rollout:DirectNetwork",
-        Settings(200, 0.02, rollout=16, members=8, shrinkage=1e-3),
-        (*_GRADIENT, "members", "lag_shrinkage", "online", "network", "objective"),
-        otherwise={"learning_rate": 0.01, "members": 1, "shrinkage": 0.0},
+        "Forecasts as far as the evidence goes, and learns which trades pay",
+        "planner:Planner",
+        Settings(50, 0.02, validation=0.0, members=5, shrinkage=1e-3),
+        (*_GRADIENT, "members", "lag_shrinkage", "online", "network", "head", "objective"),
+        otherwise={"steps": 200, "learning_rate": 0.01, "validation": 0.25, "rollout": 16}
+        | {"members": 1, "shrinkage": 0.0},
     ),
     "eiie": Algorithm(
         "Jiang, Xu and Liang's convolutional evaluator for each asset",

@@ -34,7 +34,11 @@ class _Trainer:
         return agent
 
     def on_task(self, task: Task, seed: int, **params: Any) -> Agent:
-        keywords = {"seed": seed, "budget": task.steps, "on_checkpoint": task.checkpoint}
+        keywords: dict[str, Any] = {
+            "seed": seed,
+            "budget": task.steps,
+            "on_checkpoint": task.checkpoint,
+        }
         return olps_agents.train(self.name, task.market, **task.options | keywords | params)
 
     def check(self, **params: Any) -> None:

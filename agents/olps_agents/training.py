@@ -1,36 +1,41 @@
 """Train any of the learned agents."""
 
-import importlib.util
+import hashlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from stable_baselines3.common.logger import Logger, configure
 
-from olps_agents import online
-from olps_agents.agent import LearnedAgent
+from olps_agents import online, resuming
+from olps_agents.agent import LearnedAgent, load
 from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
 from olps_agents.networks.own import Factory, OwnNetwork, name_of
+from olps_agents.networks.planner import Planner
 from olps_agents.randomness import seeded
 from olps_agents.runtime import checked_device, one_thread
 from olps_agents.settings import LOG_GROWTH, Settings, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
+from olps_agents.trainers.horizon import usual_discount
 from olps_agents.trainers.objectives import Objective, usual_returns
+from olps_agents.trainers.planning import PlanningTrainer
 from olps_agents.trainers.sb3 import SB3Trainer
 from olps_agents.training_markets import TrainingMarkets, listed
 from olps_agents.validation import Selection
-from olps_gym import InputError, Market, checks
+from olps_agents.watching import Callback, Watcher
+from olps_gym import InputError, Market, Range, checks
 from olps_gym.comparison.interrupts import is_comparing
 from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.families import Family
 from olps_gym.envs.observations import shown_terms
-from olps_gym.envs.options import OPTION_NAMES, only
+from olps_gym.envs.options import OPTION_NAMES, REWARD_OPTIONS, only
 from olps_gym.envs.sources import Sources, markets_of
 from olps_gym.errors import passing_on_interrupts
 
-CHECKPOINTS = 10
+Trainer = GradientTrainer | PlanningTrainer | SB3Trainer
 
 
 def train(
@@ -43,11 +48,12 @@ def train(
     device: str = "cpu",
     log_dir: str | Path | None = None,
     progress: Callable[[float], None] | None = None,
-    budget: int | None = None,
+    callback: Callback | None = None,
     on_checkpoint: Callable[[LearnedAgent], None] | None = None,
+    resume: LearnedAgent | str | Path | None = None,
     **keywords: Any,
 ) -> LearnedAgent:
-    """Train on every row of `market` but the last quarter, which picks the checkpoint to keep.
+    """Train an agent. All but `direct` hold out the last quarter, to pick the checkpoint to keep.
 
     Ctrl-C ends training early, with a warning, and returns the best checkpoint so far. In a
     comparison or a study, it stops that instead.
@@ -63,8 +69,12 @@ def train(
         device: Where to train, such as "cuda". The agent then trades on the CPU.
         log_dir: A folder for TensorBoard logs.
         progress: Called with the share of the training that is done.
+        callback: Called with the environment steps so far, and a dict of the latest metrics.
+        on_checkpoint: Called ten times, with the agent that Ctrl-C would then return.
+        resume: An interrupted agent or its folder, to go on from. All else must be as it was.
         **keywords: `floor`, `cost` and the environment's other options, and the fields of
-            `olps_agents.settings.Settings`, such as `steps`. "direct" and "ppo" also take a
+            `olps_agents.settings.Settings`, such as `steps`. The SB3 algorithms take their own
+            keywords too, such as `clip_range`. "direct" and "ppo" also take a
             `network`, which builds a torch module from the number of features, and an
             `objective`: "log-growth", "sharpe", or a function of a rollout's net returns.
     """
@@ -75,38 +85,63 @@ def train(
     loaded, options = markets_of(market), only(OPTION_NAMES, keywords)
     if chosen.reads_bars and _have_bars(listed(loaded)):
         options.setdefault("observation", "bars")
-    markets = TrainingMarkets(
-        loaded, options, settings.validation, Schedule.of(start, episode_length)
-    )
-    if markets.endless and (keywords.get("validation") or settings.hurdle is not None):
-        raise InputError("a generator has no rows to hold out: drop validation and hurdle")
+    if isinstance(loaded, Family):
+        if keywords.get("validation") or settings.hurdle is not None:
+            raise InputError("a generator has no rows to hold out: drop validation and hurdle")
+        settings = replace(settings, validation=0.0)
+    schedule = Schedule.of(start, episode_length)
+    markets = TrainingMarkets(loaded, options, settings.validation, schedule)
+    if chosen.sb3 is not None and settings.gamma is None:
+        settings = replace(settings, gamma=usual_discount(markets))
+    if chosen.sb3 is not None and settings.budget is not None:
+        most = markets.spendable(settings.budget)
+        settings = replace(settings, steps=min(keywords.get("steps", most), most))
     description = _describe(name, seed, settings, markets, keywords | options)
     online.check(description)
+    if resume is not None:
+        earlier = (
+            resume if isinstance(resume, LearnedAgent) else load(resume, keywords.get("network"))
+        )
+        resuming.check_same(earlier.description, description)
+    done = 0 if resume is None else earlier.description.reached_step
 
     with one_thread(), seeded(description.seed, place) as loan:
         objective = _objective(description, markets, keywords, place)
-        trainer = _trainer(description, markets, keywords.get("network"), objective, place)
-        selection = Selection(description, trainer.network, markets, objective)
-        watcher = _Watcher(selection, log_dir, progress and loan.paused()(progress))
-        interrupted = False
+        trainer = _trainer(description, markets, keywords.get("network"), objective, place, done)
+        planning = trainer if isinstance(trainer, PlanningTrainer) else None
+        edges = planning.edges if planning else None
+        selection = Selection(description, trainer.network, markets, objective, edges)
+
+        def so_far(interrupted: bool) -> LearnedAgent:
+            found, network = selection.best(interrupted)
+            facts: dict[str, Any] = {"reached_step": watcher.step}
+            facts["evidence"] = planning and planning.evidence
+            if markets.endless:
+                facts["data"] = markets.span(trainer.simulator.markets)
+            state = resuming.state_of(trainer.module, trainer.optimizers) if interrupted else {}
+            return LearnedAgent(found.model_copy(update=facts), network, options, state)
+
+        # The user's functions draw from the user's own generators.
+        theirs = progress, callback, on_checkpoint and (lambda: on_checkpoint(so_far(True)))
+        hooks: list[Any] = [each and loan.paused()(each) for each in theirs]
+        watcher = Watcher(selection, log_dir, *hooks, step=done)  # type: ignore[misc]
         try:
             with passing_on_interrupts():
-                trainer.learn(watcher, watcher.logger)
+                if planning:
+                    planning.prepare()
+                if done:
+                    resuming.restore(earlier.unfinished, trainer.module, trainer.optimizers)
+                    selection.resume(earlier.description, earlier.network)
+                trainer.learn(watcher, watcher.logger, done)
         except KeyboardInterrupt:
             if is_comparing():
                 raise
-            interrupted = True
+            agent = earlier if done and watcher.step == done else so_far(interrupted=True)
+            warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
+            return agent
         finally:
             watcher.logger.close()
-    description, network = selection.best(interrupted)
-    if markets.endless:
-        description = description.model_copy(
-            update={"data": markets.span(trainer.simulator.markets)}
-        )
-    agent = LearnedAgent(description, network, options)
-    if interrupted:
-        warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
-    return agent
+        return so_far(interrupted=False)
 
 
 def _have_bars(markets: Sequence[Market]) -> bool:
@@ -135,37 +170,27 @@ def _describe(
         layout=first.tables.layout,
         terms=first.terms.keywords | ({"floor": None} if floors_differ else {}),
         data=markets.span(),
+        environment=_environment(markets),
     )
 
 
-class _Watcher:
-    """Validates at even intervals, and reports to the log and to `progress`."""
-
-    def __init__(
-        self,
-        selection: Selection,
-        log_dir: str | Path | None,
-        progress: Callable[[float], None] | None,
-    ) -> None:
-        if log_dir is not None and importlib.util.find_spec("tensorboard") is None:
-            raise InputError("logs need TensorBoard: install olps-gym with its tensorboard extra")
-        self.selection, self.progress, self.passed = selection, progress, 0
-        self.logger = (
-            Logger(None, []) if log_dir is None else configure(str(log_dir), ["tensorboard"])
-        )
-
-    def __call__(self, step: int) -> None:
-        steps = self.selection.description.settings.steps
-        step = min(step, steps)  # SB3 finishes its last rollout
-        if CHECKPOINTS * step // steps > self.passed:
-            self.passed = CHECKPOINTS * step // steps
-            if checkpoint := self.selection.consider(step):
-                self.logger.record("validation/edge", checkpoint.edge)
-                if checkpoint.objective_lead is not None:
-                    self.logger.record("validation/objective_lead", checkpoint.objective_lead)
-                self.logger.dump(step)
-        if self.progress is not None:
-            self.progress(step / steps)
+def _environment(markets: TrainingMarkets) -> dict[str, str]:
+    """Return, as text, what a training depends on beside its settings and its terms."""
+    given = only(REWARD_OPTIONS, markets.options) | markets.schedule._asdict()
+    given |= {name: span for name, span in markets.options.items() if isinstance(span, Range)}
+    given["episode_length"], given["baskets"] = (
+        given.pop("length"),
+        getattr(markets.given, "sizes", None),
+    )
+    digest = hashlib.sha256("".join(market.checksum for market in markets.markets).encode())
+    features = hashlib.sha256(
+        b"".join(each.tables.shown.extras.tobytes() for each in markets.whole)
+    )
+    facts = {
+        name: name_of(value) if callable(value) else str(value) for name, value in given.items()
+    }
+    facts["the data"] = f"{markets.markets[0]}, digest {digest.hexdigest()[:12]}"
+    return facts | {"the features' digest": features.hexdigest()[:12]}
 
 
 def _objective(
@@ -186,12 +211,16 @@ def _trainer(
     factory: Factory | None,
     objective: Objective | None,
     device: torch.device,
-) -> GradientTrainer | SB3Trainer:
+    done: int,
+) -> Trainer:
+    seed = description.seed + done  # a resumed training goes on with other episodes
     own = None if factory is None else build_network(description, factory)
     if isinstance(own, OwnNetwork):
         for assets in {each.n_assets for each in markets.whole}:
             own.check(assets)
     if (recipe := algorithm(description.algorithm).sb3) is not None:
-        return SB3Trainer(recipe, description, own, markets, objective, device)
+        return SB3Trainer(recipe, description, own, markets, objective, device, seed)
     network = (build_network(description) if own is None else own).to(device)
-    return GradientTrainer(network, markets, description.settings, description.seed, objective)
+    if isinstance(network, Planner):
+        return PlanningTrainer(network, markets, description.settings, description.seed, objective)
+    return GradientTrainer(network, markets, description.settings, seed, objective)

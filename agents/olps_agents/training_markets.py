@@ -71,6 +71,16 @@ class TrainingMarkets:
         length = max(min(self.schedule.length or usual, rows if self.endless else rows // 2), least)
         return min(length, rows)
 
+    def spendable(self, budget: int) -> int:
+        """Return the environment steps that are left to learn from, after every validation."""
+        held_out = sum(map(len, self.markets)) - sum(map(len, self.first_rows))
+        validating = 11 * (2 * held_out + 32 * len(self.markets)) if held_out else 0
+        if budget < 2 * validating:
+            raise InputError(
+                f"a budget of {budget:,} steps is too small: validation alone may take {validating:,}"
+            )
+        return budget - validating
+
     def episodes(self, count: int, length: int) -> Episodes:
         schedule = self.schedule._replace(length=length)
         return episodes_of(self.fitted, self.options, schedule, count)

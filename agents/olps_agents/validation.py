@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ from olps_gym.envs.many_markets import episodes_of
 from olps_gym.envs.playing import play
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.sources import Baskets
+from olps_gym.meter import METER
 
-_STRETCH, _BASKETS = 64, 32
+_STRETCH, _BASKETS = 64, 16
+_SEED = 2**40  # that no training has
 _RUN_UP = 16  # unscored periods before a stretch, in which the holdings and any memory settle
 
 
@@ -48,19 +51,23 @@ class Validation:
         return cls(simulator, accounts, (rows >= starts) & (rows < np.append(starts[1:], end)))
 
     @classmethod
-    def of_baskets(cls, markets: TrainingMarkets) -> "Validation":
-        """Score random baskets on the last rows of their markets."""
+    def of_drawn(cls, markets: TrainingMarkets) -> "Validation":
+        """Score random baskets on the last rows of their markets, or a generator's new markets."""
         rows = min(
             len(m) - len(f) for m, f in zip(markets.markets, markets.first_rows, strict=True)
         )
         schedule = Schedule(length=min(rows, 2 * _STRETCH), share=markets.validation)
+        if markets.endless:
+            schedule = markets.schedule._replace(length=markets.episode_length(4 * _STRETCH))
+            schedule = schedule._replace(length=min(schedule.length or 0, 4 * _STRETCH))
         episodes = episodes_of(markets.given, without_reward(markets.options), schedule, _BASKETS)
-        accounts = episodes.begin(np.arange(_BASKETS), [np.random.default_rng(0)] * _BASKETS)
+        accounts = episodes.begin(np.arange(_BASKETS), [np.random.default_rng(_SEED)] * _BASKETS)
         return cls(episodes.simulator, accounts, np.ones((schedule.length or 0, _BASKETS), bool))
 
     def log_growths(self, network: Network | None) -> Floats:
         """Return each row's log growth under a network, or else under equal weights."""
-        simulator, limits = self.simulator, TensorLimits.of(self.simulator.limits)
+        simulator = self.simulator
+        limits = TensorLimits.under(simulator.terms, simulator.market.periods_per_year)
 
         def policy(observations: Singles) -> Any:
             if network is None:
@@ -82,7 +89,7 @@ class Validation:
 def _validations(markets: TrainingMarkets) -> list[Validation]:
     held_out = [len(m) > len(f) for m, f in zip(markets.markets, markets.first_rows, strict=True)]
     if isinstance(markets.given, Baskets):
-        return [Validation.of_baskets(markets)] if all(held_out) else []
+        return [Validation.of_drawn(markets)] if all(held_out) else []
     each = zip(markets.whole, markets.first_rows, held_out, strict=True)
     return [Validation.of_rows(whole, len(first)) for whole, first, any_rows in each if any_rows]
 
@@ -92,6 +99,10 @@ class Selection:
 
     The best is furthest ahead of them in the objective. With a `hurdle`, it must be ahead by that
     many standard errors. While none counts, the best is step 0, which stands for equal weights.
+    Without validation rows the last is kept, and checkpoints are measured only for their curve.
+
+    Args:
+        edges: The trainer's own measure of that, if it has one.
     """
 
     def __init__(
@@ -100,9 +111,13 @@ class Selection:
         network: Network,
         markets: TrainingMarkets,
         objective: Objective | None,
+        edges: Callable[[], Floats] | None = None,
     ) -> None:
         self.description, self.network, self.objective = description, network, objective
+        self._first_step, self._edges = METER.steps, edges
         self.validations = _validations(markets)
+        with METER.paused():
+            self._fresh = [Validation.of_drawn(markets)] if markets.endless and not edges else []
         rollout, rows = (
             description.settings.rollout,
             [len(v.equal_weights) for v in self.validations],
@@ -117,6 +132,16 @@ class Selection:
         self._untrained = self._copy()
         self._best = (0, -math.inf, self._untrained)  # one value, so Ctrl-C cannot split it
 
+    @property
+    def env_steps(self) -> int:
+        return int(METER.steps - self._first_step)
+
+    def resume(self, earlier: Description, kept: Network) -> None:
+        """Take over the checkpoints of an interrupted training."""
+        self.checkpoints, self._first_step = [*earlier.checkpoints], METER.steps - earlier.env_steps
+        leads = {each.step: each.lead for each in earlier.checkpoints}
+        self._best = earlier.kept_step, leads.get(earlier.kept_step, -math.inf), kept
+
     def consider(self, step: int) -> Checkpoint | None:
         """Take the network as it is now, after `step` steps, for a candidate."""
         if not all(torch.isfinite(value).all() for value in self.network.parameters()):
@@ -125,11 +150,16 @@ class Selection:
                 f"the loss became nan by step {step}: lower learning_rate from {rate:g}"
             )
         candidate = self._copy()
-        if all(map(torch.equal, candidate.parameters(), self._untrained.parameters())):
+        unchanged = all(map(torch.equal, candidate.parameters(), self._untrained.parameters()))
+        if unchanged and self._edges is None:
             return None  # SAC and TD3 only collect steps at first
         if not self.validations:
             self._best = (step, 0.0, candidate)
-            return None
+            if not (self._fresh or self._edges):
+                return None
+            with METER.paused():
+                self.checkpoints.append(self._measured(step, candidate))
+            return self.checkpoints[-1]
         checkpoint, hurdle = self._measured(step, candidate), self.description.settings.hurdle
         self.checkpoints.append(checkpoint)
         if checkpoint.lead > self._best[1] and (hurdle is None or checkpoint.clears(hurdle)):
@@ -139,21 +169,24 @@ class Selection:
     def best(self, interrupted: bool) -> tuple[Description, Network]:
         step, _, network = self._best
         found = {"checkpoints": tuple(self.checkpoints), "kept_step": step}
+        found["env_steps"] = self.env_steps
         return self.description.model_copy(update=found | {"interrupted": interrupted}), network
 
     def _measured(self, step: int, candidate: Network) -> Checkpoint:
-        edges, leads = [], []
-        for each in self.validations:
+        env_steps, leads = self.env_steps, []
+        edges = [self._edges()] if self._edges and not self.validations else []
+        for each in self.validations or self._fresh:
             own, equal = each.log_growths(candidate), each.equal_weights
             edges.append((own - equal) * each.simulator.market.periods_per_year)
             if self.objective is not None:
                 leads.append(
                     self._values(self.objective, own) - self._values(self.objective, equal)
                 )
-        found = dict(zip(("edge", "standard_error"), _mean_and_error(edges), strict=True))
+        edge, error = _mean_and_error(edges)
+        found: dict[str, float | None] = {"edge": edge, "standard_error": error or 0.0}
         if leads:
             found["objective_lead"], found["objective_error"] = _mean_and_error(leads)
-        return Checkpoint.model_validate({"step": step} | found)
+        return Checkpoint.model_validate({"step": step, "env_steps": env_steps} | found)
 
     def _values(self, objective: Objective, log_growths: Floats) -> Floats:
         """Return the objective of each of the latest stretches of `rollout` periods."""

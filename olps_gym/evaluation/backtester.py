@@ -175,7 +175,7 @@ class Backtester:
             unchecked_features=tuple(
                 dict.fromkeys([*self.simulator.tables.unchecked, *self.indicators_read])
             ),
-            curves=[training.curve] if training is not None and training.curve else [],
+            curves=[training.env_curve or training.curve] if training and training.curve else [],
             beliefs=self._beliefs(),
             whole_market=market,
         )

@@ -73,6 +73,7 @@ class Training:
         fell_back: Whether it holds equal weights in place of what it learned.
         curve: Each checkpoint's step, and its yearly log growth above equal weights on the
             validation rows.
+        env_curve: The same by environment steps, where those are not its steps.
     """
 
     span: TrainingSpan
@@ -80,6 +81,7 @@ class Training:
     note: str = ""
     fell_back: bool = False
     curve: tuple[tuple[int, float], ...] = ()
+    env_curve: tuple[tuple[int, float], ...] = ()
 
 
 def check_frequency(name: str, span: TrainingSpan, market: Market) -> None:

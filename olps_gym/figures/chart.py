@@ -145,19 +145,20 @@ def survives(note: str, terms: Sequence[str], lines: Sequence[Line], y_label: st
 
 def learning(note: str, curves: Sequence[tuple[str, Style, Sequence[Any]]]) -> Chart:
     """Average each agent's (step, edge) curves, with a band from the least to the greatest."""
-    points = {step / own[-1][0] for _, _, many in curves for own in many for step, _ in own}
-    shares, lines = np.unique(np.round(list(points), 2)), []
+    points = np.unique([step for _, _, many in curves for own in many for step, _ in own])
+    steps, lines = points[np.unique(np.linspace(0, len(points) - 1, 200).round().astype(int))], []
     for name, style, many in curves:
-        steps, edges = zip(*(np.array(own).T for own in many), strict=True)
-        runs = np.array(
-            [np.interp(shares, x / x[-1], y) for x, y in zip(steps, edges, strict=True)]
+        pairs = [np.array(own).T for own in many]
+        runs = np.array([np.interp(steps, x, y) for x, y in pairs])
+        runs[:, (steps < min(x[0] for x, _ in pairs)) | (steps > max(x[-1] for x, _ in pairs))] = (
+            np.nan
         )
         band = (runs.min(axis=0), runs.max(axis=0)) if len(runs) > 1 else None
         lines.append(Line(name, runs.mean(axis=0), style, band))
-    labels = "Share of the training done", "Yearly log growth above equal weights"
+    labels = "Environment steps", "Yearly log growth above equal weights"
     note += "; bands span the seeds and folds" * any(line.band is not None for line in lines)
     return Chart(
-        "Learning curves, on validation rows", note, pd.Index(shares), lines, *labels, "percent"
+        "Learning curves, on held-out rows", note, pd.Index(steps), lines, *labels, "number"
     )
 
 

@@ -35,6 +35,14 @@ class Network(nn.Module):
     def decide(self, observation: Tensor, limits: TensorLimits) -> Tensor:
         raise NotImplementedError
 
+    def warm_up(self, settings: Settings) -> int:
+        """Return on how many closes before the first trade its memory is filled."""
+        return settings.rollout if self.remembers else 0
+
+    def worth_of_holding(self, held: Tensor, limits: TensorLimits) -> Tensor | float:
+        """Return what holdings are worth after a rollout, to a network that plans around fees."""
+        return 0.0
+
     def forget(self) -> None:
         """Drop any memory of earlier periods."""
 

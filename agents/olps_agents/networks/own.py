@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from olps_agents.limits import TensorLimits
 from olps_agents.networks.base import Network
 from olps_agents.networks.panel import Encoding, as_table, split
+from olps_agents.networks.trade import best_weights, holding_values
 from olps_agents.networks.weighting import GAIN, Softmax
 from olps_gym import InputError
 from olps_gym.envs.observations import Layout
@@ -20,6 +21,7 @@ from olps_gym.errors import explain
 Factory = Callable[[int], nn.Module]
 
 _BATCH = 3
+_FIRST_RISK = 0.1  # so great that it trades at first, and has a gradient
 
 
 def name_of(function: object) -> str:
@@ -127,6 +129,30 @@ class OwnNetwork(Network):
                 f"network {self.name} fails on (batch, assets, features) = "
                 f"{tuple(tables.shape[1:])}: {explain(error)}"
             ) from error
+
+
+class OwnTrader(OwnNetwork):
+    """Makes the trade that pays. Without fees it would hold equal weights plus the scores.
+
+    Attributes:
+        caution: Sets the risk, by which fees become a band around the holdings.
+    """
+
+    def __init__(self, layout: Layout, factory: Factory, assets: int) -> None:
+        super().__init__(layout, factory, assets)
+        self.caution = nn.Parameter(torch.zeros(1))
+        self._last: Any = None
+
+    def decide(self, observation: Tensor, limits: TensorLimits) -> Tensor:
+        panel, held = split(self.layout, observation)
+        risk = _FIRST_RISK * (GAIN * self.caution).exp()
+        worth = risk * self._scores(as_table(self.layout, observation))
+        self._last = worth.detach(), risk.detach(), panel.tradable
+        return best_weights(worth, held, risk, panel.tradable, limits)
+
+    def worth_of_holding(self, held: Tensor, limits: TensorLimits) -> Tensor:
+        worth, risk, tradable = self._last
+        return (held * holding_values(worth, held, risk, tradable, limits)).sum(-1)
 
 
 class OwnActor(OwnNetwork):

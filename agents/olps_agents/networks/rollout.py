@@ -47,7 +47,7 @@ class RolloutNetwork(Network):
 
 
 class DirectNetwork(RolloutNetwork):
-    """An ensemble of linear-plus-ReLU scorers."""
+    """An ensemble of linear-plus-ReLU scorers: `direct`, as formats 1 to 3 stored it."""
 
     def __init__(self, layout: Layout, hidden: int, members: int) -> None:
         super().__init__(layout)
@@ -72,12 +72,6 @@ class DirectNetwork(RolloutNetwork):
     def complexity(self) -> Tensor:
         # A group lasso, which switches off whole lags and whole hidden units.
         return (self._by_input().sum() + self.outer.abs().sum()) / self.members
-
-    def reliance_on_lags(self) -> Tensor:
-        """Return the part of the complexity that reads the window."""
-        sizes, layout = self._by_input(), self.layout
-        bars = sizes[:, layout.window + 2 + layout.extras :]
-        return (sizes[:, : layout.window].sum() + bars.sum()) / self.members
 
     def _by_input(self) -> Tensor:
         sizes: Tensor = torch.linalg.vector_norm(torch.cat([self.linear, self.inner], -1), dim=-1)

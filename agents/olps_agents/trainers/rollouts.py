@@ -1,6 +1,7 @@
 """Play a network on a batch of episodes, a few periods at a time, with the gradient."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,9 +17,73 @@ from olps_gym import functional
 from olps_gym.envs.episodes import Episodes
 from olps_gym.functional import Accounts
 from olps_gym.functional.observations import features
+from olps_gym.functional.period import money_of, reach_of
 from olps_gym.functional.tables import Period, Terms
 from olps_gym.markets.status import TRADABLE
 from olps_gym.meter import METER
+
+Decide = Callable[[Accounts, int, TensorLimits], Tensor]
+
+
+class Played(NamedTuple):
+    """A rollout: the accounts after it, (..., periods) growths, and each period's weights."""
+
+    accounts: Accounts
+    growth: Tensor
+    weights: list[Tensor]
+    limits: TensorLimits
+
+
+def roll(
+    markets: TorchMarkets, accounts: Accounts, periods: int, decide: Decide, floored: bool = True
+) -> Played:
+    """Trade so many periods. `floored` decisions keep the floors and the limit on shorts."""
+    rules, tables = markets.rules, markets.tables
+    rows = accounts.row + torch.arange(periods, device=accounts.row.device)[:, None]
+    terms, shorts = tables.terms_at(accounts.terms), markets.episodes.simulator.trading.terms.short
+    limits = TensorLimits(terms.least.clamp(min=0), float(shorts.max()), terms.most, terms.spread)
+    # Any other limit takes a projection.
+    allowed = floored and not (rules.has_caps or rules.has_gaps or rules.has_room or np.ptp(shorts))
+    columns = ([None] * periods if x is None else x.unbind() for x in tables.period(rows))
+    growths, weights = [], []
+    for t, period in enumerate(map(Period._make, zip(*columns, strict=True))):
+        if period.borrow is not None:
+            limits = limits._replace(borrow=period.borrow)
+        if period.impact is not None:
+            wealth = accounts.wealth.detach()
+            impact, reach = (
+                period.impact * money_of(rules, wealth) ** 0.5,
+                reach_of(rules, period, wealth),
+            )
+            limits = limits._replace(impact=impact, reach=reach)
+        action = decide(accounts, t, limits)
+        accounts, trade = functional.trade(rules, terms, period, accounts, action, allowed)
+        growths.append(trade.growth)
+        weights.append(trade.weights)
+    growth = torch.stack(growths, -1)
+    METER.steps += growth.numel()
+    return Played(accounts, growth, weights, limits)
+
+
+def panel_at(markets: TorchMarkets, rows: Tensor, terms: Terms) -> Panel:
+    """Return the part of the observation at these closes that no action changes."""
+    rules, tables = markets.rules, markets.tables
+    past = rules.windows_at(rules.xp, tables.windows, rows, rules.layout.window)
+    extras, status = features(rules, tables, terms, rows), tables.periods.status
+    always = torch.ones(extras.shape[:-1], dtype=torch.bool, device=rows.device)
+    return Panel(past, extras, always if status is None else status[rows] == TRADABLE)
+
+
+def last_order(accounts: Accounts) -> Tensor:
+    """Return the weights that a new order would replace."""
+    held: Tensor = accounts.orders[..., -1, :] if accounts.orders.shape[-2] else accounts.holdings
+    return held
+
+
+def side_by_side(accounts: Accounts, copies: int) -> Accounts:
+    """Return accounts with a new first axis, for so many policies on the same episodes."""
+    own = {name: getattr(accounts, name) for name in ("wealth", "holdings", "orders")}
+    return accounts._replace(**{name: x.expand(copies, *x.shape) for name, x in own.items()})
 
 
 class Rollouts:
@@ -28,8 +93,6 @@ class Rollouts:
     """
 
     _accounts: Accounts
-    _short: float
-    _allowed: bool
 
     def __init__(
         self, network: Network, episodes: Episodes, count: int, periods: int, seed: int
@@ -39,69 +102,47 @@ class Rollouts:
         self.markets = TorchMarkets(episodes, reference.dtype, reference.device)
         self._random, self._left = np.random.default_rng(seed), 0
 
-    def play(self) -> Tensor:
-        """Return the growths, (members, episodes, periods)."""
+    def play(self) -> tuple[Tensor, Tensor | float]:
+        """Return the growths, (members, episodes, periods), and the worth of what is then held."""
         if self._left < self.periods:
             self._begin()
-        rules, tables, accounts = self.markets.rules, self.markets.tables, self._accounts
-        rows = accounts.row + torch.arange(self.periods, device=accounts.row.device)[:, None]
-        periods, terms = tables.period(rows), tables.terms_at(accounts.terms)
-        limits = TensorLimits(terms.least.clamp(min=0), self._short)
-        if isinstance(self.network, RolloutNetwork):
-            decide = self._scored_ahead(self.network, self._panel(rows, periods, terms), limits)
-        else:
+        network, markets = self.network, self.markets
 
-            def decide(accounts: Accounts, t: int) -> Tensor:
-                return self.network.decide(functional.observe(rules, tables, accounts), limits)
-
-        growths, none = [], [None] * self.periods
-        by_period = zip(*(none if each is None else each.unbind() for each in periods), strict=True)
-        for t, period in enumerate(by_period):
-            accounts, trade = functional.trade(
-                rules, terms, Period(*period), accounts, decide(accounts, t), self._allowed
+        def observing(accounts: Accounts, t: int, limits: TensorLimits) -> Tensor:
+            return network.decide(
+                functional.observe(markets.rules, markets.tables, accounts), limits
             )
-            growths.append(trade.growth)
-        self.network.forget()
-        self._accounts = Accounts(*(each.detach() for each in accounts))
+
+        decide = self._scored_ahead(network) if isinstance(network, RolloutNetwork) else observing
+        played = roll(markets, self._accounts, self.periods, decide)
+        after = network.worth_of_holding(last_order(played.accounts), played.limits)
+        network.forget()
+        self._accounts = Accounts(*(each.detach() for each in played.accounts))
         self._left -= self.periods
-        growth = torch.stack(growths, -1).view(-1, self.count, self.periods)
-        METER.steps += growth.numel()
-        return growth
+        return played.growth.view(-1, self.count, self.periods), after
 
     def _begin(self) -> None:
         markets = self.markets
         ledger = markets.begin(np.arange(self.count), [self._random] * self.count).ledger
         plan = (markets.tensor(ledger[name]) for name in ("row", "end", "terms"))
-        accounts, rules = functional.reset(markets.rules, markets.tables, *plan), markets.rules
+        self._accounts = functional.reset(markets.rules, markets.tables, *plan)
         if isinstance(self.network, RolloutNetwork):  # each member has accounts of its own
-            own = {name: getattr(accounts, name) for name in ("holdings", "orders")}
-            members = self.network.members
-            accounts = accounts._replace(**{k: v.expand(members, *v.shape) for k, v in own.items()})
-        self._accounts, self._left = accounts, int((ledger["end"] - ledger["row"]).min())
-        # A softmax keeps the floors and one limit on shorts. Any other limit takes a projection.
-        shorts = markets.episodes.simulator.trading.terms.short
-        self._short, binds = float(shorts.max()), rules.has_caps or rules.has_gaps or rules.has_room
-        self._allowed = not binds and shorts.min() == self._short
+            self._accounts = side_by_side(self._accounts, self.network.members)
+        self._left = int((ledger["end"] - ledger["row"]).min())
 
-    def _panel(self, rows: Tensor, periods: Period, terms: Terms) -> Panel:
-        """Return the part of the observation at these closes that no action changes."""
-        rules, tables = self.markets.rules, self.markets.tables
-        past = rules.windows_at(rules.xp, tables.windows, rows, rules.layout.window)
-        status = torch.zeros_like(periods.relatives) if periods.status is None else periods.status
-        return Panel(past, features(rules, tables, terms, rows), status == TRADABLE)
-
-    def _scored_ahead(
-        self, network: RolloutNetwork, panel: Panel, limits: TensorLimits
-    ) -> Callable[[Accounts, int], Tensor]:
+    def _scored_ahead(self, network: RolloutNetwork) -> Decide:
         """Appraise all the periods at once, which leaves only the stickiness to each decision."""
+        first, terms = self._accounts.row, self.markets.tables.terms_at(self._accounts.terms)
+        rows = first + torch.arange(self.periods, device=first.device)[:, None]
+        panel = panel_at(self.markets, rows, terms)
         scores = (GAIN * network.appraise(panel)).unbind(1)
         stickiness = GAIN * network.stickiness
         least = network.least_holding(panel.tradable).unbind()
-        softmaxes = Softmax.over(panel.tradable, limits).by_period()
+        softmaxes = Softmax.over(panel.tradable, TensorLimits(terms.least.clamp(min=0))).by_period()
 
-        def decide(accounts: Accounts, t: int) -> Tensor:
-            held = accounts.orders[..., -1, :] if network.layout.delay else accounts.holdings
-            tenure = network.tenure(held, least[t])
-            return softmaxes[t](torch.addcmul(scores[t], stickiness, tenure))
+        def decide(accounts: Accounts, t: int, limits: TensorLimits) -> Tensor:
+            tenure = network.tenure(last_order(accounts), least[t])
+            softmax = softmaxes[t]._replace(short=limits.short)
+            return softmax(torch.addcmul(scores[t], stickiness, tenure))
 
         return decide

@@ -27,11 +27,13 @@ from olps_agents.settings import Recipe
 from olps_agents.trainers.objectives import Objective
 from olps_agents.trainers.sb3_envs import training_env
 from olps_agents.training_markets import TrainingMarkets
-from olps_gym import AgentError, InputError
+from olps_gym import AgentError, InputError, checks
 
 _WARM_UP = 1024  # random steps before SAC, TD3 and DDPG first learn
 _ON_POLICY_ENVIRONMENTS, _OFF_POLICY_ENVIRONMENTS, _LEAST_ENVIRONMENTS = 512, 64, 4
 _MOST_REPLAYED_FLOATS = 10**8
+_REPLAYS = 1000  # updates, under a budget
+_PLANS, _LONGEST = 32, 100  # the most periods of a rollout, and of a horizon
 
 
 class SB3Trainer:
@@ -50,12 +52,9 @@ class SB3Trainer:
         markets: TrainingMarkets,
         objective: Objective | None,
         device: torch.device,
+        seed: int,
     ) -> None:
-        algorithm, settings, seed = (
-            resolve_name(recipe.model),
-            description.settings,
-            description.seed,
-        )
+        algorithm, settings = resolve_name(recipe.model), description.settings
         on_policy, mlp = issubclass(algorithm, OnPolicyAlgorithm), settings.policy == "mlp"
         policy, policy_kwargs = _policy(recipe, description, own)
         if issubclass(algorithm, PPO):  # SB3's eps, in the faster form of Adam
@@ -64,23 +63,37 @@ class SB3Trainer:
         whole = mlp or own is not None  # these need all the assets
         self.steps, rate = settings.steps, settings.learning_rate
 
+        assert settings.gamma is not None
+        horizon, given = 1 / max(1 - settings.gamma, 1 / _LONGEST), dict(settings.sb3)
         if on_policy:
-            # A short training still takes ten rollouts.
-            batch = min(_ON_POLICY_ENVIRONMENTS * keywords["n_steps"], self.steps // 10)
+            # A rollout reaches as far as the discount, and a short training still takes ten.
+            usual = _ON_POLICY_ENVIRONMENTS * keywords["n_steps"]
+            batch = min(usual * max(round(horizon / _PLANS), 1), self.steps // 10)
+            keywords["n_steps"] = max(keywords["n_steps"], min(round(horizon / 2) * 2, _PLANS))
             if isinstance(own, OwnActor) and own.remembers:
-                own.periods = keywords["n_steps"] = settings.rollout
+                keywords["n_steps"] = settings.rollout
                 keywords["rollout_buffer_class"] = _WholeRollouts
+            keywords["n_steps"] = checks.whole(
+                "n_steps", given.pop("n_steps", keywords["n_steps"]), 1
+            )
+            if isinstance(own, OwnActor) and own.remembers:
+                own.periods = keywords["n_steps"]
+                if given.get("batch_size", 0) % own.periods:
+                    raise InputError(
+                        f"with a memory, batch_size must be a multiple of {own.periods}"
+                    )
+            keywords["gae_lambda"] = max(keywords["gae_lambda"], 1 - 2 / horizon)
             count = max(batch // keywords["n_steps"], _LEAST_ENVIRONMENTS)
-            env = training_env(markets, count, objective, settings.rollout, whole)
+            env = training_env(markets, count, objective, settings.rollout, whole, horizon)
             keywords["learning_rate"] = LinearSchedule(rate, rate / 10, 1)
         else:
-            env = training_env(
-                markets, _OFF_POLICY_ENVIRONMENTS, objective, settings.rollout, whole
-            )
+            # A larger budget goes to more environments, and not to more updates.
+            count = max(_OFF_POLICY_ENVIRONMENTS, self.steps // _REPLAYS if settings.budget else 0)
+            env = training_env(markets, count, objective, settings.rollout, whole, horizon)
             most = _MOST_REPLAYED_FLOATS // flatdim(env.observation_space)
             keywords["buffer_size"] = max(min(self.steps, most), _WARM_UP)
             keywords["learning_starts"] = min(_WARM_UP, self.steps // 2)
-            keywords["learning_rate"] = rate
+            keywords["learning_rate"], keywords["n_steps"] = rate, max(int(horizon / 4), 1)
         if recipe.noise is not None:
             zeros = np.zeros(flatdim(env.action_space))
             keywords["action_noise"] = NormalActionNoise(zeros, zeros + recipe.noise)
@@ -91,8 +104,16 @@ class SB3Trainer:
         self.simulator = env.envs.simulator
         env.seed(seed)
         env.action_space.seed(seed)
-        self.model = model = algorithm(policy, env, gamma=settings.gamma, device=device, **keywords)
-        if recipe.minibatches is not None:
+        try:
+            model = algorithm(policy, env, gamma=settings.gamma, device=device, **keywords | given)
+        except (AssertionError, TypeError, ValueError) as error:
+            if not settings.sb3:
+                raise
+            raise InputError(f"SB3 refuses {settings.sb3}: {error}") from error
+        self.model, self.module = model, model.policy
+        parts = [model.policy] if on_policy else [model.policy.actor, model.policy.critic]
+        self.optimizers = [part.optimizer for part in parts]
+        if recipe.minibatches is not None and "batch_size" not in given:
             # Set only now, since SB3 warns where the environments do not divide evenly.
             model.batch_size = math.ceil(env.num_envs / recipe.minibatches) * model.n_steps
         self.network: Network = (
@@ -101,12 +122,15 @@ class SB3Trainer:
             else model.policy.network
         )
 
-    def learn(self, on_progress: Callable[[int], None], logger: Logger) -> None:
+    def learn(self, on_progress: Callable[[int], None], logger: Logger, done: int = 0) -> None:
         """Train, and report the steps taken after each update."""
         model = self.model
         model.set_logger(logger)
+        model.num_timesteps = done
+        if not isinstance(model, OnPolicyAlgorithm):
+            model.learning_starts += done  # its buffer is empty again
         try:
-            model.learn(self.steps, _Callback(on_progress))
+            model.learn(self.steps - done, _Callback(on_progress), reset_num_timesteps=False)
         except (ValueError, InputError) as error:
             # Divergence shows first as torch's complaint about a distribution, or as a NaN action.
             nan_action = "nan" in str(error) and "reward" not in str(error)

@@ -23,12 +23,20 @@ _WIDE_MARKETS = 16  # that are drawn from a generator, to take baskets from
 
 
 def training_env(
-    markets: TrainingMarkets, count: int, objective: Objective | None, rollout: int, whole: bool
+    markets: TrainingMarkets,
+    count: int,
+    objective: Objective | None,
+    rollout: int,
+    whole: bool,
+    horizon: float = 2,
 ) -> PortfolioVecEnv:
     """Return `count` environments; unless they must be `whole`, on baskets of wide markets."""
     # Growth above equal weights leaves out the market's own move, which is most of the noise.
     options: dict[str, Any] = {"reward": "excess-growth"} | markets.options
-    options |= {"start": markets.schedule.start, "episode_length": markets.episode_length(_EPISODE)}
+    options |= {
+        "start": markets.schedule.start,
+        "episode_length": markets.episode_length(max(_EPISODE, int(8 * horizon))),
+    }
     own_unit = callable(options["reward"]) or options["reward"] == "differential-sharpe"
     options["reward_scale"] = 1.0 if own_unit else 1 / typical_lead(markets)
     source = markets.fitted if whole or callable(options["reward"]) else _narrowed(markets.fitted)

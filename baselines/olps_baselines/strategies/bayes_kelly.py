@@ -12,7 +12,6 @@ import pandas as pd
 from olps_baselines.base import OccasionalTrader, positive
 from olps_baselines.forecasting.forecaster import HALF_LIFE, Forecaster
 from olps_baselines.forecasting.risk import FACTORS, own_share
-from olps_baselines.maths import best_trade as rows
 from olps_baselines.maths.best_trade import best_trade
 from olps_gym import InputError, View, checks
 from olps_gym.accounting import costs
@@ -21,6 +20,7 @@ from olps_gym.accounting.limits import ROUNDING, clip, reachable
 from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import kernel
 from olps_gym.markets.status import FROZEN, TRADABLE
+from olps_gym.optima import demand as rows
 from olps_gym.tuning import Range
 
 _LONGEST_HOLDING = 250

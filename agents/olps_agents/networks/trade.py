@@ -1,0 +1,129 @@
+"""The trade that pays, as a layer. Unlike a softmax, it can decline to trade."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from olps_agents.limits import TensorLimits
+from olps_gym import InputError
+from olps_gym.optima import demand
+
+Numbers = Tensor | float
+
+
+def trade_that_pays(
+    worth: Tensor,
+    holdings: Tensor,
+    risk: Numbers,
+    *,
+    cost: Numbers = 0.0,
+    floor: Numbers = 0.0,
+    cap: Numbers = torch.inf,
+    short: float = 0.0,
+    borrow: Numbers = 0.0,
+    impact: Numbers = 0.0,
+    reach: Tensor | None = None,
+    tradable: Tensor | None = None,
+) -> Tensor:
+    """Return the allowed weights that weigh each asset's worth best against risk and costs.
+
+    With u equal weights and h the holdings, it maximises
+
+        Σ [worth·w − ½·risk·(w − u)² − ½·cost·|w − h| − impact·|w − h|^1.5 − borrow·w⁻].
+
+    A weight stays where it is unless moving it gains more than its fee. The gradient reaches
+    `worth`, `holdings` and `risk`. The search itself runs on the CPU.
+
+    Args:
+        worth, holdings: (..., assets). The other numbers broadcast against them.
+        risk: Above 0: an asset's variance, times the periods over which it will be held.
+        cost, floor, cap, short: As in the environment.
+        borrow: The fee on a negative weight, over those periods.
+        impact: The market impact of trading the whole wealth.
+        reach: How far each weight may move.
+        tradable: Where it is false, the holding is kept.
+    """
+    if not bool((torch.as_tensor(risk) > 0).all()):
+        raise InputError("risk must be above 0")
+    limits = TensorLimits(floor, short, cap, cost / 2, borrow, impact, reach)
+    tradable = torch.ones_like(worth, dtype=torch.bool) if tradable is None else tradable
+    return best_weights(worth, holdings, risk, tradable, limits)
+
+
+def best_weights(
+    worth: Tensor, held: Tensor, risk: Numbers, tradable: Tensor, limits: TensorLimits
+) -> Tensor:
+    """`trade_that_pays`, with the terms as the networks have them."""
+    centre, low, high = _centre_and_bounds(_array(held), _array(tradable), limits)
+    shape = np.broadcast_shapes(worth.shape, held.shape)
+    problems = np.empty((*shape[:-1], demand.LOADINGS, shape[-1]))
+    rows = worth, risk, centre, held, limits.spread, limits.impact, limits.borrow, low, high
+    for row, values in enumerate(rows):
+        problems[..., row, :] = _array(values)
+    problems = problems.reshape(-1, *problems.shape[-2:])
+    books, splits = (
+        np.empty((len(problems), demand.BOOK_ROWS, shape[-1])),
+        np.empty(len(problems), bool),
+    )
+    demand.solve_each.run(problems, np.full(len(problems), limits.short), books, splits)
+    found, slopes = (books[:, row].reshape(shape) for row in (demand.WEIGHT, demand.SLOPE))
+
+    def tensor(array: Any) -> Tensor:
+        return torch.as_tensor(array, dtype=worth.dtype, device=worth.device)
+
+    weights, risk = tensor(found), tensor(risk)
+    if not (torch.is_grad_enabled() and any(x.requires_grad for x in (worth, held, risk))):
+        return weights
+
+    # The implicit function theorem. A free weight follows its pull. One that stayed, or moved as
+    # far as it could, follows its holding. What that adds up to is taken from the free ones.
+    moved = abs(found - _array(held))
+    follows = (
+        (slopes == 0) & (moved == 0) & ~(_array(tradable) & ((found <= low) | (found >= high)))
+    )
+    if limits.reach is not None:
+        follows |= (slopes == 0) & (moved >= _array(limits.reach) * (1 - 1e-6))
+    by_holding = follows + (slopes > 0) * (1 - slopes * _array(risk))  # impact draws it along
+    change = tensor(slopes) * (worth - risk * tensor(found - centre)) + tensor(by_holding) * held
+    change = change - change.detach()
+    sells = splits.reshape(*shape[:-1], 1) & (found < 0)
+    for side in (~sells, sells) if splits.any() else (True,):
+        own = slopes * side
+        shares = tensor(own / np.maximum(own.sum(-1, keepdims=True), 1e-300))
+        total = change if side is True else change * tensor(side)
+        change = change - shares * total.sum(-1, keepdim=True)
+    return weights + change
+
+
+def holding_values(
+    worth: Tensor, held: Tensor, risk: Numbers, tradable: Tensor, limits: TensorLimits
+) -> Tensor:
+    """Return what a little more of each holding would be worth to the next trade.
+
+    That is its pull, but no more than the fee for getting it. It stands for all that comes after
+    the end of a rollout.
+    """
+    with torch.no_grad():
+        count = tradable.sum(-1, keepdim=True).clamp(min=1)
+        pull = (worth - risk * (held - 1 / count)) * tradable
+        fee = torch.as_tensor(limits.spread, device=held.device)
+        return (pull - pull.sum(-1, keepdim=True) / count).clamp(-fee, fee)
+
+
+def _centre_and_bounds(held: Any, tradable: Any, limits: TensorLimits) -> tuple[Any, Any, Any]:
+    caps = np.minimum(_array(limits.caps), 1 + limits.short)
+    low, high = np.maximum(-caps, -limits.short) if limits.short else _array(limits.floors), caps
+    if limits.reach is not None:
+        reach = _array(limits.reach)
+        low, high = (np.clip(bound, held - reach, held + reach) for bound in (low, high))
+    if tradable.all():
+        return 1 / tradable.shape[-1], low, high
+    free = 1 - (held * ~tradable).sum(-1, keepdims=True)
+    centre = free / np.maximum(tradable.sum(-1, keepdims=True), 1)
+    return centre, np.where(tradable, low, held), np.where(tradable, high, held)
+
+
+def _array(values: Numbers) -> Any:
+    return values.detach().cpu().numpy() if isinstance(values, Tensor) else values

@@ -1,0 +1,58 @@
+"""Go on with a training that Ctrl-C ended, if nothing about it has changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from olps_agents.description import Description
+from olps_gym import InputError
+
+
+def state_of(module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> dict[str, Tensor]:
+    """Return the latest parameters and the optimisers' moments, as named tensors."""
+    state = {f"module/{name}": value for name, value in module.state_dict().items()}
+    for k, optimizer in enumerate(optimizers):
+        for place, moments in optimizer.state_dict()["state"].items():
+            state |= {f"{k}/{place}/{name}": value for name, value in moments.items()}
+    return {name: value.detach().cpu().clone() for name, value in state.items()}
+
+
+def restore(
+    state: Mapping[str, Tensor], module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]
+) -> None:
+    parameters, moments = {}, [dict[int, dict[str, Tensor]]() for _ in optimizers]
+    for key, value in state.items():
+        owner, _, name = key.partition("/")
+        if owner == "module":
+            parameters[name] = value
+        else:
+            place, _, name = name.partition("/")
+            moments[int(owner)].setdefault(int(place), {})[name] = value.clone()
+    module.load_state_dict(parameters)
+    for optimizer, own in zip(optimizers, moments, strict=True):
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": own})
+
+
+def check_same(earlier: Description, now: Description) -> None:
+    """Refuse to resume what was finished, or was begun with other settings or data."""
+    if not earlier.interrupted or earlier.trained_in_format < now.format:
+        why = "was saved by an earlier release" if earlier.interrupted else "was not interrupted"
+        raise InputError(f"there is nothing to resume: that agent {why}")
+    old, new = _facts(earlier), _facts(now)
+    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    if changed:
+        listed = (f"{name} was {old.get(name)!r} and is {new.get(name)!r}" for name in changed[:3])
+        raise InputError(f"cannot resume another training: {'; '.join(listed)}")
+
+
+def _facts(description: Description) -> dict[str, Any]:
+    names = "algorithm", "seed", "objective", "observation"
+    facts = {name: getattr(description, name) for name in names}
+    facts["network"] = description.network and description.network.name
+    facts |= description.environment | {"window": description.layout.window}
+    facts |= {name: value for name, value in description.terms.items() if name not in facts}
+    settings = asdict(description.settings)
+    return facts | settings.pop("sb3") | settings | {"features": description.feature_names}

@@ -1,0 +1,118 @@
+"""The closes that `direct` learns from: what it sees at each, and what an order there earns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from olps_agents.networks.panel import Panel
+from olps_agents.networks.planner import Planner
+from olps_agents.torch_env.markets import TorchMarkets
+from olps_agents.trainers.rollouts import panel_at
+from olps_agents.training_markets import TrainingMarkets
+from olps_gym.arrays import Ints
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.sources import Baskets
+from olps_gym.functional.rewards import even_growth
+from olps_gym.meter import METER
+
+_DRAWN = 800_000  # returns to draw from a generator, if the budget allows
+_EPISODE = 1024  # the length of a generator's episodes, unless it is given
+MOST_NUMBERS = 2 * 10**8
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Episodes end to end, with a row for each close at which an order can still be filled.
+
+    Attributes:
+        features, tradable, deviation: (closes, assets, ...) as the network reads them.
+        outcomes: Each asset's relative over that of equal weights, less 1, in the period that an
+            order earns. It is the gradient of log growth, with a mean of 0 if no bet pays.
+        firsts, lengths: Where each episode begins among these rows, and how many it has.
+        rows, terms: Where it begins in the markets' tables, and its row of terms.
+    """
+
+    markets: TorchMarkets
+    features: Tensor
+    tradable: Tensor
+    deviation: Tensor
+    outcomes: Tensor
+    firsts: Ints
+    lengths: Ints
+    rows: Ints
+    terms: Ints
+
+    @classmethod
+    def of(cls, network: Planner, given: TrainingMarkets, most_steps: float, seed: int) -> Samples:
+        """Read all of each fixed market, or draw a generator's within so many steps."""
+        schedule, options = given.schedule._replace(length=None), None
+        count, assets = len(given.markets), max(each.n_assets for each in given.whole)
+        if given.endless:
+            schedule = schedule._replace(length=given.episode_length(_EPISODE))
+            count = max(int(min(_DRAWN / assets, most_steps) / (schedule.length or 1)), 1)
+        elif isinstance(baskets := given.fitted, Baskets):  # about one for each asset
+            pairs = zip(baskets.markets, baskets.sizes, strict=True)
+            count = sum(math.ceil(market.n_assets / size) for market, size in pairs)
+        elif count > 1:
+            options = {"market": range(count)}
+        episodes = episodes_of(given.fitted, given.options, schedule, count)
+        markets = TorchMarkets(episodes, network.unit.dtype, network.unit.device)
+        ledger = markets.begin(
+            np.arange(count), [np.random.default_rng(seed)] * count, options
+        ).ledger
+        lengths = ledger["end"] - ledger["row"] - network.layout.delay
+        # Of more than fits in memory, the latest rows are read.
+        share = min(MOST_NUMBERS / (lengths.sum() * assets * len(network.linear)), 1)
+        skipped = lengths - np.ceil(share * lengths).astype(np.int64)
+        rows, lengths = ledger["row"] + skipped, lengths - skipped
+        groups = [np.arange(count)] if np.ptp(lengths) == 0 else np.arange(count)[:, None]
+        parts = [
+            _read(network, markets, rows[k], int(lengths[k[0]]), ledger["terms"][k]) for k in groups
+        ]
+        METER.steps += int(lengths.sum())
+        columns = (
+            each[0] if len(each) == 1 else torch.cat(each) for each in zip(*parts, strict=True)
+        )
+        return cls(markets, *columns, lengths.cumsum() - lengths, lengths, rows, ledger["terms"])
+
+    def folds(self, members: int, gap: int, by_episode: bool) -> tuple[Tensor, Tensor]:
+        """Return which member holds each close out, and (members, closes): which it learns from.
+
+        A member learns from no close within `gap` of those that it holds out.
+        """
+        episodes = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        place, length = np.arange(len(episodes)) - self.firsts[episodes], self.lengths[episodes]
+        if by_episode and len(self.lengths) >= members:
+            held = first = last = episodes % members
+        else:
+            held, first, last = ((place + k) * members // length for k in (0, -gap, gap))
+        each = np.arange(members)[:, None]
+        return self.markets.tensor(held), self.markets.tensor((each < first) | (each > last))
+
+
+def _read(
+    network: Planner, markets: TorchMarkets, firsts: Ints, length: int, terms: Ints
+) -> tuple[Tensor, ...]:
+    """Return the columns of `Samples` for episodes of one length."""
+    rules, tables = markets.rules, markets.tables
+    rows, own = markets.tensor(firsts[:, None] + np.arange(length)), markets.tensor(terms[:, None])
+    network.forget()
+    step, parts = max(2**15 // (len(firsts) * tables.extras.shape[1]), 1), []
+    for chunk in rows.split(step, dim=1):  # a few at a time stay in the processor's cache
+        panel: Panel = panel_at(markets, chunk, tables.terms_at(own))
+        parts.append((*network.read(panel), panel.tradable))
+    network.forget()
+    features, deviation, tradable = (torch.cat(each, 1) for each in zip(*parts, strict=True))
+
+    period = tables.period(rows + tables.terms_at(own).delay)
+    if (overnight := period.overnight) is not None:  # an order earns from one open to the next
+        following = torch.cat([overnight[:, 1:], torch.ones_like(overnight[:, :1])], 1)
+        period = period._replace(relatives=period.relatives / overnight * following)
+    even = even_growth(rules.xp, period).clamp(min=1e-6).unsqueeze(-1)
+    outcomes = (period.relatives / even - 1) * tradable
+    return tuple(each.flatten(0, 1) for each in (features, tradable, deviation, outcomes))

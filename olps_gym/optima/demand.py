@@ -1,0 +1,102 @@
+"""The trade that pays, where each asset's risk is its own.
+
+It maximises, over weights w that sum to 1 within their bounds and the limit on shorts,
+
+    Σ [gain·w − ½·variance·(w − centre)² − fee·|w − held| − impact·|w − held|^1.5 − borrow·w⁻].
+
+Given a price for the budget, every weight has a closed form, so only that price is searched for.
+"""
+
+import numpy as np
+
+from olps_gym.accounting.limits import clip
+from olps_gym.arrays import Flags, Floats
+from olps_gym.compiling import inner, kernel
+
+# The rows of a problem, which has a column for each asset. Any factors' loadings come last.
+GAIN, VARIANCE, CENTRE, HELD, FEE, IMPACT, BORROW, LOW, HIGH, LOADINGS = range(10)
+# The rows of the solver's book: each weight, its derivative by its gain, that gain less any
+# factors' prices, and the first two again for the budget that is being spent.
+WEIGHT, SLOPE, PULL, _PART, _PART_SLOPE, BOOK_ROWS = range(6)
+ROUNDS = 100
+
+
+@kernel
+def solve_each(problems: Floats, shorts: Floats, books: Floats, splits: Flags) -> None:
+    """Fill a book for each problem, and note where the limit on shorts binds."""
+    for k in range(len(problems)):
+        for i in range(problems.shape[2]):
+            books[k, PULL, i] = problems[k, GAIN, i]
+        splits[k] = spend_budgets(problems[k], books[k], shorts[k])
+
+
+@inner
+def spend_budgets(problem: Floats, book: Floats, short: float) -> bool:
+    """Write the best weights at the book's pulls, and say if longs and shorts had a budget each."""
+    must_sell, must_buy = 0.0, 0.0
+    for i in range(problem.shape[1]):
+        must_sell -= clip(problem[HIGH, i], -np.inf, 0.0)
+        must_buy += clip(problem[LOW, i], 0.0, np.inf)
+    limit = clip(must_buy - 1.0, clip(must_sell, short, np.inf), np.inf)
+    split = _spend(problem, book, -np.inf, np.inf, 1.0) > limit + 1e-12
+    if split:
+        _spend(problem, book, 0.0, np.inf, 1.0 + limit)
+        _spend(problem, book, -np.inf, 0.0, -limit)
+    return split
+
+
+@inner
+def _spend(problem: Floats, book: Floats, least: float, most: float, budget: float) -> float:
+    """Write the weights' parts from `least` to `most`, at the price that spends the budget.
+
+    Parts below 0 alone are added to the longs that are there. Return how much is sold short.
+    """
+    assets = problem.shape[1]
+    cheap, dear, price, reach = -np.inf, np.inf, 0.0, 1e-12
+    for i in range(assets):
+        if problem[LOW, i] < problem[HIGH, i]:
+            reach = clip(abs(book[PULL, i]) + problem[FEE, i] + problem[VARIANCE, i], reach, np.inf)
+    for _ in range(ROUNDS):
+        excess, slope = -budget, 0.0
+        for i in range(assets):
+            weight, change = _demand(problem, i, book[PULL, i] - price)
+            part = clip(clip(weight, problem[LOW, i], problem[HIGH, i]), least, most)
+            change = change if part == weight else 0.0
+            book[_PART, i], book[_PART_SLOPE, i] = part, change
+            excess, slope = excess + part, slope + change
+        if abs(excess) <= 1e-13 or dear - cheap <= 1e-15 * abs(price):
+            break
+        cheap, dear = (price, dear) if excess > 0.0 else (cheap, price)
+        price += excess / slope  # Newton's step, or else a bisection or a wider search
+        if not cheap < price < dear:
+            reach *= 2
+            price = clip((cheap + dear) / 2, -reach, reach)
+    sold = 0.0
+    for i in range(assets):
+        book[WEIGHT, i] = book[_PART, i] + (0.0 if most else book[WEIGHT, i])
+        book[SLOPE, i] = book[_PART_SLOPE, i] + (0.0 if most else book[SLOPE, i])
+        sold -= clip(book[WEIGHT, i], -np.inf, 0.0)
+    return sold
+
+
+@inner
+def _demand(problem: Floats, i: int, pull: float) -> tuple[float, float]:
+    """Return an asset's best weight without bounds at a gain of `pull`, and its derivative."""
+    held, variance, impact = problem[HELD, i], problem[VARIANCE, i], 0.75 * problem[IMPACT, i]
+    borrow = 0.0
+    while True:  # a weight that turns out short is worked out again, with the fee for borrowing
+        net = pull + borrow - variance * (held - problem[CENTRE, i])
+        spare = abs(net) - problem[FEE, i]
+        if spare < 0.0:
+            size, slope = 0.0, 0.0
+        elif impact == 0.0:
+            size, slope = spare / variance, 1.0 / variance
+        else:
+            root = spare / (impact + np.sqrt(impact * impact + variance * spare))  # of the size
+            size, slope = root * root, root / (variance * root + impact)
+        weight = held + size if net > 0.0 else held - size
+        if borrow > 0.0 and weight > 0.0:
+            return 0.0, 0.0
+        if borrow > 0.0 or not (weight < 0.0 < problem[BORROW, i]):
+            return weight, slope
+        borrow = problem[BORROW, i]
