@@ -8,8 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from olps_gym.arrays import Ints
 from olps_gym.envs.families import Family
 from olps_gym.markets.market import Market
+from olps_gym.markets.processes import Paths
 from olps_gym.meter import METER
 
 _ATTEMPTS: list[Attempt] = []  # of this process, so that a trainer's own threads count too
@@ -65,3 +69,7 @@ class Blind(Family):
 
     def market(self, seed: int, **instead: Any) -> Market:
         return super().market(seed, **instead).blinded()
+
+    def draw(self, seeds: Ints, periods: int) -> Paths:
+        paths = super().draw(seeds, periods)
+        return paths._replace(drifts=np.broadcast_to(np.nan, paths.drifts.shape))

@@ -1,13 +1,12 @@
 """The tasks by name, and as Gymnasium environments."""
 
+from dataclasses import replace
 from typing import Any
-
-import gymnasium as gym
 
 from olps_gym import checks
 from olps_gym.envs.portfolio import PortfolioEnv
 from olps_gym.envs.vector import PortfolioVectorEnv
-from olps_gym.suite import core_v1
+from olps_gym.suite import core_v1, ids
 from olps_gym.suite.definition import Task
 from olps_gym.suite.versions import LATEST
 
@@ -28,23 +27,21 @@ def task(name: str, suite: str = LATEST) -> Task:
 class TaskEnv(PortfolioEnv):
     """A task's environment. Any option that is given replaces the task's."""
 
-    def __init__(self, name: str, suite: str, **options: Any) -> None:
-        chosen = task(name, suite)
-        super().__init__(chosen.market, **chosen.options | options)
+    def __init__(self, name: str, suite: str, trainer: int | None = None, **options: Any) -> None:
+        super().__init__(**_keywords(name, suite, trainer) | options)
 
 
 class TaskVectorEnv(PortfolioVectorEnv):
-    def __init__(self, name: str, suite: str, **options: Any) -> None:
-        chosen = task(name, suite)
-        super().__init__(chosen.market, **chosen.options | options)
+    def __init__(self, name: str, suite: str, trainer: int | None = None, **options: Any) -> None:
+        super().__init__(**_keywords(name, suite, trainer) | options)
 
 
 def register_tasks() -> None:
     """Register an id such as olps_gym/Patience-v1 for each task."""
     for each in (each for suite in _TASKS for each in tasks(suite)):
-        gym.register(
-            each.id,
-            entry_point=f"{__name__}:TaskEnv",
-            vector_entry_point=f"{__name__}:TaskVectorEnv",
-            kwargs={"name": each.name, "suite": each.suite},
-        )
+        ids.registered(each.name, each.suite)
+
+
+def _keywords(name: str, suite: str, trainer: int | None) -> dict[str, Any]:
+    chosen = replace(task(name, suite), _trainer=trainer)
+    return {"market": chosen.market, **chosen.options}

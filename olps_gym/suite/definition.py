@@ -17,6 +17,7 @@ from olps_gym.evaluation.policy_agent import PolicyAgent
 from olps_gym.markets.market import Market
 from olps_gym.meter import METER
 from olps_gym.optima.policies import best_policy
+from olps_gym.suite import ids
 from olps_gym.suite.budget import Blind, current_attempt
 from olps_gym.suite.scoring import Score, Trial
 
@@ -43,12 +44,16 @@ class Task:
     _options: Mapping[str, Any]
     steps: int = 1_000_000
     history: int | None = None
+    _trainer: int | None = None  # the seed of the trainer that sent this copy to another process
 
     @property
     def id(self) -> str:
         """Its name for `gym.make` and `gym.make_vec`."""
-        version = self.suite.rpartition("-")[2]
-        return f"olps_gym/{self.name.title().replace('-', '')}-{version}"
+        if self._trainer is not None:
+            return ids.registered(self.name, self.suite, self._trainer)
+        if attempt := current_attempt():
+            return ids.TrainersId.of(self.name, self.suite, attempt.seed)
+        return ids.id_of(self.name, self.suite)
 
     @property
     def market(self) -> Family | Market:
@@ -56,11 +61,11 @@ class Task:
 
         Inside `evaluate` those markets have no `expected`, and each seed has its own history.
         """
-        attempt = current_attempt()
+        seed, family = self._training_seed, self._family
         if self.history is not None:
-            histories = replace(self._family, stream=_HISTORIES)
-            return histories.market(attempt.seed if attempt else 0, periods=self.history).blinded()
-        return Blind(self._family.generator, self._family.constants) if attempt else self._family
+            histories = replace(family, stream=_HISTORIES)
+            return histories.market(seed or 0, periods=self.history).blinded()
+        return family if seed is None else Blind(family.generator, family.constants)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -89,7 +94,7 @@ class Task:
 
     def measure(self, agent: Any) -> Score:
         """Like `score`, with its standard error and the yearly luck-free growths behind it."""
-        if current_attempt():
+        if self._training_seed is not None:
             raise InputError(
                 "a trainer may not see the test: task.checkpoint(agent) adds to its learning curve"
             )
@@ -110,6 +115,14 @@ class Task:
         if attempt := current_attempt():
             METER.steps += checks.whole("steps", steps)
             attempt.declared = True
+
+    @property
+    def _training_seed(self) -> int | None:
+        attempt = current_attempt()
+        return self._trainer if attempt is None else attempt.seed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_trainer": self._training_seed}
 
     def __repr__(self) -> str:
         return f"{self.name} of {self.suite}: {self.asks_for.lower()}"

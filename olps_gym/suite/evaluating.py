@@ -99,6 +99,8 @@ def evaluate(
         asked = {
             checks.known("task", n, names) for n in ([tasks] if isinstance(tasks, str) else tasks)
         }
+        if not asked:
+            raise InputError(f"tasks must name one or more of: {', '.join(names)}")
         names = [name for name in names if name in asked]
     cells, listed = dict[str, _Cell](), checks.seeds(seeds)
     for entrant in entrants(agents):

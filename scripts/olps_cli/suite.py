@@ -40,12 +40,13 @@ def suite(
     from olps_gym.suite.evaluating import evaluate
 
     uses = list(dict.fromkeys(flags.split(agents)))
+    chosen = flags.split(tasks) if tasks else None
     with cell_progress() as (advance, show):
         card = evaluate(
             uses,
             name,
             seeds=checks.whole("--seeds", seeds, 1),
-            tasks=flags.split(tasks) if tasks else None,
+            tasks=chosen,
             out=out,
             jobs=jobs if scheduler else checked_jobs(jobs, None),
             scheduler=scheduler,
@@ -58,6 +59,7 @@ def suite(
             if entries is not None and spec.name in card.agents:
                 count = len({run.seed for run in card.runs if run.agent == spec.name})
                 command = f"olps-gym suite {name} --agents {shlex.quote(use)} --seeds {count}"
+                command += f" --tasks {','.join(chosen)}" if chosen else ""
                 entry = card.entry(spec.name, about=spec.about, command=command)
                 entry.write(entries / (re.sub(r"[^\w.=-]+", "_", spec.name) + ".json"))
         print_card(card)

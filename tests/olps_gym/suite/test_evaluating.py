@@ -1,11 +1,13 @@
 """`evaluate` and its command: the budget, what a trainer may see, and resuming."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from olps_cli.app import main
-from olps_gym import InputError, backtest, make_agent, suite
+from olps_gym import InputError, PortfolioEnv, backtest, make_agent, suite
 from olps_gym.errors import FailureWarning
 
 TAILS = {"tasks": ["tails"], "seeds": 1}
@@ -81,6 +83,53 @@ def test_a_trainers_markets_are_blind_and_each_seed_has_its_own_history():
     assert first == in_env != second
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda task, env_id: gym.make(env_id).unwrapped,
+        lambda task, env_id: gym.make_vec(env_id, 2),
+        lambda task, env_id: gym.make(task.id).unwrapped,
+        lambda task, env_id: PortfolioEnv(task.market, **task.options),
+    ],
+)
+def test_what_a_trainer_sends_to_another_process_keeps_its_history_and_stays_blind(
+    make, monkeypatch
+):
+    sent, own = {}, []
+
+    def trainer(task, seed):
+        sent[task.name] = pickle.dumps((task, task.id))
+        own.extend([task.market.checksum] if task.history else [])
+        return task.best
+
+    suite.evaluate([trainer], tasks=["scarce", "memory"], seeds=[3])
+    monkeypatch.setattr(gym, "registry", registry := dict(gym.registry))
+    monkeypatch.setattr(gym.envs.registration, "registry", registry)
+    scarce, memory = (pickle.loads(sent[name]) for name in ("scarce", "memory"))
+    assert [make(*scarce).simulator.market.checksum] == own
+    assert make(*memory).simulator.market.expected is None
+    with pytest.raises(InputError, match="may not see the test"):
+        memory[0].score(constant(0.5))
+
+
+def test_a_trainers_family_draws_no_hidden_state():
+    drawn = []
+
+    def trainer(task, seed):
+        drawn.append(task.market.draw(np.arange(2), 5))
+        return task.best
+
+    only_run(trainer)
+    whole = suite.task("tails").market.draw(np.arange(2), 5)
+    assert np.isnan(drawn[0].drifts).all()
+    assert np.array_equal(drawn[0].relatives, whole.relatives)
+
+
+def test_no_tasks_are_refused():
+    with pytest.raises(InputError, match="tasks must name one or more of: signal"):
+        suite.evaluate(["pamr"], tasks=[])
+
+
 def test_any_kind_of_agent_enters_and_only_what_varies_has_seeds():
     agents = {"function": constant(1.0), "named": "equal-weight", "built": suite.task("tails").best}
     card = suite.evaluate(agents | {"trained": lambda t, s: constant(s)}, tasks="tails", seeds=2)
@@ -106,4 +155,5 @@ def test_the_command_runs_in_workers_resumes_and_writes_an_entry(tmp_path, monke
     assert [(tmp_path / f"trained{seed}").read_text() for seed in (0, 1)] == ["x", "x"]
     assert suite.load("runs/suite").run_table.score.tolist() == [1, 1]
     assert suite.load("cards/train.json").facts["train"].about == "Holds the best."
+    assert suite.load("cards/train.json").facts["train"].command.endswith("2 --tasks tails")
     assert "train" in capsys.readouterr().out
