@@ -1,7 +1,8 @@
 """Play a function of a batch of observations on many accounts at once."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,24 @@ def decide(policy: Policy, observations: Singles, assets: tuple[str, ...]) -> Fl
     torch: Any = sys.modules.get("torch")  # if it is not loaded, the policy cannot be using it
     if torch is None:
         actions = policy(observations)
-    else:
-        given: Any = observations
-        if isinstance(policy, torch.nn.Module):
-            given = torch.from_numpy(given).to(next(policy.parameters(), torch.zeros(0)))
-        with torch.no_grad():
+    elif isinstance(policy, torch.nn.Module):
+        given = torch.from_numpy(observations).to(next(policy.parameters(), torch.zeros(0)))
+        with torch.no_grad(), _evaluating(policy):
             actions = policy(given)
+    else:
+        with torch.no_grad():
+            actions = policy(observations)
     return as_action(actions, (len(observations), len(assets)), assets)
+
+
+@contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    """In training mode, dropout would add noise, and batch norm would learn from the test."""
+    training = [each for each in module.modules() if each.training]
+    for each in training:
+        each.training = False
+    try:
+        yield
+    finally:
+        for each in training:
+            each.training = True

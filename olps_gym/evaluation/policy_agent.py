@@ -16,8 +16,8 @@ class PolicyAgent:
 
     Args:
         policy: From a batch of observations, a float32 NumPy array, to a batch of actions, which
-            are projected as in the environment. A torch module is given a tensor. If it has a
-            `reset()`, that is called before each run, to clear any memory.
+            are projected as in the environment. A torch module is given a tensor, and plays in
+            evaluation mode. Any `reset()` is called before each run, to clear a memory.
         name: What tables call it; by default the function's name.
         warm_up: On how many closes before the first trade it is called, to fill a memory.
         trained_on: The rows that it learned from, so that a test on them is marked.
