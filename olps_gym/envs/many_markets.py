@@ -20,7 +20,9 @@ from olps_gym.markets import names
 from olps_gym.markets.market import Market
 
 _AT_ONCE = 2**16  # prices to generate in one go, which then stay in the processor's cache
-_REMEMBERED = 4  # of a generator's markets, by which its training rows are known
+# How many of a generator's markets are kept, by which its training rows are known. A user's
+# function may choose among a few, whereas a built-in family all but never repeats one.
+_REMEMBERED, _REMEMBERED_IF_BUILT_IN = 64, 4
 
 
 def episodes_of(
@@ -210,10 +212,11 @@ class Generated(VariedEpisodes):
         return source
 
     def _remember(self, market: Market) -> None:
-        """Keep a few markets and the one that ends last, for marking tests on training rows."""
+        """Keep the first markets and the one that ends last, for marking tests on training rows."""
         kept = self.simulator.markets
-        if len(kept) <= _REMEMBERED:
-            kept.append(market)
+        if len(kept) <= (_REMEMBERED if self.family.process is None else _REMEMBERED_IF_BUILT_IN):
+            if all(each.checksum != market.checksum for each in kept):
+                kept.append(market)
         elif market.dated and kept[-1].dated:
             kept[-1] = max(kept[-1], market, key=lambda each: each.closes[-1].value)
 

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 
 import olps_agents
 from olps_agents import PortfolioVecEnv, SB3Agent
-from olps_gym import AgentError, InputError, Market, PortfolioEnv, backtest, synthetic
+from olps_gym import AgentError, InputError, Market, PortfolioEnv, backtest, baskets, synthetic
 
 MARKET = synthetic.planted(120)
 FEATURES = {"last": MARKET.relatives, "square": MARKET.relatives**2}
@@ -288,3 +288,29 @@ def test_a_bare_model_refuses_another_layout_of_the_same_width(tmp_path):
         agent = SB3Agent(PPO.load(tmp_path / "model"))
     with pytest.raises(AgentError, match="delay=1"):
         wealth(agent, market_features=MARKET.relatives.A1)
+
+
+def briefly_trained(markets, **options):
+    env = PortfolioVecEnv(markets, 8, episode_length=2, **options)
+    return SB3Agent(PPO("MlpPolicy", env, n_steps=32, n_epochs=1, seed=0).learn(256))
+
+
+def test_every_market_that_a_generator_chose_among_is_in_sample():
+    *seen, unseen = [synthetic.planted(60, seed=seed) for seed in range(13)]
+    agent = briefly_trained(lambda seed: seen[seed % 12])
+    assert [backtest(agent, each).mark for each in (*seen, unseen)] == ["in-sample"] * 12 + [""]
+
+
+@pytest.mark.parametrize("cash", [None, 0.01])
+def test_a_stock_policy_that_learned_on_baskets_trades_any_basket(cash):
+    agent = briefly_trained(baskets(MARKET, assets=4), cash=cash)
+    assert backtest(agent, MARKET.with_columns([1, 2, 3, 4]), cash=cash).mark == "in-sample"
+
+
+def test_a_stock_policy_takes_each_order_that_it_learned_on_and_no_other():
+    orders = [0, 1, 2], [2, 1, 0], [2, 3, 4]
+    agent = briefly_trained([MARKET.with_columns(order) for order in orders])
+    for order in (*orders, [1, 2, 4]):
+        assert backtest(agent, MARKET.with_columns(order)).mark == "in-sample"
+    with pytest.raises(AgentError, match="in this order: A3, A4, A5"):
+        backtest(agent, MARKET.with_columns([4, 3, 2]))

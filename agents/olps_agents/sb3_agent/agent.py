@@ -21,6 +21,7 @@ from olps_agents.sb3_policies import Shared
 from olps_gym import InputError, View
 from olps_gym.arrays import Floats
 from olps_gym.envs.playing import Policy
+from olps_gym.evaluation.training import Training
 
 
 class SB3Agent:
@@ -73,7 +74,7 @@ class SB3Agent:
             return
         check_assets(self._box.shape[0], view)
         if self.trained_on is not None:
-            check_order(self.trained_on.span.assets, view)
+            _check_order(self.trained_on, self._box.shape[0], view)
 
     def act(self, view: View) -> Floats:
         long_only = isinstance(self.model.policy, Shared) and self._network.long_only
@@ -101,3 +102,14 @@ class SB3Agent:
         assert isinstance(model.action_space, Box)
         self.name, self.model, self._box, self._setup = name, model, model.action_space, setup
         self.env_options, self.trained_on = setup.env_options, setup.trained_on
+
+
+def _check_order(training: Training, width: int, view: View) -> None:
+    """Refuse assets out of their places, unless training had other assets there in each episode."""
+    risky = width - (training.terms.get("cash") is not None)
+    spans, given = (training.span, *training.span.others), view.terms.assets[:risky]
+    orders = {span.assets for span in spans if len(span.assets) == risky}  # wider ones gave baskets
+    if given not in orders:
+        for order in sorted(orders):
+            if len(orders) == 1 or set(order) == set(given):
+                check_order(order, view)
