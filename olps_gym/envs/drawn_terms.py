@@ -32,6 +32,8 @@ class DrawnTerms:
                 raise InputError(f"only terms can be drawn from a Range, and {name} is none")
         if "short" in self.ranges and self.ranges["short"].low <= 0:
             raise InputError("short changes the observation, so its Range must begin above 0")
+        if "delay" in self.ranges and not self.ranges["delay"].integer:
+            raise InputError("delay is a whole number, so its Range needs integer=True")
         # The observation has room for the longest delay.
         usual = {k: span.at(1 if k == "delay" else 0.5).item() for k, span in self.ranges.items()}
         self.usual = {**options, **usual}

@@ -199,6 +199,7 @@ def test_a_bad_market_is_refused_with_its_seed(other, words):
         (lambda: family(synthetic.planted, strenght=1).sample, "strenght"),
         (lambda: PortfolioEnv(floor=Range(0, 0.3)), "floor 0.3 leaves nothing"),
         (lambda: PortfolioEnv(window=Range(1, 3)), "only terms can be drawn"),
+        (lambda: PortfolioEnv(delay=Range(0, 2)), "needs integer=True"),
         (lambda: PortfolioEnv(short=Range(0, 1)), "must begin above 0"),
         (lambda: PortfolioEnv([synthetic.noise, "djia"]), "a list holds markets"),
         (lambda: PortfolioEnv("djia", reward="luck-free-growth"), "djia has none"),
