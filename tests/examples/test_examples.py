@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from olps_gym import backtest, load_market, make_agent, synthetic
+from olps_gym import backtest, load_market, make_agent, suite, synthetic
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CASES = [
@@ -33,6 +33,18 @@ def test_training_improves_the_policy(example, algorithm):
     )
     assert np.abs(after.held - before.held).max() > 0.1
     assert after.edge_share > before.edge_share + 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("example", "task", "steps", "least"),
+    [("suite_recurrent", "adapt", 1_000_000, 0.7), ("suite_sb3", "signal", 51_200, 0.08)],
+)
+def test_a_trainer_of_the_suite_learns_within_its_budget(example, task, steps, least):
+    train = runpy.run_path(str(EXAMPLES / f"{example}.py"))["train"]
+    (run,) = suite.evaluate([train], seeds=1, tasks=[task]).runs
+    assert run.steps == steps
+    assert run.score > least
 
 
 @pytest.mark.integration
