@@ -82,7 +82,7 @@ class Trial:
             run = self._backtester(agent, seed, options | {"trust_features": True})
             run.run(self._start + self._length)
             totals.append(Books.of(run.simulator, run.trace, name="").luck_free_growths.sum())
-        return np.divide(totals, self._length)
+        return np.asarray(np.divide(totals, self._length))
 
     def _backtester(self, agent: Agent, seed: int, options: Mapping[str, Any]) -> Backtester:
         return Backtester(agent, self._family.market(seed), self._start, None, options)
