@@ -46,8 +46,8 @@ class Range:
 
 def search(
     score: Callable[[dict[str, Any]], float], ranges: Mapping[str, Range], trials: int, seed: int
-) -> dict[str, Any]:
-    """Return the parameters with the highest score. The defaults, {}, are the first trial."""
+) -> list[tuple[dict[str, Any], float]]:
+    """Return each trial's parameters and score. The defaults, {}, are the first trial."""
     import optuna  # slow to import
 
     distributions: dict[str, optuna.distributions.BaseDistribution] = {
@@ -60,11 +60,9 @@ def search(
     # By default TPE begins with ten random trials, which would be all of a small budget.
     sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(trials // 4, 1), 10), seed=seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    best: tuple[float, dict[str, Any]] = score({}), {}
+    tried: list[tuple[dict[str, Any], float]] = [({}, score({}))]
     for _ in range(trials - 1):
         trial = study.ask(distributions)
-        value = score(trial.params)
-        study.tell(trial, value)
-        if value > best[0]:
-            best = value, trial.params
-    return best[1]
+        tried.append((trial.params, score(trial.params)))
+        study.tell(trial, tried[-1][1])
+    return tried

@@ -55,7 +55,8 @@ def learn_from_past(network: Network, view: View, description: Description) -> N
             planning.prepare()
             for step in range(1, 1 + planning.settings.steps * planning.bets):
                 planning.step(step)
-            return fresh.with_memory_of(network)
+            fresh.remembered = network.remembered
+            return fresh
         slower = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
         trainer = GradientTrainer(network, markets, slower, seed)
         for _ in range(_STEPS):

@@ -55,4 +55,5 @@ def _facts(description: Description) -> dict[str, Any]:
     facts |= description.environment | {"window": description.layout.window}
     facts |= {name: value for name, value in description.terms.items() if name not in facts}
     settings = asdict(description.settings)
-    return facts | settings.pop("sb3") | settings | {"features": description.feature_names}
+    facts |= settings.pop("sb3")
+    return facts | settings | {"features": description.feature_names}

@@ -27,7 +27,7 @@ class Settings:
             `steps` is given.
         gamma: The discount of the SB3 algorithms. By default it follows from the terms.
         sb3: Keywords of the SB3 algorithm's own, such as `clip_range`.
-        head: How a network of your own makes weights: "softmax", or "trade" for the trade that pays.
+        head: How a network of your own makes weights: "softmax", or "trade", the trade that pays.
         policy: For the SB3 algorithms: "shared", our network for each asset, or "mlp", SB3's own.
         rollout: Over how many periods the gradient follows the holdings and any memory, and an
             objective is measured.
@@ -144,7 +144,8 @@ class Algorithm:
 
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Return the settings among `train`'s keywords, and refuse those that would be ignored."""
-        changes = only(self.own, given) | {"sb3": only(self.sb3.takes if self.sb3 else (), given)}
+        changes = only(self.own, given)
+        changes["sb3"] = only(self.sb3.takes if self.sb3 else (), given)
         network, objective = changes.pop("network", None), changes.pop("objective", LOG_GROWTH)
         if not callable(objective):
             checks.known("objective", objective, (LOG_GROWTH, "sharpe"))
@@ -163,6 +164,8 @@ class Algorithm:
             changes = {**self.otherwise, **changes}
         if changes.get("hurdle") is not None or objective != LOG_GROWTH:  # judged on those rows
             changes.setdefault("validation", Settings.validation)
+        if objective != LOG_GROWTH and self.by_gradient:
+            changes.setdefault("rollout", self.otherwise["rollout"])
         settings = replace(self.defaults, **changes)
         if self.by_gradient and settings.steps >= _NO_UPDATES:
             raise InputError(

@@ -8,11 +8,13 @@ import olps_agents
 from olps_agents.settings import ALGORITHMS, algorithm
 from olps_agents.training_markets import is_long_enough
 from olps_gym import Agent, Market, checks
+from olps_gym.envs.observations import DEFAULT_WINDOW
 from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS
 from olps_gym.registry import AgentSpec, Copier, Progress
 from olps_gym.suite import Task
 
 _OWN_OPTIONS = ("seed", "device", *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
+_READ_RETURNS = "eiie", "attention"  # which cannot do without a window
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class _Trainer:
             "budget": task.steps,
             "on_checkpoint": task.checkpoint,
         }
+        # All but direct have no memory beyond their window, so they get the usual one.
+        window = task.options["window"]
+        if self.name in _READ_RETURNS or (window and self.name != "direct"):
+            keywords["window"] = max(window, DEFAULT_WINDOW)
         return olps_agents.train(self.name, task.market, **task.options | keywords | params)
 
     def check(self, **params: Any) -> None:

@@ -121,10 +121,14 @@ def train(
             state = resuming.state_of(trainer.module, trainer.optimizers) if interrupted else {}
             return LearnedAgent(found.model_copy(update=facts), network, options, state)
 
-        # The user's functions draw from the user's own generators.
-        theirs = progress, callback, on_checkpoint and (lambda: on_checkpoint(so_far(True)))
-        hooks: list[Any] = [each and loan.paused()(each) for each in theirs]
-        watcher = Watcher(selection, log_dir, *hooks, step=done)  # type: ignore[misc]
+        def theirs(function: Any) -> Any:
+            """Let a function of the user's draw from the user's own generators."""
+            return function and loan.paused()(function)
+
+        report = None if on_checkpoint is None else lambda: on_checkpoint(so_far(True))
+        watcher: Watcher = Watcher(
+            selection, log_dir, theirs(progress), theirs(callback), theirs(report), done
+        )
         try:
             with passing_on_interrupts():
                 if planning:

@@ -77,7 +77,7 @@ class TrainingMarkets:
         validating = 11 * (2 * held_out + 32 * len(self.markets)) if held_out else 0
         if budget < 2 * validating:
             raise InputError(
-                f"a budget of {budget:,} steps is too small: validation alone may take {validating:,}"
+                f"a budget of {budget:,} is too small: validation may take {validating:,} steps"
             )
         return budget - validating
 

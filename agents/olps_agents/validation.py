@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import torch
 from olps_agents.description import Checkpoint, Description
 from olps_agents.limits import TensorLimits
 from olps_agents.networks.base import Network
+from olps_agents.networks.memory import WARM_UP, Memory
+from olps_agents.networks.planner import Planner
 from olps_agents.trainers.objectives import Objective
 from olps_agents.training_markets import TrainingMarkets, without_reward
 from olps_gym import AgentError, InputError
@@ -19,8 +22,10 @@ from olps_gym.arrays import Flags, Floats, Singles
 from olps_gym.envs.episodes import Schedule
 from olps_gym.envs.many_markets import episodes_of
 from olps_gym.envs.playing import play
+from olps_gym.envs.pool import Pool
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.sources import Baskets
+from olps_gym.markets.status import TRADABLE
 from olps_gym.meter import METER
 
 _STRETCH, _BASKETS = 64, 16
@@ -64,9 +69,26 @@ class Validation:
         accounts = episodes.begin(np.arange(_BASKETS), [np.random.default_rng(_SEED)] * _BASKETS)
         return cls(episodes.simulator, accounts, np.ones((schedule.length or 0, _BASKETS), bool))
 
+    @cached_property
+    def _remembered(self) -> Memory:
+        """What `direct` remembers of the closes before each stretch, whatever it has learned."""
+        shown, rows = self.simulator.tables.shown, self._accounts.ledger["row"]
+        closes = (rows[:, None] + np.arange(-min(WARM_UP, int(rows.max())), 0)).clip(min=0)
+        memory = Memory.blank(len(rows), self.simulator.n_assets, shown.window)
+        for part in np.array_split(closes, closes.shape[1] // 64 + 1, axis=1):
+            latest = shown.windows[:, part + shown.window - 1, 0].transpose(1, 2, 0)
+            memory.see(latest, shown.status[part] == TRADABLE)
+        return memory
+
     def log_growths(self, network: Network | None) -> Floats:
         """Return each row's log growth under a network, or else under equal weights."""
         simulator = self.simulator
+        if (
+            isinstance(network, Planner)
+            and network.layout.window
+            and not isinstance(simulator, Pool)
+        ):
+            network.remembered = copy.deepcopy(self._remembered)
         limits = TensorLimits.under(simulator.terms, simulator.market.periods_per_year)
 
         def policy(observations: Singles) -> Any:

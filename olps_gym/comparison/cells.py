@@ -50,11 +50,17 @@ def first_test_row(market: Market, test_from: object) -> int:
 
 @dataclass(frozen=True, eq=False)
 class CellResult:
-    """The test rows of all folds as one result, with each fold's tuned parameters and note."""
+    """The test rows of all folds as one result, with each fold's tuned parameters and note.
+
+    Attributes:
+        trials: For each fold, the parameters that were tried, with their yearly log growth on its
+            validation rows.
+    """
 
     result: Result
     tuned: list[dict[str, Any]]
     notes: list[str]
+    trials: Sequence[Sequence[tuple[dict[str, Any], float]]] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +108,10 @@ class Cell:
             return CellResult(index.result(self.spec.name, tested, terms), [{}] * count, [])
         market, parts, tuned, notes = self.market, list[Result](), [], []
         earlier: Backtester | None = None
+        trials = []
         for fold in self.folds:
-            tuned.append(self._tune(fold) if self.trials else {})
+            trials.append(self._tune(fold) if self.trials else [])
+            tuned.append(max(trials[-1], key=lambda trial: trial[1])[0] if self.trials else {})
             known = self._rows_before(fold.known_end, fold)
             agent = self._make(known, tuned[-1], progress)
             if keep is not None:
@@ -122,7 +130,7 @@ class Cell:
             if profile.hindsight or parts[-1].ruined:
                 break
             earlier = backtester
-        return CellResult(self._join(parts), tuned, notes)
+        return CellResult(self._join(parts), tuned, notes, trials)
 
     @stopping_on_interrupt()
     def _make(
@@ -148,14 +156,14 @@ class Cell:
         markets = [market for market in found if market is not None]
         return markets[0] if len(markets) == 1 else markets or None
 
-    def _tune(self, fold: Fold) -> dict[str, Any]:
-        """Return the parameters that grew most on the validation rows."""
+    def _tune(self, fold: Fold) -> list[tuple[dict[str, Any], float]]:
+        """Return the parameters that were tried, with their growth on the validation rows."""
         known, start = self.market[: fold.known_end], fold.validation_start
         training = self._rows_before(fold.train_end, fold)
 
         def growth(params: dict[str, Any]) -> float:
             result = backtest(self._make(training, params), known, start=start, **self.options)
-            return float(result.log_wealth[-1])
+            return result.yearly(result.growth)
 
         return search(growth, self.spec.tuning, self.trials, self.seed)
 

@@ -125,6 +125,11 @@ def _read(source: object, options: ReadingOptions, findings: Findings) -> Market
         and all(isinstance(item, str | os.PathLike) for item in source)
     ):
         paths, name = [_existing(item) for item in source], "market"
+    elif callable(source):
+        raise InputError(
+            "this needs one market, and was given a function that draws many: call it, as in "
+            "family(seed=0). Only the environments and train take many"
+        )
     else:
         raise InputError(
             f"cannot load a market from this {type(source).__name__}: give a bundled name, a path, "

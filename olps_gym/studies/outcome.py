@@ -68,6 +68,18 @@ class Outcome:
         )
 
     @cached_property
+    def trials(self) -> pd.DataFrame:
+        """The table of trials.csv: every setting that tuning tried, the defaults first."""
+        rows = [
+            (*place, fold, trial, json.dumps(params, sort_keys=True), growth, params == best)
+            for place, cell in self.cells.items()
+            for fold, (tried, best) in enumerate(zip(cell.trials, cell.tuned, strict=False), 1)
+            for trial, (params, growth) in enumerate(tried, 1)
+        ]
+        columns = "fold", "trial", "params", "validation_growth", "chosen"
+        return pd.DataFrame(rows, columns=[*Place._fields, *columns])
+
+    @cached_property
     def contests(self) -> list[Ranking]:
         """A ranking for each market and cost. An agent with a failed cell there is left out."""
         grouped: dict[tuple[str, float], dict[str, list[dict[str, Any]]]] = defaultdict(dict)

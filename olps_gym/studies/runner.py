@@ -56,7 +56,7 @@ def run_study(
     benchmark, cells = plan(study, near, inform)
 
     inside = (f"{part}/.npz" for part in ("cells", "markets", "agents"))
-    check_free(folder, STUDY_INDEX, ["results.csv", *documents.USUAL_NAMES, *inside])
+    check_free(folder, STUDY_INDEX, ["results.csv", "trials.csv", *documents.USUAL_NAMES, *inside])
     with claimed(folder, "study", "cells", "markets"):
         for market in {cell.market for _, cell in cells}:
             if not store.is_sound(path := store.market_path(folder, market.checksum)):
@@ -70,6 +70,8 @@ def run_study(
             STUDY_INDEX: json.dumps(outcome.manifest, indent=1) + "\n",
             "results.csv": escaping.csv(outcome.results),
         }
+        if len(outcome.trials):
+            beside["trials.csv"] = escaping.csv(outcome.trials)
         files = documents.render(
             study.name, outcome.contests, outcome.failures, beside, study.columns, study.figures
         )

@@ -21,7 +21,7 @@ from olps_gym.evaluation.result import FLAGS, Result
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 
-FORMAT = 3
+FORMAT = 4
 
 _ARRAYS = (*PER_PERIOD, "opening_holdings", "final_holdings")
 _FACTS = (*FLAGS, "unchecked_features", "edge_share", "curves", "is_index")
@@ -42,6 +42,7 @@ def market_path(folder: Path, checksum: str) -> Path:
 def encode_cell(cell: CellResult, agents: Mapping[str, bytes]) -> bytes:
     facts = {name: getattr(cell.result, name) for name in _FACTS}
     facts |= {"terms": asdict(cell.result.terms), "chosen": cell.tuned, "notes": cell.notes}
+    facts["trials"] = cell.trials
     arrays = {name: getattr(cell.result, name) for name in _ARRAYS}
     if (beliefs := cell.result.beliefs) is not None:
         facts["beliefs"] = beliefs.columns.tolist()
@@ -59,13 +60,15 @@ def read_cell(path: Path, name: str, tested: Market) -> CellResult:
         facts["fell_back"] = any("kept equal weights" in note for note in facts["notes"])
     if facts["format"] < 3:
         facts |= {"lacked_history": False, "unchecked_features": []}
+    if facts["format"] < 4:  # it kept only the best trial
+        facts["trials"] = []
     terms = Terms(**facts["terms"] | {"assets": tuple(facts["terms"]["assets"])})
     known = {key: arrays[key] for key in _ARRAYS} | {key: facts[key] for key in _FACTS}
     if "beliefs" in facts:
         effects = pd.MultiIndex.from_tuples(map(tuple, facts["beliefs"]))
         known["beliefs"] = pd.DataFrame(arrays["beliefs"], timeline.from_arrays(arrays), effects)
     result = Result(name, tested, terms, **known)
-    return CellResult(result, facts["chosen"], facts["notes"])
+    return CellResult(result, facts["chosen"], facts["notes"], facts["trials"])
 
 
 def encode_market(market: Market) -> bytes:

@@ -32,6 +32,9 @@ def train(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an agent at --out.")
     ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the interrupted agent at --out.")
+    ] = False,
     terms: flags.Given,
     reading: flags.Given,
 ) -> None:
@@ -50,6 +53,8 @@ def train(
 
     from olps_agents.storage import check_free  # loads torch
 
+    if resume:
+        keywords["resume"], overwrite = out, True
     check_free(out, overwrite)
     out.resolve().parent.mkdir(parents=True, exist_ok=True)
     with progress_bar() as bar:

@@ -46,7 +46,7 @@ def test_no_validation_row_of_any_market_is_learned_from(name):
                 "olps_agents.validation.Selection.consider",
                 lambda selection, step: found.append(weights(selection)),
             )
-            train(name, markets, steps=STEPS[name], window=2)
+            train(name, markets, steps=STEPS[name], window=2, validation=0.25)
         return found[-1]
 
     def changed(market, first):
@@ -79,7 +79,7 @@ def test_names_are_markets_and_files_are_one_market(tmp_path):
 
 def test_validation_rows_that_another_market_teaches_draw_a_warning():
     with pytest.warns(UserWarning, match="validation rows of .* recur"):
-        train("direct", [LARGE[:200], LARGE], steps=1)
+        train("direct", [LARGE[:200], LARGE], steps=1, validation=0.25)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_a_generator_with_a_drawn_cost_trains_and_the_agent_sees_the_cost(name, 
 @pytest.mark.parametrize("name", ["direct", "ppo"])
 def test_baskets_are_validated_on_the_last_rows_and_mark_their_markets(name):
     djia = load_market("djia")
-    agent = train(name, baskets(djia[:300], 6), steps=STEPS[name], floor=0.1)
+    agent = train(name, baskets(djia[:300], 6), steps=STEPS[name], floor=0.1, validation=0.25)
     assert [backtest(agent, djia, start=start).mark for start in (299, 300)] == ["in-sample", ""]
 
 

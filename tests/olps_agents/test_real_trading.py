@@ -64,7 +64,7 @@ def test_a_mismatch_in_short_is_explained(trained, tested):
 def test_direct_learns_that_the_bounce_is_gone_at_the_open_or_in_size():
     def turnover(**terms):
         agent = train("direct", BOUNCE, steps=30, window=2, floor=0, validation=0, **terms)
-        return abs(np.diff(backtest(agent, BOUNCE[:100], floor=0).held, axis=0)).mean()
+        return abs(np.diff(backtest(agent, BOUNCE[:100], floor=0, **terms).held, axis=0)).mean()
 
     assert turnover() > 3 * max(turnover(fill="open"), turnover(capital=1e9))
 
@@ -80,13 +80,16 @@ def test_eiie_reads_highs_and_lows_where_there_are_any(field):
     assert brief("eiie", STRONG).env_options["observation"] == "returns"
 
 
-def test_online_learning_under_all_terms_sees_only_the_past():
-    agent = brief("direct", BOUNCE[:60], observation="bars", window=2, rollout=2, **REAL)
+@pytest.mark.parametrize("fill", ["close", "open"])
+def test_online_learning_under_all_terms_sees_only_the_past(fill):
+    terms = REAL | {"fill": fill}
+    agent = brief("direct", BOUNCE[:150], observation="bars", window=2, rollout=2, **terms)
     fixed, online = (
-        backtest(agent.with_online(flag), BOUNCE[:70], start=60, **REAL) for flag in (False, True)
+        backtest(agent.with_online(flag), BOUNCE[:210], start=200, **terms)
+        for flag in (False, True)
     )
-    assert fixed.final_wealth != online.final_wealth
-    audit(agent.with_online(True), BOUNCE[:70], start=60, cuts=1, **REAL)
+    assert (fixed.final_wealth != online.final_wealth) == (fill == "close")  # or neither bets
+    audit(agent.with_online(True), BOUNCE[:210], start=200, cuts=1, **terms)
 
 
 @pytest.mark.parametrize(

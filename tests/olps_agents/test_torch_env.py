@@ -187,7 +187,9 @@ def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, b
     network = build(env).double()
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
-    trained_on = Rollouts(network, env._episodes, 1, len(env.market), 0).play().detach().flatten()
+    trained_on = (
+        Rollouts(network, env._episodes, 1, len(env.market), 0).play()[0].detach().flatten()
+    )
 
     observation, rewards = env.reset()[0], []
     limits = TensorLimits.of(env.simulator.limits, dtype=torch.float64)
@@ -229,7 +231,7 @@ def test_an_action_that_keeps_the_floor_is_still_held_to_the_cap(short):
     env = PortfolioEnv(synthetic.noise(10, 4), cap=0.4, floor=0, short=short, cost=0)
     network = OwnNetwork(env.layout, Flat, 4).double()
     network.decide = lambda *_: torch.tensor([[0.7, 0.1, 0.1, 0.1]], dtype=torch.float64)
-    growth = Rollouts(network, env._episodes, 1, 1, 0).play()
+    growth = Rollouts(network, env._episodes, 1, 1, 0).play()[0]
     assert growth.item() == pytest.approx(env.market.values[0] @ [0.4, 0.2, 0.2, 0.2])
 
 

@@ -152,7 +152,7 @@ def test_the_best_trained_checkpoint_is_kept_even_if_it_loses(name):
 
 def test_a_cleared_hurdle_is_no_fallback():
     agent = train("direct", STRONG, steps=10, hurdle=1)
-    assert same_weights(agent, train("direct", STRONG, steps=10))
+    assert same_weights(agent, train("direct", STRONG, steps=10, validation=0.25))
     assert not backtest(agent, STRONG).fell_back
 
 
@@ -234,11 +234,11 @@ def test_truncated_episodes_are_valued_as_sb3_values_them(monkeypatch):
 
 
 def test_validation_rows_choose_but_do_not_teach():
-    agent = train("direct", STRONG, steps=40)
+    agent = train("attention", STRONG, steps=40)
     description = agent.description
     best = max(description.checkpoints, key=lambda each: each.edge)
     assert description.kept_step == best.step
-    assert same_weights(agent, train("direct", STRONG[:300], steps=best.step, validation=0))
+    assert same_weights(agent, train("attention", STRONG[:300], steps=best.step, validation=0))
 
 
 def test_ctrl_c_keeps_the_best_checkpoint():

@@ -1,8 +1,8 @@
 """What `direct` remembers of the returns that it has seen, beyond its window.
 
-It keeps moving averages, and the correlations of each lead with earlier ones: the asset's own, pooled
-over all assets, and each other asset's last. Each set of correlations gives two forecasts: one if
-many are small, and one if a few are large. Training finds how far each is to be believed.
+It keeps moving averages, and the correlations of each lead with earlier ones: the asset's own,
+pooled over all assets, and each other asset's last. Each set of correlations gives two forecasts:
+one if many are small, and one if a few are large. Training finds how far each is to be believed.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from olps_gym.compiling import inner, kernel
 
 SPANS = 4.0, 16.0, 64.0, 256.0  # of the moving averages, in periods
 LONGEST = 1024  # the span of the correlations
+WARM_UP = 2 * LONGEST  # the closes of history that fill a memory
 # What is recalled of each asset, after its moving averages. The deviation is that of its lead.
 LAGS_MANY, LAGS_FEW, PEERS_MANY, PEERS_FEW, VOLATILITY, DEVIATION, RECALLED = range(4, 11)
 _LEADS, _RETURNS, _COUNT, _BY_ASSET = range(4, 8)  # what is kept of each asset, after those
@@ -38,8 +39,8 @@ class Memory(NamedTuple):
 
     @classmethod
     def blank(cls, episodes: int, assets: int, window: int) -> Memory:
-        lags, peers = min(max(window, 1), _MOST_LAGS), assets * (2 < assets <= _MOST_PEERS)
-        shapes = (_BY_ASSET, assets), (lags, assets), (2, lags), (2, peers, peers), (2,)
+        lags = min(max(window, 1), _MOST_LAGS)
+        shapes = (_BY_ASSET, assets), (lags, assets), (2, lags), (2, assets, assets), (2,)
         return cls(*(np.zeros((episodes, *shape), np.float32) for shape in shapes))
 
     def see(self, returns: Singles, tradable: Flags) -> Singles:
@@ -62,7 +63,8 @@ def _see(
             if free > 0:
                 memory.periods[k, 0] += 1 - memory.periods[k, 0] / LONGEST
                 memory.periods[k, 1] = (memory.periods[k, 1] + 1) % _REVIEW
-                _peers(memory.pairs[k], memory.periods[k], earlier[0], latest, out)
+                if 1 < free < _MOST_PEERS:
+                    _peers(memory.pairs[k], memory.periods[k], earlier[0], latest, free, out)
                 _lags(memory.by_lag[k], earlier, latest, free, out)
 
 
@@ -120,15 +122,17 @@ def _lags(sums: Singles, earlier: Singles, latest: Singles, free: int, out: Sing
 
 @inner(fastmath={"reassoc"})
 def _peers(
-    pairs: Singles, periods: Singles, before: Singles, latest: Singles, out: Singles
+    pairs: Singles, periods: Singles, before: Singles, latest: Singles, free: int, out: Singles
 ) -> None:
     assets, kept = pairs.shape[1], np.float32(1 - 1 / LONGEST)
     for i in range(assets):
+        if latest[i] == 0:  # it cannot be traded
+            continue
         sums, large, many, few = pairs[0, i], pairs[1, i], np.float32(0), np.float32(0)
         for j in range(assets):
             sums[j] = kept * sums[j] + latest[i] * before[j]
         for j in range(assets if periods[1] == 0 else 0):
-            large[j] = _if_few_are_large(sums[j], periods[0], assets)
+            large[j] = _if_few_are_large(sums[j], periods[0], free + 1)
         for j in range(assets):
             many += sums[j] * latest[j]
             few += large[j] * latest[j]

@@ -31,8 +31,9 @@ class Planner(Network):
         linear, trust: The linear part, scaled already; and the scale of the ensemble's.
         lasting: From the features and the forecast to the sums of forecasts at `DISCOUNTS`.
         patience: What each of those sums, after the forecast itself, adds to an asset's worth.
-        caution, heed: The log of the risk, in usual variances; and how far it follows an asset's own.
+        caution, heed: The log of the risk in usual variances, and how far it follows an asset's.
         tilt: What the features add to the worth, for an objective other than growth.
+        remembered: What it has seen since `forget`.
     """
 
     remembers = True
@@ -58,26 +59,22 @@ class Planner(Network):
         self.patience = nn.Parameter(torch.eye(1 + len(DISCOUNTS))[0])
         self.caution, self.heed = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
         self.tilt = nn.Parameter(torch.zeros(inputs))
-        self._memory: memory.Memory | None = None
+        self.remembered: memory.Memory | None = None
 
     @classmethod
     def of(cls, layout: Layout, settings: Settings) -> Planner:
-        return cls(layout, settings.hidden, settings.members)
+        return cls(layout, settings.hidden, max(settings.members, 2))  # each holds some rows out
 
     def warm_up(self, settings: Settings) -> int:
-        return 2 * memory.LONGEST * bool(self.layout.window)
+        return memory.WARM_UP * bool(self.layout.window)
 
     def forget(self) -> None:
-        self._memory = None
+        self.remembered = None
 
     def remember(self, observation: Tensor) -> None:
         """Take in a close without deciding."""
         panel = split(self.layout, observation)[0]
         self._recall(panel.past.unsqueeze(1), panel.tradable.unsqueeze(1))
-
-    def with_memory_of(self, other: Planner) -> Planner:
-        self._memory = other._memory
-        return self
 
     def decide(self, observation: Tensor, limits: TensorLimits) -> Tensor:
         panel, held = split(self.layout, observation)
@@ -92,7 +89,7 @@ class Planner(Network):
         return best_weights(self.unit * worth, held, risk, panel.tradable, limits)
 
     def read(self, panel: Panel) -> tuple[Tensor, Tensor]:
-        """Take in (episodes, closes) panels. Return the features, and the deviation of each lead."""
+        """Take in (episodes, closes) panels. Return the features, and each lead's deviation."""
         past, extras, tradable = panel
         if not self.layout.window:
             nothing = torch.zeros_like(tradable, dtype=extras.dtype)
@@ -106,10 +103,10 @@ class Planner(Network):
         return torch.cat(features, -1), deviation / SCALE
 
     def _recall(self, past: Tensor, tradable: Tensor) -> Tensor:
-        if self._memory is None:
-            self._memory = memory.Memory.blank(len(past), past.shape[2], self.layout.window)
+        if self.remembered is None:
+            self.remembered = memory.Memory.blank(len(past), past.shape[2], self.layout.window)
         latest = past[..., -1, 0].cpu().numpy()
-        return torch.from_numpy(self._memory.see(latest, tradable.cpu().numpy())).to(past)
+        return torch.from_numpy(self.remembered.see(latest, tradable.cpu().numpy())).to(past)
 
     def standardised(self, features: Tensor, tradable: Tensor) -> Tensor:
         return (features - self.centre) / self.scale * tradable.unsqueeze(-1)
@@ -117,7 +114,7 @@ class Planner(Network):
     def added(self, features: Tensor) -> Tensor:
         """Return what each member's hidden layer adds to a forecast, along a new last axis."""
         hidden = nn.functional.linear(features, self.inner.T, self.bias).relu()
-        return (hidden.unflatten(-1, self.outer.shape) * self.outer).sum(-1)
+        return (torch.unflatten(hidden, -1, self.outer.shape) * self.outer).sum(-1)
 
     def sums(self, leads: Tensor, forecast: Tensor) -> Tensor:
         """Return the forecast and its discounted sums, along a new last axis."""

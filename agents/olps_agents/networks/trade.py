@@ -113,8 +113,10 @@ def holding_values(
 
 
 def _centre_and_bounds(held: Any, tradable: Any, limits: TensorLimits) -> tuple[Any, Any, Any]:
-    caps = np.minimum(_array(limits.caps), 1 + limits.short)
-    low, high = np.maximum(-caps, -limits.short) if limits.short else _array(limits.floors), caps
+    # A cap that only repeats the budget would hide which of the two binds.
+    caps = _array(limits.caps)
+    high = np.where(caps < 1 + limits.short, caps, 2 + limits.short)
+    low = -high if limits.short else _array(limits.floors)
     if limits.reach is not None:
         reach = _array(limits.reach)
         low, high = (np.clip(bound, held - reach, held + reach) for bound in (low, high))

@@ -14,6 +14,7 @@ from olps_agents.networks.planner import DISCOUNTS, Planner
 from olps_agents.settings import Settings
 from olps_agents.trainers import evidence
 from olps_agents.trainers.samples import Samples
+from olps_gym import AgentError
 
 LEAST_CLOSES = 20  # that each member must hold out
 _BATCH, _UPDATES_A_STEP = 2048, 3  # of the hidden layers
@@ -38,9 +39,8 @@ def fit(network: Planner, samples: Samples, settings: Settings, endless: bool) -
     tradable, features = samples.tradable, samples.features
     network.unit[:] = _size(samples.outcomes.clamp(max=1), tradable).clamp(min=1e-4)
     outcomes = samples.outcomes.clamp(max=1) / network.unit
-    some = features[:: max(tradable.numel() // 10**5, 1)][
-        tradable[:: max(tradable.numel() // 10**5, 1)]
-    ]
+    every = max(tradable.numel() // 10**5, 1)
+    some = features[::every][tradable[::every]]
     if len(some) > 1:
         network.centre[:], spread = some.mean(0), some.std(0)
         network.scale[:] = torch.where(
@@ -69,6 +69,11 @@ def fit(network: Planner, samples: Samples, settings: Settings, endless: bool) -
 
     _train_hidden(network, leads, means, outcomes - forecast, weights, learns, settings)
     added = _added(network, leads, means, held, tradable)
+    if not added.square().sum().isfinite():
+        raise AgentError(
+            f"the loss became nan: lower learning_rate from {settings.learning_rate:g}, or rescale "
+            "your features"
+        )
     more, its_t = evidence.trust_in(added, outcomes - forecast, weights)
     network.trust[:], forecast = more, forecast + more * added
 
@@ -86,7 +91,7 @@ def _size(values: Tensor, counted: Tensor) -> Tensor:
 def _gram(leads: Tensor, weights: Tensor) -> Tensor:
     """Return the weighted XᵀX, summed in double precision a part at a time."""
     step = max(2**14 // leads.shape[1], 1)
-    parts = zip(leads.split(step), weights.split(step), strict=True)
+    parts = zip(torch.split(leads, step), torch.split(weights, step), strict=True)
     products = ((x * w.unsqueeze(-1)).flatten(0, 1).T @ x.flatten(0, 1) for x, w in parts)
     return sum(
         (each.double() for each in products),
@@ -103,7 +108,8 @@ def _linear(
     for rows in learns:
         gram, own = whole - _gram(leads[~rows], weights[~rows]), scores[rows]
         given = gram, own.sum(0), own.std(0) * math.sqrt(len(own))
-        found.append(evidence.sparse_fit(*(each.cpu().numpy() for each in given), hurdles))
+        squares, moments, errors = (each.cpu().numpy() for each in given)
+        found.append(evidence.sparse_fit(squares, moments, errors, hurdles))
     return torch.tensor(np.array(found)).to(leads)
 
 
@@ -129,7 +135,7 @@ def _train_hidden(
             loss = (counted * (added - left[rows].unsqueeze(-1)).square()).mean() / 2
             loss = loss + settings.shrinkage * network.outer.abs().sum() / network.members
             optimizer.zero_grad()
-            loss.backward()
+            loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
 
 
@@ -140,7 +146,7 @@ def _added(
     added, hidden = torch.zeros_like(leads[..., 0]), network.outer.shape[1]
     for member, outer in enumerate(network.outer):
         own = slice(member * hidden, (member + 1) * hidden)
-        for rows in (held == member).nonzero()[:, 0].split(max(2**14 // leads.shape[1], 1)):
+        for rows in torch.split((held == member).nonzero()[:, 0], max(2**14 // leads.shape[1], 1)):
             inner = (leads[rows] + means[rows]) @ network.inner[:, own] + network.bias[own]
             added[rows] = inner.relu() @ outer
     return (added - mean_over(added, tradable)) * tradable
@@ -162,10 +168,10 @@ def _lasting(leads: Tensor, forecast: Tensor, weights: Tensor, samples: Samples)
     moments = torch.cat(
         [targets.flatten(1) @ leads.flatten(0, 1), targets.flatten(1) @ forecast.view(-1, 1)], 1
     ).double()
-    gram = torch.block_diag(_gram(leads, weights), moments.new_zeros(1, 1))
+    gram = torch.nn.functional.pad(_gram(leads, weights), (0, 1, 0, 1))
     gram[-1], gram[:, -1] = moments[0], moments[0]
     # The forecast is nearly a sum of the features, so a little ridge keeps the fit in hand.
     ridge = gram.diagonal() * 1e-2 + 1e-9
-    lasting = torch.linalg.solve(gram + ridge.diag(), moments[1:].T)
+    lasting: Tensor = torch.linalg.solve(gram + ridge.diag(), moments[1:].T)
     lasting[-1] += 1
     return lasting.to(leads)

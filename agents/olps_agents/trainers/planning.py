@@ -19,7 +19,7 @@ from olps_agents.trainers.objectives import Objective
 from olps_agents.trainers.rollouts import Played, last_order, roll, side_by_side
 from olps_agents.trainers.samples import Samples
 from olps_agents.training_markets import TrainingMarkets
-from olps_gym import checks, functional
+from olps_gym import functional
 from olps_gym.arrays import Floats, Ints
 from olps_gym.functional import Accounts
 from olps_gym.functional.rewards import log_growth
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 _ASSET_PERIODS, _PERIODS = 2**15, 2**13  # the most of each in one update
 _ROLLOUTS_AN_EPISODE = 8
-_STRETCH = 64  # periods of each of those on which a checkpoint is measured
+# A checkpoint is measured on stretches of so many periods, with so many assets in all.
+_STRETCH, _MEASURED = 64, 512
 _CAUTIONS = np.log([1, 2, 4, 16, 64, 256])  # that are tried before the gradient takes over
 
 
@@ -53,7 +54,6 @@ class PlanningTrainer:
         self.network, self.settings, self.objective = network, settings, objective
         self.markets, self.seed, self.evidence = markets, seed, Evidence()
         self.simulator = markets.whole[0]
-        checks.whole("members", settings.members, 2)
         self._random, self._left = np.random.default_rng(seed), 0
         learned = [network.patience, network.caution, network.heed] + [network.tilt] * bool(
             objective
@@ -79,7 +79,9 @@ class PlanningTrainer:
             if self.bets:
                 self._search(bool(plans))
             elif spread:  # the band around equal weights that a small fee calls for
-                band = (1.5 * spread / simulator.n_assets**2) ** (1 / 3)
+                band = (1.5 * spread / float(samples.tradable.sum(1).float().mean()) ** 2) ** (
+                    1 / 3
+                )
                 network.caution[:] = (spread / band / network.unit**2).log()
 
     def learn(self, on_progress: Callable[[int], None], logger: "Logger", done: int = 0) -> None:
@@ -103,14 +105,8 @@ class PlanningTrainer:
         """Return the real yearly log growth above equal weights, on stretches of held-out rows."""
         samples, network = self.samples, self.network
         length = min(_STRETCH, int(samples.lengths.max()))
-        counts = samples.lengths // length
-        chosen = np.unique(
-            np.linspace(
-                0, counts.sum() - 1, max(_ASSET_PERIODS // 64 // samples.tradable.shape[1], 2)
-            )
-            .round()
-            .astype(int)
-        )
+        counts, most = samples.lengths // length, max(_MEASURED // samples.tradable.shape[1], 2)
+        chosen = np.unique(np.linspace(0, counts.sum() - 1, most).round().astype(np.int64))
         episodes = counts.cumsum().searchsorted(chosen, "right")
         training = self._accounts, self._places, self._left, self._opening
         self._open(episodes, length * (chosen - (counts.cumsum() - counts)[episodes]), length)
@@ -122,9 +118,8 @@ class PlanningTrainer:
             )
             self._equal = log_growth(xp, even.growth)
         self._accounts, self._places, self._left, self._opening = training
-        return (
-            np.asarray((own - self._equal).flatten().cpu()) * self.simulator.market.periods_per_year
-        )
+        edges = (own - self._equal).flatten() * self.simulator.market.periods_per_year
+        return np.asarray(edges.cpu())
 
     def _search(self, plans: bool) -> None:
         """Try each horizon with each caution, side by side: a band too wide has no gradient."""
@@ -133,11 +128,9 @@ class PlanningTrainer:
         cautions = torch.tensor(_CAUTIONS[: None if plans else 3])
         patience = horizons.repeat(len(cautions), 1).to(network.unit)
         caution = cautions.repeat_interleave(len(horizons)).to(network.unit)
-        # As many steps as a quarter of the updates take, in longer and fewer episodes.
-        steps, periods = (
-            self.count * self.periods * self.settings.steps / 4,
-            4 * self.periods if plans else 1,
-        )
+        # As many steps as a quarter of the updates take, in longer episodes where fees matter.
+        steps = self.count * self.periods * self.settings.steps / 4
+        periods = self.periods * (4 if plans and self.objective is None else 1)
         periods = min(periods, int(self.samples.lengths.max()))
         self._begin(max(int(steps / periods / len(caution)), 1), periods)
         self._accounts = side_by_side(self._accounts, len(caution))
@@ -166,7 +159,7 @@ class PlanningTrainer:
     def _roll(self, periods: int, patience: Tensor, caution: Tensor) -> tuple[Played, Tensor]:
         """Play on. Also return the worth of what is then held."""
         network, samples = self.network, self.samples
-        # The first orders are filled only after the delay, so an opening rollout is that much longer.
+        # The first orders are filled only after the delay, so a first rollout is longer.
         periods += network.layout.delay * self._opening
         times = torch.arange(periods + 1, device=self._places.device)[:, None]
         places = (self._places + times).clamp(max=len(samples.outcomes) - 1)
@@ -201,4 +194,5 @@ class PlanningTrainer:
             samples.outcomes[decided] - self.network.unit * self.forecasts.sums[decided, :, 0]
         )
         luck = (torch.stack(played.weights[-periods:], -3) * surprises).sum((-3, -1))
-        return (log_growth(samples.markets.rules.xp, growth).sum(-1) - luck + after) / periods
+        earned: Tensor = log_growth(samples.markets.rules.xp, growth).sum(-1)
+        return (earned - luck + after) / periods

@@ -75,10 +75,11 @@ class Samples:
             _read(network, markets, rows[k], int(lengths[k[0]]), ledger["terms"][k]) for k in groups
         ]
         METER.steps += int(lengths.sum())
-        columns = (
+        features, tradable, deviation, outcomes = (
             each[0] if len(each) == 1 else torch.cat(each) for each in zip(*parts, strict=True)
         )
-        return cls(markets, *columns, lengths.cumsum() - lengths, lengths, rows, ledger["terms"])
+        places = lengths.cumsum() - lengths, lengths, rows, ledger["terms"]
+        return cls(markets, features, tradable, deviation, outcomes, *places)
 
     def folds(self, members: int, gap: int, by_episode: bool) -> tuple[Tensor, Tensor]:
         """Return which member holds each close out, and (members, closes): which it learns from.
@@ -103,7 +104,7 @@ def _read(
     rows, own = markets.tensor(firsts[:, None] + np.arange(length)), markets.tensor(terms[:, None])
     network.forget()
     step, parts = max(2**15 // (len(firsts) * tables.extras.shape[1]), 1), []
-    for chunk in rows.split(step, dim=1):  # a few at a time stay in the processor's cache
+    for chunk in torch.split(rows, step, dim=1):  # a few at a time stay in the processor's cache
         panel: Panel = panel_at(markets, chunk, tables.terms_at(own))
         parts.append((*network.read(panel), panel.tradable))
     network.forget()

@@ -61,6 +61,7 @@ class SB3Trainer:
             policy_kwargs["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
         keywords: dict[str, Any] = {**recipe.keywords, "policy_kwargs": policy_kwargs}
         whole = mlp or own is not None  # these need all the assets
+        self._has_budget = settings.budget is not None
         self.steps, rate = settings.steps, settings.learning_rate
 
         assert settings.gamma is not None
@@ -82,7 +83,6 @@ class SB3Trainer:
                     raise InputError(
                         f"with a memory, batch_size must be a multiple of {own.periods}"
                     )
-            keywords["gae_lambda"] = max(keywords["gae_lambda"], 1 - 2 / horizon)
             count = max(batch // keywords["n_steps"], _LEAST_ENVIRONMENTS)
             env = training_env(markets, count, objective, settings.rollout, whole, horizon)
             keywords["learning_rate"] = LinearSchedule(rate, rate / 10, 1)
@@ -130,7 +130,11 @@ class SB3Trainer:
         if not isinstance(model, OnPolicyAlgorithm):
             model.learning_starts += done  # its buffer is empty again
         try:
-            model.learn(self.steps - done, _Callback(on_progress), reset_num_timesteps=False)
+            model.learn(
+                self._whole_rollouts(self.steps - done),
+                _Callback(on_progress),
+                reset_num_timesteps=False,
+            )
         except (ValueError, InputError) as error:
             # Divergence shows first as torch's complaint about a distribution, or as a NaN action.
             nan_action = "nan" in str(error) and "reward" not in str(error)
@@ -140,7 +144,13 @@ class SB3Trainer:
                 f"the loss became nan at step {model.num_timesteps}: lower learning_rate from "
                 f"{model.lr_schedule(1.0):g}, or rescale your reward"
             ) from error
-        on_progress(model.num_timesteps)
+        on_progress(self.steps)
+
+    def _whole_rollouts(self, steps: int) -> int:
+        """SB3 finishes its last rollout, so under a budget one that would not fit is left out."""
+        model = self.model
+        rollout = model.n_envs * (model.n_steps if isinstance(model, OnPolicyAlgorithm) else 1)
+        return int(max(steps - steps % rollout, 1)) if self._has_budget else steps
 
 
 def _policy(

@@ -49,7 +49,7 @@ def test_every_plotted_value_is_true_for_its_date(ranking):
             np.testing.assert_allclose(
                 curve(shown.plot(kind), "pamr")[ledger.index], ledger, atol=1e-9
             )
-    assert curve(ranking.plot("learning"), "Believer").to_dict() == {0.5: 0.1, 1: 0.5}
+    assert curve(ranking.plot("learning"), "Believer").to_dict() == {5: 0.1, 10: 0.5}
 
 
 def test_a_curve_of_many_seeds_and_offsets_has_a_band_and_ends_at_its_tables_value():

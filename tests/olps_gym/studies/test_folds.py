@@ -116,7 +116,7 @@ def test_test_prices_change_no_tuned_parameter_and_no_trained_weight():
         def trainer(market, seed, learning_rate=1e-9, **keywords):
             keywords["learning_rate"] = learning_rate  # so poor a default that tuning changes it
             trained.append(
-                olps_agents.train("direct", market, seed=seed, steps=5, validation=0, **keywords)
+                olps_agents.train("eiie", market, seed=seed, steps=5, validation=0, **keywords)
             )
             return trained[-1]
 

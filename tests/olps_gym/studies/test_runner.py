@@ -491,7 +491,7 @@ def test_the_built_in_studies_plan(name, contests):
     assert len({(cell.market.name, cell.options["cost"]) for _, cell in cells}) == contests
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_study_opens_whole(tmp_path, version):
     """These folders were written in those formats, and must open for ever."""
     folder = Path(__file__).parent / "stored" / f"format-{version}"
@@ -502,13 +502,28 @@ def test_a_stored_study_opens_whole(tmp_path, version):
     assert outcome.results.final_wealth.tolist() == pytest.approx(expected.final_wealth.tolist())
     assert outcome.results.tuned.tolist() == expected.tuned.tolist()
     assert len(outcome.contests[0].standings) == 3
+    assert len(outcome.trials) == (4 if version == 4 else 0)
     if version == 3:
         learned = outcome.results.query("agent == 'direct' and fold != 'all'")
         assert learned.unchecked_features.tolist() == ["feature"] * 2
         spans = [olps_agents.load(folder / path).trained_on.span for path in learned.saved_agent]
         assert [span.periods for span in spans] == [60, 95]
 
-    newer = json.loads((folder / "manifest.json").read_text()) | {"format": 4}
+    newer = json.loads((folder / "manifest.json").read_text()) | {"format": 5}
     (tmp_path / "manifest.json").write_text(json.dumps(newer))
-    with pytest.raises(InputError, match="format 4, newer"):
+    with pytest.raises(InputError, match="format 5, newer"):
         load_study(tmp_path)
+
+
+def test_every_trial_is_in_a_table_and_the_best_is_chosen(tmp_path):
+    study = Study(markets=["djia"], agents=["olmar"], trials=3, floor=0, figures=False)
+    outcome = runner.run_study(study, tmp_path, jobs=1)
+    trials = pd.read_csv(tmp_path / "trials.csv")
+    (best,) = trials[trials.chosen].itertuples()
+    assert (trials.trial.tolist(), trials.params[0]) == ([1, 2, 3], "{}")
+    assert best.validation_growth == trials.validation_growth.max()
+    assert best.params == (outcome.results.query("agent == 'olmar'").tuned.item() or "{}")
+    (fold,) = outcome.manifest["markets"][0]["folds"]
+    known, agent = load_market("djia")[: fold["known_end"]], make_agent("olmar")
+    by_default = backtest(agent, known, start=fold["validation_start"], floor=0)
+    assert trials.validation_growth[0] == pytest.approx(by_default.metrics["log_growth"])
