@@ -110,7 +110,7 @@ def test_reordering_the_assets_reorders_the_weights():
 @pytest.mark.parametrize("market", [synthetic.planted, synthetic.planted(400)], ids=["many", "one"])
 def test_a_budget_is_kept(name, market):
     before = METER.steps
-    steps = {"direct": 5, "eiie": 5, "td3": 2000}.get(name, 10**6)
+    steps = {"direct": 5, "eiie": 5, "td3": 2048}.get(name, 10**6)
     agent = train(name, market, budget=20_000, steps=steps, window=2)
     assert 2000 <= agent.description.env_steps == METER.steps - before <= 20_000
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from olps_agents.networks.panel import Panel
 from olps_agents.networks.planner import Planner
 from olps_agents.torch_env.markets import TorchMarkets
 from olps_agents.trainers.rollouts import panel_at
@@ -103,12 +102,19 @@ def _read(
     rules, tables = markets.rules, markets.tables
     rows, own = markets.tensor(firsts[:, None] + np.arange(length)), markets.tensor(terms[:, None])
     network.forget()
-    step, parts = max(2**15 // (len(firsts) * tables.extras.shape[1]), 1), []
-    for chunk in torch.split(rows, step, dim=1):  # a few at a time stay in the processor's cache
-        panel: Panel = panel_at(markets, chunk, tables.terms_at(own))
-        parts.append((*network.read(panel), panel.tradable))
+    shape = *rows.shape, tables.extras.shape[1]
+    features, deviation = (
+        network.unit.new_empty(*shape, *more) for more in (network.linear.shape, ())
+    )
+    tradable = torch.empty(shape, dtype=torch.bool, device=rows.device)
+    step = max(2**15 // (len(firsts) * shape[-1]), 1)  # so few closes stay in the processor's cache
+    for chunk in (slice(first, first + step) for first in range(0, length, step)):
+        panel = panel_at(markets, rows[:, chunk], tables.terms_at(own))
+        (features[:, chunk], deviation[:, chunk]), tradable[:, chunk] = (
+            network.read(panel),
+            panel.tradable,
+        )
     network.forget()
-    features, deviation, tradable = (torch.cat(each, 1) for each in zip(*parts, strict=True))
 
     period = tables.period(rows + tables.terms_at(own).delay)
     if (overnight := period.overnight) is not None:  # an order earns from one open to the next
