@@ -25,6 +25,7 @@ nav:
       - Baselines: baselines.md
       - bayes-kelly: bayes-kelly.md
       - Learned agents: agents.md
+      - direct: direct.md
       - Studies: studies.md
       - Reports: reports.md
       - Statistics: statistics.md

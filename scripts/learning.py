@@ -15,7 +15,7 @@ import numpy as np
 
 import olps_agents
 from measuring import SIGNALS, growth, heading, python, row, second_half, spread
-from olps_gym import Market, load_market, synthetic
+from olps_gym import Market, load_market, parameters, suite, synthetic
 from olps_gym.markets.bundled import CLASSIC
 
 SEEDS = range(5)
@@ -23,8 +23,8 @@ SLOW = ("sac", "td3", "ddpg")  # these get two seeds
 PERIODS = 10_000
 SHARE_TARGETS = {"direct": 0.85, "ppo": 0.70}
 NOISE_TARGET = -0.02
-HURDLE = 1
-RIVALS = ("equal-weight", "pamr", "olmar", "corn-k", "tco-1", "tco-2")
+COSTS, CLASSIC_TARGETS = (0.0, 0.001, 0.005), (0.7, 0.6, 0.3)
+COST_TASKS = ["patience", "two-speeds", "memory"]
 
 TIMED = ("ppo", "direct")
 
@@ -68,14 +68,8 @@ def trained(name: str, market: Market, cost: float, seed: int, **own: Any) -> di
         name, market[: len(market) // 2], floor=0, cost=cost, seed=seed, **own
     )
     found = {"seconds": time.process_time() - began}
-    if market.name in CLASSIC:
-        found["online"] = growth(second_half(agent.with_online(True), market, cost=cost))
-    if market.name == CLASSIC[0]:
-        # Its first half ended before any other market began, so nothing leaks.
-        for other in CLASSIC[1:]:
-            found[other] = growth(second_half(agent, load_market(other), cost=cost))
-    checkpoints = agent.description.checkpoints
-    found["cleared"] = any(each.edge > HURDLE * each.standard_error for each in checkpoints)
+    if evidence := agent.description.evidence:
+        found |= {"trust": evidence.trust, "added_trust": evidence.added_trust}
     return second_half(agent, market, cost=cost).metrics | found
 
 
@@ -134,7 +128,7 @@ def planted(names: Sequence[str]) -> None:
 
 
 def noise(names: Sequence[str]) -> None:
-    columns = "Agent", "Edge", "Target", f"Seeds that clear hurdle={HURDLE}", "Slowest"
+    columns = "Agent", "Edge", "Target", "Slowest"
     heading("Yearly log growth above equal weight on noise, cost 0.1%", *columns)
     markets = [synthetic.noise(PERIODS, seed=100 + seed) for seed in SEEDS]
     equal = np.array([growth(second_half("equal-weight", each, cost=0.001)) for each in markets])
@@ -142,20 +136,51 @@ def noise(names: Sequence[str]) -> None:
         found = run((name, markets[seed], 0.001, seed) for seed in seeds_of(name))
         edges = found["log_growth"] - equal[: len(seeds_of(name))]
         verdict = f"{NOISE_TARGET}: {judged(edges.mean() >= NOISE_TARGET)}"
-        row(name, spread(edges, "+z.3f"), verdict, found["cleared"].sum(), slowest(found))
+        row(name, spread(edges, "+z.3f"), verdict, slowest(found))
 
 
 def classic(_: Sequence[str]) -> None:
-    own = "direct", f"Seeds that clear hurdle={HURDLE}", "direct, online", f"From {CLASSIC[0]}"
-    heading("Yearly log growth at 0.5% cost", "Market", *own, *RIVALS, "Slowest")
-    runs = {}
-    for name in CLASSIC:
-        market = load_market(name)
-        runs[name] = found = run(("direct", market, 0.005, seed) for seed in SEEDS)
-        plain, online = (spread(found[key], ".2f") for key in ("log_growth", "online"))
-        moved = spread(runs[CLASSIC[0]][name], ".2f") if name != CLASSIC[0] else ""
-        rivals = [f"{growth(second_half(rival, market, cost=0.005)):.2f}" for rival in RIVALS]
-        row(name, plain, found["cleared"].sum(), online, moved, *rivals, slowest(found))
+    heading("Yearly log growth of direct", "Market", *(f"Cost {cost:.1%}" for cost in COSTS))
+    means = []
+    for market in map(load_market, CLASSIC):
+        found = [run(("direct", market, cost, seed) for seed in SEEDS) for cost in COSTS]
+        means.append([each["log_growth"].mean() for each in found])
+        row(market.name, *(spread(each["log_growth"], "z.2f") for each in found))
+    pairs = zip(np.mean(means, axis=0), CLASSIC_TARGETS, strict=True)
+    row("Mean", *(f"{mean:.2f}; {target}: {judged(mean >= target)}" for mean, target in pairs))
+
+
+def own_markets(sources: Sequence[str]) -> None:
+    columns = "Market", *(f"Cost {cost:.1%}" for cost in COSTS), "Trust, linear and the rest"
+    heading("Yearly log growth of direct above equal weights", *columns)
+    means = []
+    for source in sources:
+        path, options = parameters.in_brackets(source)
+        market = load_market(path, **options)
+        found = [run(("direct", market, cost, seed) for seed in SEEDS) for cost in COSTS]
+        equal = [growth(second_half("equal-weight", market, cost=cost)) for cost in COSTS]
+        edges = [each["log_growth"] - level for each, level in zip(found, equal, strict=True)]
+        means.append(np.mean(edges, axis=1))
+        trust = f"{found[0]['trust'].mean():.0%} and {found[0]['added_trust'].mean():.0%}"
+        row(market.name, *(spread(each, "+z.2f") for each in edges), trust)
+    row("Mean", *(f"{mean:+.2f}: {judged(mean >= 0)}" for mean in np.mean(means, axis=0)), "")
+    row("Median", *(f"{middle:+z.2f}" for middle in np.median(means, axis=0)), "")
+
+
+def tasks(names: Sequence[str]) -> None:
+    heading("CPU seconds on core-v1, one seed", "Work", "Time", "Target")
+    if "direct" in names:
+        runs = suite.evaluate(["direct"], seeds=1).run_table.set_index("task")
+        slowest_cost, whole = (
+            runs.seconds[COST_TASKS].max(),
+            (runs.seconds + runs.test_seconds).sum(),
+        )
+        row(
+            "direct, the slowest task with a cost",
+            f"{slowest_cost:.1f} s",
+            f"10: {judged(slowest_cost <= 10)}",
+        )
+        row("direct, all tasks, tests included", f"{whole:.0f} s", f"180: {judged(whole <= 180)}")
 
 
 def lead_lag(names: Sequence[str]) -> None:
@@ -168,11 +193,9 @@ def lead_lag(names: Sequence[str]) -> None:
 
 
 def kelly(_: Sequence[str]) -> None:
-    heading("Share of the weak edge of kelly(8000, win=0.56)", "direct", "Share")
+    heading("Share of the weak edge of kelly(8000, win=0.56)", "Agent", "Share")
     markets = [synthetic.kelly(8000, win=0.56, seed=100 + seed) for seed in SEEDS]
-    for label, own in {"By default": {}, "lag_shrinkage=0": {"lag_shrinkage": 0}}.items():
-        found = run((("direct", markets[seed], 0.0, seed) for seed in SEEDS), **own)
-        row(label, spread(found["edge_share"], ".0%"))
+    row("direct", spread(run(("direct", markets[s], 0.0, s) for s in SEEDS)["edge_share"], ".0%"))
 
 
 def mlp(names: Sequence[str]) -> None:
@@ -184,16 +207,22 @@ def mlp(names: Sequence[str]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, planted, noise, classic, lead_lag, kelly, mlp)}
+    every = speed, tasks, planted, noise, classic, lead_lag, kelly, mlp
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts)
+    parser.add_argument(
+        "--markets", nargs="+", default=[], help="files to try direct on, as prices.csv(max_gap=0)"
+    )
     names = list(olps_agents.ALGORITHMS)
     parser.add_argument("--agents", nargs="+", choices=names, default=names)
     parser.add_argument("--jobs", type=int, default=-1, help="how many cores; all by default")
     arguments = parser.parse_args()
     with joblib.parallel_config(n_jobs=arguments.jobs):
-        for part in arguments.parts:
+        for part in arguments.parts or ([] if arguments.markets else parts):
             parts[part](arguments.agents)
+        if arguments.markets:
+            own_markets(arguments.markets)
 
 
 if __name__ == "__main__":
