@@ -14,7 +14,7 @@ test-slow: .venv/installed
 
 test-integrations: .venv/installed .venv-integrations/installed
 	.venv-integrations/bin/pytest -m "integration or portable" tests/examples tests/olps_gym \
-		--ignore tests/olps_gym/reports
+		tests/olps_agents/test_jax_env.py --ignore tests/olps_gym/reports
 
 test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest -n auto -m "not slow and not integration"
@@ -28,8 +28,9 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/mkdocs build
 
-speed: .venv/installed .venv-peers/installed
+speed: .venv/installed .venv-peers/installed .venv-integrations/installed
 	$(BIN)/python scripts/speed.py --peers .venv-peers/bin/python
+	.venv-integrations/bin/python scripts/speed_arrays.py
 
 learning: .venv/installed
 	$(BIN)/python scripts/learning.py
@@ -54,9 +55,9 @@ leaderboard: .venv/installed
 # Tianshou needs pandas 2, and RLlib's users are held to gymnasium 1.2.2.
 .venv-integrations/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -c constraints.txt -e . gymnasium==1.2.2 pandas==2.3.3 \
+	$(@D)/bin/pip install -q -c constraints.txt -e '.[jax]' gymnasium==1.2.2 pandas==2.3.3 \
 		'torchrl==0.15.*' 'tianshou==2.1.*' 'skrl==2.1.*' rl-zoo3 'minari[create,hdf5]' \
-		pytest hypothesis
+		'rejax==0.1.*' sbx-rl pytest hypothesis
 	touch $@
 
 .venv-peers/installed: constraints.txt

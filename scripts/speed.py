@@ -19,11 +19,10 @@ from unittest import mock
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 import olps_agents
 import olps_baselines
-from measuring import best, python, row
+from measuring import REAL_TERMS, Row, best, print_ratios, python, stepping
 from olps_gym import (
     Market,
     PortfolioEnv,
@@ -39,13 +38,6 @@ from olps_gym.studies import Study, run_study
 
 BATCH, BARS = 1024, 1500
 LONG_SHORT = np.array([0.4, 0.3, 0.3, 0.2, -0.25, 0.05])
-REAL_TERMS: dict[str, Any] = {
-    "fill": "open",
-    "capital": 1e7,
-    "participation": 0.1,
-    "short": 0.3,
-    "cash": 0.02,
-}
 FIRST_STEP = "import olps_gym; e = olps_gym.PortfolioEnv(); e.reset(); e.step([0.2] * 5)"
 BACKTEST = "from olps_gym import *; backtest(make_agent('pamr'), {})"
 BENCHMARK = """
@@ -81,30 +73,11 @@ for task in suite.tasks():
 print(json.dumps(seconds))
 """
 
-Row = tuple[str, str, float, str]  # the work, what was measured, the ratio, and its target
-
 
 def wall_seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
-
-
-def stepping(env: Any, steps: int, gaussian: bool = False) -> Callable[[], None]:
-    """Return a loop of steps, resets included, on actions that were drawn beforehand."""
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    normal = partial(np.random.default_rng(0).standard_normal, env.action_space.shape, np.float32)
-    actions = [normal() if gaussian else env.action_space.sample() for _ in range(64)]
-    single = isinstance(env, gym.Env)
-
-    def play() -> None:
-        for step in range(steps):
-            _, _, terminated, truncated, _ = env.step(actions[step % 64])
-            if single and (terminated or truncated):
-                env.reset()
-
-    return play
 
 
 def batch(market: str | Market) -> PortfolioVectorEnv:
@@ -329,14 +302,7 @@ def main() -> None:
     peers = time_peers(arguments.peers) if needed else {}
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| Work | Measured | Ratio | Target | |\n|---|---|--:|---|---|")
-    with threadpool_limits(1):
-        for part in arguments.parts:
-            for work, measured, ratio, target in parts[part](peers):
-                bound = float(target[1:])
-                met = ratio >= bound if target[0] == "≥" else ratio <= bound
-                figure = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.2f}"
-                row(work, measured, figure, target, "met" if met else "missed")
+    print_ratios(row for part in arguments.parts for row in parts[part](peers))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-"""Learned agents. Importing this package is quick: torch loads when a name first needs it."""
+"""Learned agents. Importing this package is quick: torch or JAX loads when a name needs it."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from olps_agents.settings import ALGORITHMS
+from olps_gym import InputError
 
 if TYPE_CHECKING:
     from olps_agents.agent import LearnedAgent, load
+    from olps_agents.jax_env import JaxEnv
     from olps_agents.networks.trade import trade_that_pays
     from olps_agents.sb3_agent.agent import SB3Agent
     from olps_agents.sb3_policies import (
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ALGORITHMS",
     "DirichletPolicy",
+    "JaxEnv",
     "LearnedAgent",
     "PortfolioVecEnv",
     "SB3Agent",
@@ -35,6 +39,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "JaxEnv": "jax_env",
     "LearnedAgent": "agent",
     "load": "agent",
     "PortfolioVecEnv": "vec_env",
@@ -45,7 +50,13 @@ _HOMES = {
 } | {name: "sb3_policies" for name in __all__ if name.endswith("Policy")}
 
 
+def _without_jax(*arguments: object, **keywords: object) -> None:
+    raise InputError("JaxEnv needs JAX and gymnax: install olps-gym with its jax extra")
+
+
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "JaxEnv" and importlib.util.find_spec("gymnax") is None:
+        return _without_jax  # so that merely naming it is no error
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -12,6 +12,8 @@ from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
 
+PLAN = "row", "end", "terms", "origin", "market"  # the ledger's fields that fix an episode
+
 Randoms = Sequence[np.random.Generator]
 
 

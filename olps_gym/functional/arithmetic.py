@@ -4,7 +4,7 @@ from typing import Any
 
 Array = Any
 
-_FEW = 16  # up to so many keys, comparing all pairs is faster than sorting
+FEW = 16  # up to so many keys, comparing all pairs is faster than sorting
 
 
 def total(xp: Any, values: Array) -> Array:
@@ -34,9 +34,9 @@ def sums_from_the_top(xp: Any, keys: Array, *values: Array) -> list[Array]:
 
     All come in one order, which may not be the given one. A tie may count only for the later key.
     """
-    if keys.shape[-1] <= _FEW:
-        counted = keys[..., None, :] >= keys[..., None]
-        return [keys, *(xp.sum(xp.where(counted, v[..., None, :], 0), axis=-1) for v in values)]
+    if keys.shape[-1] <= FEW:
+        counted = keys[..., None] >= keys[..., None, :]
+        return [keys, *(xp.sum(xp.where(counted, v[..., None], 0), axis=-2) for v in values)]
     order = xp.argsort(-keys, axis=-1, stable=False)
     keys, *ranked = (xp.take_along_axis(each, order, axis=-1) for each in (keys, *values))
     return [keys, *(xp.cumulative_sum(each, axis=-1) for each in ranked)]

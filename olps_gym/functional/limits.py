@@ -3,6 +3,7 @@
 from typing import Any
 
 from olps_gym.functional.arithmetic import (
+    FEW,
     at_least,
     at_most,
     clip,
@@ -108,26 +109,28 @@ def _fit(xp: Any, action: Array, low: Array, high: Array, budget: Array | float)
     spare, widths = budget - total(xp, low), high - low
     keys, room = sums_from_the_top(xp, action, widths)
     pivot = _greatest(xp, keys, room >= spare, xp.min(action, axis=-1, keepdims=True))
-    far = 1 + xp.max(high, axis=-1, keepdims=True) - xp.min(low, axis=-1, keepdims=True)
+    far = 1 + total(xp, xp.abs(high) + xp.abs(low))
     heights = clip(xp, action - pivot, -2 * far, 2 * far)
 
     # As the level falls, the sum rises in straight pieces. Find the piece that meets the budget.
-    knots, ones = xp.concat([heights - low, heights - high], axis=-1), xp.ones_like(heights)
-    slopes = xp.concat([ones, -ones], axis=-1)
-    level = level_within(xp, knots, slopes, spare)
+    knots, spent = _spent_at_knots(xp, heights - low, widths)
+    below = _greatest(xp, knots, spent > spare, -4 * far)
+    level = (below - _greatest(xp, -knots, knots > below, -4 * far)) / 2
     at_cap, at_floor = heights - level >= high, heights - level <= low
     free = xp.astype(~(at_cap | at_floor), action.dtype)
     loose = xp.where(at_cap, high, xp.where(at_floor, low, heights))
     return loose - free * over(xp, total(xp, loose) - budget, total(xp, free))
 
 
-def level_within(xp: Any, knots: Array, slopes: Array, spare: Array) -> Array:
-    """Return a level inside the piece on which Σ slope·max(knot − level, 0) reaches `spare`."""
+def _spent_at_knots(xp: Any, rises: Array, widths: Array) -> tuple[Array, Array]:
+    """Return the levels at which Σ clip(rise − level, 0, width) bends, and that sum at each."""
+    knots = xp.concat([rises, rises - widths], axis=-1)
+    if rises.shape[-1] <= FEW:
+        parts = clip(xp, rises[..., None] - knots[..., None, :], 0, widths[..., None])
+        return knots, xp.sum(parts, axis=-2)
+    slopes = xp.concat([xp.ones_like(rises), -xp.ones_like(rises)], axis=-1)
     knots, sums, steepness = sums_from_the_top(xp, knots, slopes * knots, slopes)
-    enough = sums - knots * steepness > spare
-    below = _greatest(xp, knots, enough, xp.min(knots, axis=-1, keepdims=True) - 1)
-    above = -_greatest(xp, -knots, knots > below, -xp.max(knots, axis=-1, keepdims=True) - 1)
-    return (below + above) / 2
+    return knots, sums - knots * steepness
 
 
 def _greatest(xp: Any, values: Array, among: Array, otherwise: Array) -> Array:

@@ -19,6 +19,9 @@ CASES = [
     pytest.param("tianshou_ppo", None, marks=pytest.mark.integration),
     pytest.param("skrl_ppo", None, marks=pytest.mark.integration),
     pytest.param("rl_zoo", None, marks=pytest.mark.integration),
+    pytest.param("jax_ppo", None, marks=pytest.mark.integration),
+    pytest.param("rejax_ppo", None, marks=pytest.mark.integration),
+    pytest.param("sbx_ppo", None, marks=pytest.mark.integration),
 ]
 
 

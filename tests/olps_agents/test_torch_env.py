@@ -1,14 +1,17 @@
 """The torch accounting against the compiled step, and its gradients against finite differences."""
 
-from dataclasses import replace
+import pickle
+import sys
 
+import gymnasium as gym
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import olps_agents
+from array_cases import CASES, market_of, one_of
 from olps_agents import TorchEnv
 from olps_agents.limits import TensorLimits
 from olps_agents.networks.own import OwnNetwork
@@ -17,7 +20,6 @@ from olps_agents.trainers.rollouts import Rollouts
 from olps_gym import (
     EpisodeError,
     InputError,
-    Market,
     PortfolioEnv,
     PortfolioVectorEnv,
     Range,
@@ -27,43 +29,6 @@ from olps_gym import (
 from olps_gym.envs.rewards import NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore::olps_gym.PriceWarning")
-
-
-def market_of(seed, ragged):
-    """Wild bars, with gaps, late listings, and missing opens and volumes if ragged."""
-    bars, random = synthetic.bounce(20, volatility=0.05, seed=seed), np.random.default_rng(seed)
-    if not ragged:
-        return bars
-    prices = np.where(random.random(bars.close.shape) < 0.25, np.nan, bars.close)
-    prices[:, 0] = bars.close[:, 0]
-    market = Market.from_prices(pd.DataFrame(prices, pd.bdate_range("2020", periods=21)), max_gap=1)
-    scale = market.close / bars.close
-    holes = np.where(random.random((2, *prices.shape)) < 0.2, np.nan, 1.0)
-    fields = {name: getattr(bars, name) * scale for name in ("open", "high", "low")}
-    fields["open"] *= holes[0]
-    fields["expected"] = bars.expected
-    return replace(market, money=bars.money * holes[1], **fields)
-
-
-def one_of(*choices):
-    return st.sampled_from([{}, *choices])
-
-
-def momentum(market):
-    return market.relatives.rolling(3).mean() - 1
-
-
-OPTIONS = st.tuples(
-    one_of({"floor": 0.0}, {"floor": 0.1}, {"short": 0.3}, {"short": 2, "borrow": 0.5}),
-    one_of({"cost": 0.01}, {"cost": [0, 0.01, 0.02, 0, 0.05]}),
-    one_of({"cash": 0.1}, {"cash": 0.0, "cap": 0.3}),
-    one_of({"delay": 1}, {"delay": 2}),
-    one_of({"fill": "open"}),
-    one_of({"capital": 1e6, "impact": 2}, {"capital": 1e7, "participation": 0.1}),
-    one_of({"observation": "bars"}, {"observation": "bandit"}),
-    one_of({"asset_features": momentum, "market_features": lambda m: m.relatives.iloc[:, 0]}),
-).map(lambda parts: {key: value for part in parts for key, value in part.items()})
-CASES = st.integers(0, 10**6), st.booleans(), OPTIONS
 
 
 def assert_same(ours, theirs, tolerance=1e-10):
@@ -100,7 +65,7 @@ def test_it_equals_the_compiled_step(seed, ragged, options, reward):
     def draw(shape):
         return random.normal(0, random.choice([0, 0.1, 2, 1e200], (4, 1)), shape)
 
-    options |= {"reward": reward, "window": seed % 3, "episode_length": 7, "trust_features": True}
+    options |= {"reward": reward, "window": seed % 3, "episode_length": 7}
     play_both(market_of(seed, ragged), seed, draw, 10, **options)
 
 
@@ -120,7 +85,7 @@ def test_ruin_is_the_same_and_has_finite_gradients(fill):
 @settings(max_examples=40)
 @given(*CASES, st.sampled_from(NAMES))
 def test_gradients_equal_finite_differences(seed, ragged, options, reward):
-    options |= {"reward": reward, "episode_length": 5, "trust_features": True}
+    options |= {"reward": reward, "episode_length": 5}
     envs = TorchEnv(market_of(seed, ragged), 2, dtype=torch.float64, **options)
     random, shape = np.random.default_rng(seed), (6, 2, len(envs.terms.assets))
     actions = torch.tensor(random.normal(0.2, 0.3, shape), requires_grad=True)
@@ -261,3 +226,82 @@ def test_a_built_in_family_equals_the_compiled_step():
     family = synthetic.family(synthetic.signals, persistence=Range(0, 0.9))
     options = {"asset_features": "signal", "reward": "luck-free-growth", "episode_length": 3}
     play_both(family, 0, np.random.default_rng(0).standard_normal, 20, **options)
+
+
+def test_an_action_that_is_not_finite_is_named_and_harms_no_other():
+    envs, good = TorchEnv(market_of(0, False), 2), torch.tensor([[1.0, 0, 0, 0, 0]] * 2)
+    envs.reset(seed=0)
+    expected = envs.step(good)[1]
+    envs.reset(seed=0)
+    actions = torch.tensor([[1.0, 0, 0, 0, 0], [0, 0, torch.nan, 0, 0]], requires_grad=True)
+    seen, rewards, _, _, info = envs.step(actions)
+    rewards[0].backward()
+    assert (rewards[0], rewards[1].isnan(), info["turnover"][1]) == (expected[0], True, 0)
+    assert info["not_finite"].tolist() == [False, True]
+    assert seen.isfinite().all()
+    assert actions.grad.isfinite().all()
+
+
+def test_gymnasium_records_its_episodes():
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(TorchEnv("djia", 3, episode_length=4))
+    envs.reset(seed=0)
+    actions = torch.rand(3, 30, requires_grad=True)
+    steps = [envs.step(actions) for _ in range(4)]
+    total, info = sum(step[1] for step in steps), steps[-1][4]
+    assert (type(total), total.requires_grad) == (torch.Tensor, True)
+    assert_same(info["episode"]["r"], total.detach(), 1e-6)
+    assert info["episode"]["l"].tolist() == [4] * 3
+
+
+def test_a_copy_goes_on_alike():
+    envs, actions = TorchEnv(synthetic.planted, 2, episode_length=2), torch.rand(2, 5)
+    envs.reset(seed=0)
+    twin = pickle.loads(pickle.dumps(envs))
+    for _ in range(7):
+        assert torch.equal(envs.step(actions)[0], twin.step(actions)[0])
+
+
+EVERY_TERM = {"short": 0.3, "fill": "open", "capital": 1e7, "participation": 0.1, "delay": 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("market", "options", "backend"),
+    [
+        (market_of(1, True), EVERY_TERM, "aot_eager"),
+        (synthetic.planted, {"cost": Range(0, 0.01)}, "aot_eager"),
+        (market_of(1, False), {}, "inductor"),
+    ],
+)
+def test_the_step_compiles_whole_and_is_the_same(market, options, backend):
+    torch.compiler.reset()
+    plain, other = (TorchEnv(market, 3, episode_length=2, window=2, **options) for _ in range(2))
+    plain.reset(seed=0), other.reset(seed=0)
+    step = torch.compile(other.step, fullgraph=True, backend=backend)
+    for actions in torch.rand(5, 2, 3, 5):  # five episodes, of which a generator draws two ahead
+        slopes = []
+        for play in (plain.step, step):
+            given = actions.clone().requires_grad_()
+            steps = [play(each) for each in given]
+            sum(each[1].sum() for each in steps).backward()
+            slopes.append((given.grad, steps[-1][0].detach(), steps[-1][4]["final_obs"].detach()))
+        torch.testing.assert_close(*slopes, atol=1e-5, rtol=1e-4)
+        plain.detach(), other.detach()
+
+
+def test_off_the_cpu_a_step_reads_no_tensor(monkeypatch):
+    envs, twin = (TorchEnv(market_of(1, True), 3, episode_length=3, **EVERY_TERM) for _ in range(2))
+    envs.reset(seed=0), twin.reset(seed=0)
+    envs._on_cpu, actions = False, torch.rand(3, 5)
+    with monkeypatch.context() as patch:
+        for name in ("__bool__", "item", "tolist", "numpy", "nonzero"):
+            patch.setattr(torch.Tensor, name, pytest.fail)
+        seen = [envs.step(actions)[0] for _ in range(40)]
+    seen += [envs.step(actions)[0] for _ in range(60)]  # for these it must draw more episodes
+    assert torch.equal(torch.stack(seen), torch.stack([twin.step(actions)[0] for _ in range(100)]))
+
+
+def test_without_jax_the_way_out_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnax", None)
+    with pytest.raises(InputError, match="its jax extra"):
+        olps_agents.JaxEnv()

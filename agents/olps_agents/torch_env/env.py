@@ -14,13 +14,11 @@ from olps_agents.torch_env.markets import TorchMarkets
 from olps_agents.torch_env.readable import Readable
 from olps_gym import EpisodeError, InputError, checks, functional
 from olps_gym.envs.actions import as_action
-from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.episodes import PLAN, Schedule
 from olps_gym.envs.many_markets import episodes_of
 from olps_gym.envs.sources import Sources, markets_of
 from olps_gym.functional.episodes import either
 from olps_gym.meter import METER
-
-_PLANNED = "row", "end", "terms", "origin", "market"  # the columns of the episodes drawn ahead
 
 
 class TorchEnv(VectorEnv[Tensor, Tensor, Tensor]):
@@ -98,8 +96,8 @@ class TorchEnv(VectorEnv[Tensor, Tensor, Tensor]):
             generators = [seeding.np_random(each)[0] for each in seeds]
         self._begun &= not self._varied  # a failure may leave the rows half written
         opened = markets.begin(slots := np.arange(count) * self.ahead, generators, options)
-        self._plans = np.zeros((count * self.ahead, len(_PLANNED)), np.int64)
-        self._plans[slots] = np.column_stack([opened.ledger[name] for name in _PLANNED])
+        self._plans = np.zeros((count * self.ahead, len(PLAN)), np.int64)
+        self._plans[slots] = np.column_stack([opened.ledger[name] for name in PLAN])
         self._generators, self._drawn = generators, np.ones(count, np.int64)
         self._first_slots, self._turns = markets.tensor(slots), markets.tensor(0 * slots)
         self._draw_ahead()
@@ -163,7 +161,7 @@ class TorchEnv(VectorEnv[Tensor, Tensor, Tensor]):
         if len(envs):
             slots = envs * self.ahead + coming[envs, later] % self.ahead
             ledger = self._markets.begin(slots, [self._generators[i] for i in envs.tolist()]).ledger
-            self._plans[slots] = np.column_stack([ledger[name] for name in _PLANNED])
+            self._plans[slots] = np.column_stack([ledger[name] for name in PLAN])
             self._drawn, self._planned = turns + self.ahead, self._markets.tensor(self._plans)
         shortest = int((self._plans[:, 1] - self._plans[:, 0]).min())
         self._until_drawing = (self.ahead - 1) * shortest

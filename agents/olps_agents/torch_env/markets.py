@@ -62,3 +62,9 @@ class TorchMarkets:
         simulator = self.episodes.simulator
         self.rules = Rules.of(simulator, xp)._replace(windows_at=_windows_at)
         return Tables.of(simulator, self.rules)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"rules": self.rules._replace(xp=None)}  # a module cannot be copied
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, rules=state["rules"]._replace(xp=xp))

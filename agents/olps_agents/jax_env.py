@@ -1,0 +1,183 @@
+"""The environment for gymnax: pure functions, under `jit`, `vmap`, `scan` and `grad`."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from gymnax.environments import environment, spaces
+from jax import numpy as jnp
+
+from olps_gym import InputError, checks, functional
+from olps_gym.envs.episodes import PLAN, Episodes, Schedule
+from olps_gym.envs.many_markets import episodes_of
+from olps_gym.envs.sources import Sources, markets_of
+from olps_gym.functional import Accounts, Rules, Tables
+
+_OF_A_GENERATOR, _OF_A_LIST = 1024, 16_384  # episodes in a pool
+
+
+@struct.dataclass
+class State(environment.EnvState):  # type: ignore[misc]
+    """One episode.
+
+    Attributes:
+        accounts: Its `wealth`, its `holdings`, and the rest.
+        episode: Its row among the plans.
+    """
+
+    accounts: Accounts
+    episode: Any
+
+
+@struct.dataclass
+class Params(environment.EnvParams):  # type: ignore[misc]
+    """The markets and their terms.
+
+    Attributes:
+        plans: A row of `PLAN` for each episode that a reset may draw.
+    """
+
+    tables: Tables = None  # type: ignore[assignment]
+    plans: Any = None
+
+
+def _window_at(xp: Any, table: Any, row: Any, window: int) -> Any:
+    return jax.lax.dynamic_slice_in_dim(table, row, window, axis=1)
+
+
+class JaxEnv(environment.Environment):  # type: ignore[misc]
+    """`PortfolioEnv` as a gymnax environment. It needs the `jax` extra.
+
+    It computes in float32, unless `jax_enable_x64` is set when it is built. `info` holds `wealth`,
+    `turnover`, `fee`, `row`, `not_finite` and, of many, `market`, as they were before any reset.
+
+    Args:
+        pool: Where episodes differ in their market or their terms, how many are drawn beforehand.
+            A reset picks one. By default 1,024 from a function, and otherwise 16,384.
+        seed: Fixes the pool.
+        market, start, episode_length, **options: As in `PortfolioEnv`, but only built-in rewards.
+    """
+
+    _supports_transition_gradients = True
+
+    def __init__(
+        self,
+        market: Sources | None = None,
+        *,
+        start: object = 0,
+        episode_length: int | None = None,
+        pool: int | None = None,
+        seed: int = 0,
+        **options: Any,
+    ) -> None:
+        self.market: Any = markets_of(market)
+        usual = _OF_A_GENERATOR if callable(self.market) else _OF_A_LIST
+        count = usual if pool is None else checks.whole("pool", pool, 1)
+        episodes = episodes_of(self.market, options, Schedule.of(start, episode_length), count)
+        simulator = episodes.simulator
+        Rules.of(simulator, jnp)  # refuses a reward function before any work
+        plans = _plans(episodes, count, checks.whole("seed", seed))
+        self.terms, self.feature_names = simulator.terms, simulator.tables.names
+        self.layout, self._varied = simulator.tables.layout, episodes.varied
+        self._boxes = simulator.action_space(), simulator.tables.space()
+        self.rules = Rules.of(simulator, jnp)._replace(windows_at=_window_at)
+        longest = int((plans[:, 1] - plans[:, 0]).max())
+        with jax.ensure_compile_time_eval():  # it may be built inside a traced function
+            tables = Tables.of(simulator, self.rules).converted(_as_array)
+            # Seeds fit only an unsigned type of 32 bits.
+            self._params = Params(longest, tables, jnp.asarray(plans.astype(np.uint32)))
+
+    @property
+    def default_params(self) -> Params:
+        return self._params
+
+    @property
+    def name(self) -> str:
+        return "olps_gym/Portfolio-v0"
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.terms.assets)
+
+    def action_space(self, params: Params | None = None) -> spaces.Box:
+        """Return the box around the allowed weights. Any finite action is projected on those."""
+        box = self._boxes[0]
+        return spaces.Box(float(box.low[0]), float(box.high[0]), box.shape, jnp.float32)
+
+    def observation_space(self, params: Params | None = None) -> spaces.Box:
+        box = self._boxes[1]
+        return spaces.Box(box.low, box.high, box.shape, self._params.tables.windows.dtype)
+
+    def reset_env(self, key: Any, params: Params) -> tuple[Any, State]:
+        state = self.begin(jax.random.bits(key, dtype=jnp.uint32) % len(params.plans), params)
+        return self.get_obs(state, params), state
+
+    def begin(self, episode: Any, params: Params) -> State:
+        """Return the state in which one of the plans begins."""
+        first, end, terms = params.plans[episode, :3].astype(jnp.int32)
+        accounts = functional.reset(self.rules, params.tables, first, end, terms)
+        return State(jnp.int32(0), accounts, jnp.uint32(episode))
+
+    def step_env(
+        self, key: Any, state: State, action: Any, params: Params
+    ) -> tuple[Any, State, Any, Any, dict[str, Any]]:
+        if (shape := jnp.shape(action)) != (self.num_actions,):
+            raise InputError(
+                f"an action needs a weight for each asset, shape ({self.num_actions},), not "
+                f"shape {shape}. For a batch, use jax.vmap"
+            )
+        action = jnp.asarray(action, state.accounts.holdings.dtype)
+        accounts, step = functional.step(self.rules, params.tables, state.accounts, action)
+        state = State(state.time + 1, accounts, state.episode)
+        origin, label = params.plans[state.episode, 3:]
+        info = {"wealth": accounts.wealth, "turnover": step.turnover, "fee": step.fee}
+        info |= {"row": accounts.row - origin.astype(jnp.int32), "not_finite": step.not_finite}
+        info |= {"market": label} if self._varied else {}
+        observation, state = self._apply_transition_gradient_policy(
+            self.get_obs(state, params), state
+        )
+        return observation, state, step.reward, step.terminated, info
+
+    @partial(jax.jit, static_argnames="self")
+    def step(
+        self, key: Any, state: State, action: Any, params: Params | None = None
+    ) -> tuple[Any, State, Any, Any, Any, dict[str, Any]]:
+        """As in gymnax. It chooses the next state first, so only one observation need be made."""
+        params = self._params if params is None else params
+        last, state, reward, terminated, info = self.step_env(key, state, action, params)
+        ended = terminated | (truncated := self.is_truncated(state, params))
+        state = jax.tree.map(partial(jnp.where, ended), self.reset_env(key, params)[1], state)
+        info |= {"terminated": terminated, "truncated": truncated, "final_observation": last}
+        return self.get_obs(state, params), state, reward, terminated, truncated, info
+
+    def get_obs(self, state: State, params: Params | None = None, key: Any = None) -> Any:
+        tables = (self._params if params is None else params).tables
+        return functional.observe(self.rules, tables, state.accounts)
+
+    def is_terminated(self, state: State, params: Params) -> Any:
+        return state.accounts.wealth == 0
+
+    def is_truncated(self, state: State, params: Params) -> Any:
+        accounts = state.accounts
+        return (accounts.row >= accounts.end) | (state.time >= params.max_steps_in_episode)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "JaxEnv":
+        return self  # it has no state, and learners copy their settings
+
+
+def _as_array(array: Any) -> Any:
+    return jnp.asarray(array, float if array.dtype.kind == "f" else None)
+
+
+def _plans(episodes: Episodes, count: int, seed: int) -> Any:
+    """Return every episode of one market under fixed terms; or else so many that are drawn."""
+    if episodes.varied:
+        ledger = episodes.begin(np.arange(count), [np.random.default_rng(seed)] * count).ledger
+        return np.column_stack([ledger[name] for name in PLAN])
+    schedule, market = episodes.schedule, episodes.simulator.market
+    first = schedule.first(market)
+    length = schedule.length or len(market) - first
+    starts = np.arange(first, len(market) - length + 1)
+    return np.pad(np.column_stack([starts, starts + length]), ((0, 0), (0, len(PLAN) - 2)))

@@ -1,0 +1,162 @@
+"""Measure `JaxEnv`, `TorchEnv` and the JAX PPO in one run: the second half of `make speed`.
+
+It needs the `jax` extra. Times are CPU time, summed over any threads.
+"""
+
+import argparse
+import runpy
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+from jax import numpy as jnp
+
+import olps_agents
+from measuring import REAL_TERMS, SIGNALS, Row, best, print_ratios, second_half, stepping
+from olps_gym import Market, PolicyAgent, PortfolioVectorEnv, backtest, synthetic
+
+BATCH, STEPS, LENGTH = 1024, 514, 256
+KEY = jax.random.key(0)
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "jax_ppo.py"))
+BUDGETS = [round(50_000 * 2 ** (k / 2)) for k in range(7)]
+
+
+def drawn_actions(assets: int) -> Any:
+    return np.random.default_rng(0).dirichlet(np.ones(assets), (64, BATCH)).astype(np.float32)
+
+
+def scanning(market: Market, **terms: Any) -> Callable[[], object]:
+    env = olps_agents.JaxEnv(market, episode_length=LENGTH, **terms)
+    actions = jnp.asarray(drawn_actions(env.num_actions))
+
+    def play(params: Any) -> Any:
+        def one(carry: Any, drawn: Any) -> Any:
+            (seen, state), (key, t) = carry, drawn
+            step = jax.vmap(env.step, (0, 0, 0, None))
+            later, state, reward, *_ = step(
+                jax.random.split(key, BATCH), state, actions[t % 64], params
+            )
+            # To read one number that changes keeps the compiler from dropping the observations.
+            return (later, state), reward.sum() + seen[t % BATCH, t % seen.shape[1]]
+
+        first = jax.vmap(env.reset, (0, None))(jax.random.split(KEY, BATCH), params)
+        return jax.lax.scan(one, first, (jax.random.split(KEY, STEPS), jnp.arange(STEPS)))
+
+    compiled = jax.jit(play).lower(env.default_params).compile()
+    return lambda: jax.block_until_ready(compiled(env.default_params))
+
+
+def rates(*works: Callable[[], object]) -> list[float]:
+    return [BATCH * STEPS / seconds for seconds in best(*works)]
+
+
+def compared(work: str, rate: float, other: float, target: str = "") -> Row:
+    return work, f"{rate:,.0f} against {other:,.0f} steps/s", rate / other, target
+
+
+def jax_env() -> Iterator[Row]:
+    market = synthetic.bounce(1500)
+    batch = stepping(PortfolioVectorEnv(market, num_envs=BATCH, episode_length=LENGTH), STEPS)
+    costs = {name: REAL_TERMS[name] for name in ("fill", "capital")}
+    scans = (scanning(market, **terms) for terms in ({}, REAL_TERMS, costs))
+    compiled, plain, every, some = rates(batch, *scans)
+    yield compared("`JaxEnv` under `scan`, over the compiled batch", plain, compiled, "≥ 0.5")
+    yield compared("With every term, over without", every, plain, "≥ 0.5")
+    yield compared("With the next open and impact alone, over without", some, plain)
+
+
+def torch_env() -> Iterator[Row]:
+    def playing(compiled: bool, **terms: Any) -> Callable[[], None]:
+        envs = olps_agents.TorchEnv(synthetic.bounce(1500), BATCH, episode_length=LENGTH, **terms)
+        envs.reset(seed=0)
+        actions = torch.tensor(drawn_actions(len(envs.terms.assets)))
+        step = torch.compile(envs.step, fullgraph=True) if compiled else envs.step
+
+        def play() -> None:
+            for t in range(STEPS):
+                step(actions[t % 64])
+
+        return play
+
+    torch.set_num_threads(1)
+    for work, terms in (
+        ("`TorchEnv` under `torch.compile`, over without", {}),
+        ("The same with every term", REAL_TERMS),
+    ):
+        yield compared(work, *rates(playing(True, **terms), playing(False, **terms)))
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.process_time()
+    return work(), time.process_time() - began
+
+
+def ppo() -> Iterator[Row]:
+    markets = [synthetic.planted(10_000, strength=s, lag=lag, seed=100) for s, lag in SIGNALS]
+    envs = [EXAMPLE["on_market"](market[:5000]) for market in markets]
+    compiling = []
+
+    def in_jax(steps: int) -> list[tuple[Any, float]]:
+        updates = steps // (EXAMPLE["ENVS"] * EXAMPLE["ROLLOUT"])
+        program = jax.jit(partial(EXAMPLE["learn"], envs[0], updates, 0.5))  # markets are arguments
+        learn, seconds = timed(lambda: program.lower(KEY, envs[0].default_params).compile())
+        compiling.append(seconds)
+
+        def trained(env: Any) -> Any:
+            return EXAMPLE["as_agent"](jax.block_until_ready(learn(KEY, env.default_params)), env)
+
+        return [timed(partial(trained, env)) for env in envs]
+
+    def in_torch(steps: int) -> list[tuple[Any, float]]:
+        train = partial(olps_agents.train, "ppo", floor=0, cost=0, steps=steps, validation=0)
+        return [timed(partial(train, market[:5000])) for market in markets]
+
+    def first_at_90(train: Callable[[int], list[tuple[Any, float]]]) -> tuple[str, float]:
+        for steps in BUDGETS:
+            agents, seconds = zip(*train(steps), strict=True)
+            tests = map(partial(second_half, cost=0), agents, markets)
+            if (share := np.mean([result.edge_share for result in tests])) >= 0.9:
+                mean = float(np.mean(seconds))
+                return f"{mean:.2f} s for {share:.0%} ({steps:,} steps)", mean
+        return "never", np.nan
+
+    in_torch(2)  # imports and compiles
+    (text, ours), (other_text, other) = first_at_90(in_jax), first_at_90(in_torch)
+    text = f"{text} against {other_text}; {compiling[-1]:.1f} s to compile"
+    yield "The JAX PPO to 90% of a planted edge, times sooner than `ppo`", text, other / ours, "≥ 5"
+
+
+def precision() -> Iterator[Row]:
+    market = synthetic.bounce(10_000)
+
+    def reversal(seen: Any) -> Any:
+        return -seen.reshape(*seen.shape[:-1], env.num_actions, -1)[..., env.layout.window - 1]
+
+    def one(carry: Any, _: None) -> Any:
+        seen, state, *_rest, info = env.step(KEY, carry[1], reversal(carry[0]))
+        return (seen, state), info["wealth"]
+
+    for work, terms in (
+        ("Millionths of wealth that float32 is off by, at worst", {}),
+        ("The same with every term", REAL_TERMS),
+    ):
+        env = olps_agents.JaxEnv(market, **terms)
+        wealth = np.asarray(jax.lax.scan(one, env.reset(KEY), length=len(market))[1])
+        exact = np.asarray(backtest(PolicyAgent(reversal), market, **terms).wealth)
+        yield work, "one episode of 10,000 periods", 1e6 * np.abs(wealth / exact - 1).max(), ""
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (jax_env, torch_env, ppo, precision)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    print_ratios(row for part in parser.parse_args().parts for row in parts[part]())
+
+
+if __name__ == "__main__":
+    main()

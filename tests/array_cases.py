@@ -1,0 +1,64 @@
+"""The markets and options on which the array accounting is held to the compiled one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+from olps_gym import Market, PortfolioEnv, synthetic
+
+
+def market_of(seed, ragged):
+    """Wild bars, with gaps, late listings, and missing opens and volumes if ragged."""
+    bars, random = synthetic.bounce(20, volatility=0.05, seed=seed), np.random.default_rng(seed)
+    if not ragged:
+        return bars
+    prices = np.where(random.random(bars.close.shape) < 0.25, np.nan, bars.close)
+    prices[:, 0] = bars.close[:, 0]
+    market = Market.from_prices(pd.DataFrame(prices, pd.bdate_range("2020", periods=21)), max_gap=1)
+    scale = market.close / bars.close
+    holes = np.where(random.random((2, *prices.shape)) < 0.2, np.nan, 1.0)
+    fields = {name: getattr(bars, name) * scale for name in ("open", "high", "low")}
+    fields["open"] *= holes[0]
+    fields["expected"] = bars.expected
+    return replace(market, money=bars.money * holes[1], **fields)
+
+
+def one_of(*choices):
+    return st.sampled_from([{}, *choices])
+
+
+def momentum(market):
+    return market.relatives.rolling(3).mean() - 1
+
+
+OPTIONS = st.tuples(
+    one_of({"floor": 0.0}, {"floor": 0.1}, {"short": 0.3}, {"short": 2, "borrow": 0.5}),
+    one_of({"cost": 0.01}, {"cost": [0, 0.01, 0.02, 0, 0.05]}),
+    one_of({"cash": 0.1}, {"cash": 0.0, "cap": 0.3}),
+    one_of({"delay": 1}, {"delay": 2}),
+    one_of({"fill": "open"}),
+    one_of({"capital": 1e6, "impact": 2}, {"capital": 1e7, "participation": 0.1}),
+    one_of({"observation": "bars"}, {"observation": "bandit"}),
+    one_of({"asset_features": momentum, "market_features": lambda m: m.relatives.iloc[:, 0]}),
+).map(
+    lambda parts: (
+        {key: value for part in parts for key, value in part.items()} | {"trust_features": True}
+    )
+)
+CASES = st.integers(0, 10**6), st.booleans(), OPTIONS
+
+
+def assert_equals_compiled(step, market, seed, options):
+    """`step` trades from row 3, and returns the observation, the reward and the wealth."""
+    env, random = PortfolioEnv(market, start=3, **options), np.random.default_rng(seed)
+    env.reset()
+    for _ in range(10):
+        action = random.normal(0, random.choice([0, 0.1, 2, 1e200]), env.action_space.shape)
+        seen, reward, terminated, _, info = env.step(action)
+        ours = step(action)
+        np.testing.assert_allclose(ours[0], seen, rtol=1e-6, atol=1e-6)  # that one is float32
+        np.testing.assert_allclose([*map(float, ours[1:])], [reward, info["wealth"]], 1e-10, 1e-10)
+        if terminated:
+            break

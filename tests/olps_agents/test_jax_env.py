@@ -1,0 +1,146 @@
+"""`JaxEnv` against the compiled step, and under JAX's transformations."""
+
+import copy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import olps_agents
+from array_cases import CASES, assert_equals_compiled, market_of
+from olps_gym import (
+    InputError,
+    PolicyAgent,
+    PortfolioEnv,
+    Range,
+    backtest,
+    baskets,
+    suite,
+    synthetic,
+)
+from olps_gym.envs.rewards import NAMES
+
+jax = pytest.importorskip("jax")
+jnp, KEY = jax.numpy, jax.random.key(0)
+pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore::olps_gym.PriceWarning")]
+
+
+@pytest.fixture
+def doubles():
+    with jax.enable_x64():
+        yield
+
+
+def player(env, state):
+    def step(action):
+        nonlocal state
+        _, state, reward, _, _, info = env.step(KEY, state, action)
+        return info["final_observation"], reward, info["wealth"]
+
+    return step
+
+
+@settings(max_examples=25)
+@given(*CASES, st.sampled_from(NAMES))
+def test_it_equals_the_compiled_step(seed, ragged, options, reward):
+    market, options = market_of(seed, ragged), options | {"reward": reward, "window": seed % 3}
+    with jax.enable_x64():
+        env = olps_agents.JaxEnv(market, start=3, **options)
+        assert_equals_compiled(player(env, env.reset(KEY)[1]), market, seed, options)
+
+
+@settings(max_examples=6)
+@given(*CASES, st.sampled_from(NAMES))
+def test_gradients_through_a_scan_equal_finite_differences(seed, ragged, options, reward):
+    with jax.enable_x64():
+        env = olps_agents.JaxEnv(
+            market_of(seed, ragged), episode_length=4, reward=reward, **options
+        )
+        env, random = env.with_transition_gradients(), np.random.default_rng(seed)
+        actions, direction = random.normal(0.2, 0.3, (2, 6, env.num_actions))
+
+        def one(state, action):
+            seen, state, reward, *_ = env.step(KEY, state, action)
+            return state, reward + jnp.sin(seen).sum() / 10
+
+        both = jax.jit(
+            jax.value_and_grad(lambda a: jax.lax.scan(one, env.reset(KEY)[1], a)[1].sum())
+        )
+        slope = (both(actions + 1e-7 * direction)[0] - both(actions - 1e-7 * direction)[0]) / 2e-7
+        assert float((both(actions)[1] * direction).sum()) == pytest.approx(
+            float(slope), 1e-5, 1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("market", "options"),
+    [
+        ([synthetic.noise(30, 4), synthetic.noise(20, 2)], {"cost": Range(0, 0.05)}),
+        (baskets(synthetic.noise(30, 8), 3), {"cash": Range(0, 0.2)}),
+        *((task.market, task.options) for task in map(suite.task, ("adapt", "patience", "tails"))),
+    ],
+)
+def test_many_markets_are_those_of_the_compiled_environment(doubles, market, options):
+    options = options | {"episode_length": 5}
+    env, compiled = (
+        olps_agents.JaxEnv(market, pool=3, seed=4, **options),
+        PortfolioEnv(market, **options),
+    )
+    for episode in range(3):  # the pool is drawn as one environment with that seed would draw
+        seen, first = compiled.reset(seed=None if episode else 4)
+        state = env.begin(episode, env.default_params)
+        np.testing.assert_allclose(env.get_obs(state), seen, atol=1e-6)
+        for action in np.random.default_rng(0).normal(size=(5, env.num_actions)):
+            _, state, reward, _, truncated, info = env.step(KEY, state, action)
+            _, theirs, _, ended, their_info = compiled.step(action)
+            assert float(reward) == pytest.approx(theirs, abs=1e-10)
+            assert (truncated, info["row"], info["market"]) == (
+                ended,
+                their_info["row"],
+                first["market"],
+            )
+
+
+def test_a_batch_resets_in_the_same_step_to_every_start_and_a_bad_action_harms_no_other():
+    env = copy.deepcopy(olps_agents.JaxEnv(synthetic.noise(6), start=2, episode_length=2))
+    keys, params = jax.random.split(KEY, 64), env.default_params
+    _, state = jax.vmap(env.reset, (0, None))(keys, params)
+    assert set(state.accounts.row.tolist()) == {2, 3, 4}
+    step, actions = jax.vmap(env.step, (0, 0, 0, None)), jnp.ones((64, 5))
+    seen, after, reward, _, truncated, info = step(
+        keys, state, actions.at[1, 2].set(jnp.nan), params
+    )
+    assert np.isnan(reward).tolist() == info["not_finite"].tolist() == [k == 1 for k in range(64)]
+    assert np.isfinite(seen).all()
+    np.testing.assert_array_equal(reward[2:], step(keys, state, actions, params)[2][2:])
+    _, state, _, _, later, info = step(keys, after, actions, params)
+    assert (truncated.any(), later.all(), state.time.max()) == (False, True, 0)
+    assert (info["wealth"] != state.accounts.wealth).all()
+    assert step(keys, state, actions, params.replace(max_steps_in_episode=1))[4].all()
+
+
+def test_single_precision_stays_close_over_a_long_episode():
+    market, terms = synthetic.bounce(5000), {"short": 0.3, "capital": 1e6, "fill": "open"}
+    env = olps_agents.JaxEnv(market, **terms)
+
+    def policy(seen):
+        return -seen.reshape(*seen.shape[:-1], 5, -1)[..., -3]
+
+    def one(carry, _):
+        seen, state, _, _, _, info = env.step(KEY, carry[1], policy(carry[0]))
+        return (seen, state), info["wealth"]
+
+    wealth = jax.lax.scan(one, env.reset(KEY), length=5000)[1]
+    assert wealth.dtype == jnp.float32
+    np.testing.assert_allclose(
+        wealth, backtest(PolicyAgent(jax.jit(policy)), market, **terms).wealth, rtol=1e-4
+    )
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(InputError, match="built-in rewards"):
+        olps_agents.JaxEnv(reward=lambda period: 0.0)
+    env = olps_agents.JaxEnv()
+    with pytest.raises(InputError, match=r"use jax\.vmap"):
+        env.step(KEY, env.reset(KEY)[1], jnp.ones((2, 5)))
