@@ -91,3 +91,18 @@ def test_a_network_of_ones_own_plans_with_it(tmp_path):
     )
     assert result.edge_share > 0.8
     assert (result.turnover < 1e-6).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"floor": 0.6}, "no weights between floor and cap"),
+        ({"cap": 0.3}, "no weights between floor and cap"),
+        ({"cost": -1.0}, "cost must be 0 or more"),
+        ({"worth": torch.tensor([torch.nan, 0])}, "worth must be finite"),
+    ],
+)
+def test_a_problem_without_an_answer_is_refused(given, words):
+    usual = {"worth": torch.zeros(2), "holdings": torch.tensor([0.3, 0.7]), "risk": 0.1}
+    with pytest.raises(InputError, match=words):
+        trade_that_pays(**usual | given)

@@ -47,8 +47,20 @@ def trade_that_pays(
     """
     if not bool((torch.as_tensor(risk) > 0).all()):
         raise InputError("risk must be above 0")
+    for name, values in {"worth": worth, "holdings": holdings}.items():
+        if not values.isfinite().all():
+            raise InputError(f"{name} must be finite")
+    sizes = {"cost": cost, "floor": floor, "cap": cap, "short": short, "borrow": borrow}
+    for name, size in (
+        sizes | {"impact": impact, "reach": 0.0 if reach is None else reach}
+    ).items():
+        if not np.all(_array(size) >= 0):
+            raise InputError(f"{name} must be 0 or more")
+    floors, caps, _ = np.broadcast_arrays(_array(floor), _array(cap), _array(worth))
+    if (floors > caps).any() or floors.sum(-1).max() > 1 + 1e-6 or caps.sum(-1).min() < 1 - 1e-6:
+        raise InputError("no weights between floor and cap sum to 1")
     limits = TensorLimits(floor, short, cap, cost / 2, borrow, impact, reach)
-    tradable = torch.ones_like(worth, dtype=torch.bool) if tradable is None else tradable
+    tradable = (torch.ones_like(worth) if tradable is None else tradable).bool()
     return best_weights(worth, holdings, risk, tradable, limits)
 
 
