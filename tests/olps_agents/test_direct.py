@@ -50,12 +50,13 @@ def test_a_member_learns_from_no_row_near_those_that_it_holds_out():
     markets = TrainingMarkets(
         [synthetic.noise(203), synthetic.noise(100, seed=1)], {}, 0, Schedule()
     )
-    samples = Samples.of(Planner(markets.whole[0].tables.layout, 2, 5), markets, 0, 0)
-    held, learns = samples.folds(5, 7, by_episode=False)
+    samples = Samples.of(Planner(markets.whole[0].tables.layout, 2, 5), markets, np.inf, 0)
+    held, learns, unaware = samples.folds(5, 7, by_episode=False)
     for rows in (slice(203), slice(203, None)):
         for member in range(5):
             out, used = (x.nonzero() for x in (held[rows] == member, learns[member, rows]))
             assert (out - used.T).abs().min() == 8
+            assert torch.equal(unaware[member, rows].nonzero()[:, 0], used[used < out.min()])
 
 
 def test_an_estimate_keeps_its_share_by_its_t():

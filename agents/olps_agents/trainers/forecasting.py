@@ -52,14 +52,14 @@ def fit(network: Planner, samples: Samples, settings: Settings, endless: bool) -
 
     layout, members = network.layout, network.members
     gap = layout.window + layout.delay + 1
-    held, learns = samples.folds(members, gap, by_episode=endless)
+    held, learns, unaware = samples.folds(members, gap, by_episode=endless)
     nothing = outcomes.new_zeros(*outcomes.shape, 1 + len(DISCOUNTS))
     if min(len(held) // members, int(learns.sum(1).min())) < LEAST_CLOSES:
         return Forecasts(leads, nothing, Evidence(closes=len(held), too_short=True))
 
     # A volatile asset's returns say less, and count for less.
     own = torch.where(samples.deviation > 0, samples.deviation / network.unit, 1.0)
-    weights = tradable / (0.5 + own**2)
+    weights = samples.fresh / (0.5 + own**2)
     hurdles = np.full(leads.shape[-1], evidence.HURDLE)
     hurdles[: layout.window * layout.channels] += 10 * (settings.lag_shrinkage or 0)
     by_member = _linear(leads, outcomes, weights, learns, hurdles)
@@ -67,7 +67,8 @@ def fit(network: Planner, samples: Samples, settings: Settings, endless: bool) -
     trust, t = evidence.trust_in(forecast, outcomes, weights)
     network.linear[:], forecast = trust * by_member.mean(0), trust * forecast
 
-    _train_hidden(network, leads, means, outcomes - forecast, weights, learns, settings)
+    # A hidden layer can tell from later closes how the held-out ones went, even on noise.
+    _train_hidden(network, leads, means, outcomes - forecast, weights, unaware, settings)
     added = _added(network, leads, means, held, tradable)
     if not added.square().sum().isfinite():
         raise AgentError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from olps_agents.networks.planner import Planner
 from olps_agents.torch_env.markets import TorchMarkets
+from olps_agents.trainers.repeats import repeated
 from olps_agents.trainers.rollouts import panel_at
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym.arrays import Ints
@@ -24,6 +26,20 @@ _EPISODE = 1024  # the length of a generator's episodes, unless it is given
 MOST_NUMBERS = 2 * 10**8
 
 
+class Folds(NamedTuple):
+    """Which member holds each close out, and (members, closes) masks of the others.
+
+    Attributes:
+        learns: The closes that are not near those that a member holds out.
+        unaware: Those of them whose features know nothing of its outcomes: the earlier ones, or
+            other markets'. A memory carries the outcomes far into the later ones.
+    """
+
+    held: Tensor
+    learns: Tensor
+    unaware: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Episodes end to end, with a row for each close at which an order can still be filled.
@@ -32,6 +48,7 @@ class Samples:
         features, tradable, deviation: (closes, assets, ...) as the network reads them.
         outcomes: Each asset's relative over that of equal weights, less 1, in the period that an
             order earns. It is the gradient of log growth, with a mean of 0 if no bet pays.
+        fresh: Which outcomes are evidence: those of tradable assets, the first time they occur.
         firsts, lengths: Where each episode begins among these rows, and how many it has.
         rows, terms: Where it begins in the markets' tables, and its row of terms.
     """
@@ -41,6 +58,7 @@ class Samples:
     tradable: Tensor
     deviation: Tensor
     outcomes: Tensor
+    fresh: Tensor
     firsts: Ints
     lengths: Ints
     rows: Ints
@@ -48,7 +66,7 @@ class Samples:
 
     @classmethod
     def of(cls, network: Planner, given: TrainingMarkets, most_steps: float, seed: int) -> Samples:
-        """Read all of each fixed market, or draw a generator's within so many steps."""
+        """Read each fixed market, or draw a generator's, within so many steps."""
         schedule, options = given.schedule._replace(length=None), None
         count, assets = len(given.markets), max(each.n_assets for each in given.whole)
         if given.endless:
@@ -65,8 +83,9 @@ class Samples:
             np.arange(count), [np.random.default_rng(seed)] * count, options
         ).ledger
         lengths = ledger["end"] - ledger["row"] - network.layout.delay
-        # Of more than fits in memory, the latest rows are read.
-        share = min(MOST_NUMBERS / (lengths.sum() * assets * len(network.linear)), 1)
+        # Of more than fits in memory or in the budget, the latest rows are read.
+        most = min(MOST_NUMBERS / (assets * len(network.linear)), most_steps)
+        share = min(most / lengths.sum(), 1)
         skipped = lengths - np.ceil(share * lengths).astype(np.int64)
         rows, lengths = ledger["row"] + skipped, lengths - skipped
         groups = [np.arange(count)] if np.ptp(lengths) == 0 else np.arange(count)[:, None]
@@ -74,31 +93,34 @@ class Samples:
             _read(network, markets, rows[k], int(lengths[k[0]]), ledger["terms"][k]) for k in groups
         ]
         METER.steps += int(lengths.sum())
-        features, tradable, deviation, outcomes = (
+        features, tradable, deviation, outcomes, relatives = (
             each[0] if len(each) == 1 else torch.cat(each) for each in zip(*parts, strict=True)
         )
         places = lengths.cumsum() - lengths, lengths, rows, ledger["terms"]
-        return cls(markets, features, tradable, deviation, outcomes, *places)
+        fresh = tradable & ~markets.tensor(repeated(relatives.double().cpu().numpy()))
+        return cls(markets, features, tradable, deviation, outcomes, fresh, *places)
 
-    def folds(self, members: int, gap: int, by_episode: bool) -> tuple[Tensor, Tensor]:
-        """Return which member holds each close out, and (members, closes): which it learns from.
+    def folds(self, members: int, gap: int, by_episode: bool) -> Folds:
+        """Share the closes out among the members.
 
         A member learns from no close within `gap` of those that it holds out.
         """
         episodes = np.repeat(np.arange(len(self.lengths)), self.lengths)
         place, length = np.arange(len(episodes)) - self.firsts[episodes], self.lengths[episodes]
+        each = np.arange(members)[:, None]
         if by_episode and len(self.lengths) >= members:
-            held = first = last = episodes % members
+            held = episodes % members
+            learns = unaware = each != held
         else:
             held, first, last = ((place + k) * members // length for k in (0, -gap, gap))
-        each = np.arange(members)[:, None]
-        return self.markets.tensor(held), self.markets.tensor((each < first) | (each > last))
+            learns, unaware = (each < first) | (each > last), each > last
+        return Folds(*map(self.markets.tensor, (held, learns, unaware)))
 
 
 def _read(
     network: Planner, markets: TorchMarkets, firsts: Ints, length: int, terms: Ints
 ) -> tuple[Tensor, ...]:
-    """Return the columns of `Samples` for episodes of one length."""
+    """Return the first columns of `Samples` for episodes of one length, and the relatives."""
     rules, tables = markets.rules, markets.tables
     rows, own = markets.tensor(firsts[:, None] + np.arange(length)), markets.tensor(terms[:, None])
     network.forget()
@@ -122,4 +144,5 @@ def _read(
         period = period._replace(relatives=period.relatives / overnight * following)
     even = even_growth(rules.xp, period).clamp(min=1e-6).unsqueeze(-1)
     outcomes = (period.relatives / even - 1) * tradable
-    return tuple(each.flatten(0, 1) for each in (features, tradable, deviation, outcomes))
+    columns = features, tradable, deviation, outcomes, period.relatives
+    return tuple(each.flatten(0, 1) for each in columns)
