@@ -140,7 +140,12 @@ def train(
         except KeyboardInterrupt:
             if is_comparing():
                 raise
-            agent = earlier if done and watcher.step == done else so_far(interrupted=True)
+            if done and watcher.step == done:  # from a folder, it came without its features
+                agent = LearnedAgent(
+                    earlier.description, earlier.network, options, earlier.unfinished
+                )
+            else:
+                agent = so_far(interrupted=True)
             warnings.warn(f"{name} {agent.training_note}", stacklevel=2)
             return agent
         finally:

@@ -121,3 +121,36 @@ def test_the_command_resumes_once(tmp_path, capsys):
             main(command)
     assert not olps_agents.load(tmp_path).description.interrupted
     assert "nothing to resume" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("terms", [{}, {"delay": 2}, {"validation": 0.1}])
+def test_direct_keeps_to_a_small_budget(terms):
+    market = synthetic.planted(500 if "validation" in terms else 4000, strength=-0.6)
+    found = train("direct", market, budget=3000, **terms).description
+    assert found.evidence.trust > 0.5
+    assert found.env_steps <= 3000
+
+
+def test_a_budget_too_small_for_the_updates_is_refused():
+    with pytest.raises(InputError, match="1,000 is too small for 500 updates"):
+        train("direct", STRONG, budget=1000, steps=500)
+
+
+def test_resuming_from_the_last_checkpoint_keeps_to_the_budget():
+    agents, given = [], {"budget": 4000, "validation": 0}
+    whole = train("ppo", STRONG, on_checkpoint=agents.append, **given)
+    again = train("ppo", STRONG, resume=agents[-1], **given)
+    assert again.description.env_steps == whole.description.env_steps
+
+
+def test_a_replay_buffer_that_is_filled_again_leaves_steps_to_learn_in():
+    agents = []
+    train("td3", STRONG, steps=1280, on_checkpoint=agents.append)
+    assert agents[4].description.kept_step == 0
+    assert train("td3", STRONG, steps=1280, resume=agents[4]).description.kept_step > 0
+
+
+def test_a_second_interruption_keeps_the_features(tmp_path):
+    features = {"asset_features": lambda market: market.relatives}
+    interrupted("ppo", **features).save(tmp_path)
+    assert "asset_features" in interrupted("ppo", resume=tmp_path, **features).env_options

@@ -19,7 +19,7 @@ from olps_agents.trainers.objectives import Objective
 from olps_agents.trainers.rollouts import Played, last_order, roll, side_by_side
 from olps_agents.trainers.samples import Samples
 from olps_agents.training_markets import TrainingMarkets
-from olps_gym import functional
+from olps_gym import InputError, functional
 from olps_gym.arrays import Floats, Ints
 from olps_gym.functional import Accounts
 from olps_gym.functional.rewards import log_growth
@@ -64,20 +64,28 @@ class PlanningTrainer:
 
     def prepare(self) -> None:
         """Fit the forecasts, and find where the gradient is to begin."""
-        network, settings, budget = self.network, self.settings, self.settings.budget or math.inf
+        network, settings = self.network, self.settings
+        budget = self.markets.spendable(settings.budget) if settings.budget else math.inf
         self.samples = samples = Samples.of(network, self.markets, 0.4 * budget, self.seed)
         self.simulator = simulator = samples.markets.episodes.simulator
         self.forecasts = forecasting.fit(network, samples, settings, self.markets.endless)
         self.evidence = self.forecasts.evidence
         spread = float(simulator.trading.terms.spread.max())
         plans = spread or simulator.frictions.has_impact or self.objective
-        self.periods = min(settings.rollout if plans else 1, int(samples.lengths.max()))
-        steps = min(_ASSET_PERIODS // simulator.n_assets, _PERIODS, 0.4 * budget / settings.steps)
-        self.count = max(int(steps / (self.periods + network.layout.delay)), 1)
+        allowed, delay = 0.4 * budget / settings.steps, network.layout.delay
+        periods = min(settings.rollout if plans else 1, int(samples.lengths.max()))
+        if allowed < (least := (periods if self.objective else 1) + delay):
+            raise InputError(
+                f"a budget of {settings.budget:,} is too small for {settings.steps} updates of "
+                f"{least} periods: raise it, or lower steps"
+            )
+        self.periods = int(min(periods, allowed - delay))
+        steps = min(_ASSET_PERIODS // simulator.n_assets, _PERIODS, allowed)
+        self.count = max(int(steps / (self.periods + delay)), 1)
         self.bets = bool(self.evidence.trust or self.evidence.added_trust or self.objective)
         with torch.no_grad():
             if self.bets:
-                self._search(bool(plans))
+                self._search(bool(plans), 0.2 * budget)
             elif spread:  # the band around equal weights that a small fee calls for
                 band = (1.5 * spread / float(samples.tradable.sum(1).float().mean()) ** 2) ** (
                     1 / 3
@@ -121,7 +129,7 @@ class PlanningTrainer:
         edges = (own - self._equal).flatten() * self.simulator.market.periods_per_year
         return np.asarray(edges.cpu())
 
-    def _search(self, plans: bool) -> None:
+    def _search(self, plans: bool, most_steps: float) -> None:
         """Try each horizon with each caution, side by side: a band too wide has no gradient."""
         network = self.network
         horizons = torch.eye(len(network.patience))[: None if plans else 1]
@@ -132,7 +140,12 @@ class PlanningTrainer:
         steps = self.count * self.periods * self.settings.steps / 4
         periods = self.periods * (4 if plans and self.objective is None else 1)
         periods = min(periods, int(self.samples.lengths.max()))
-        self._begin(max(int(steps / periods / len(caution)), 1), periods)
+        allowed = most_steps / len(caution) - network.layout.delay
+        if allowed < (periods if self.objective else 1):
+            return
+        periods = int(min(periods, allowed))
+        most = most_steps / len(caution) / (periods + network.layout.delay)
+        self._begin(max(int(min(steps / periods / len(caution), most)), 1), periods)
         self._accounts = side_by_side(self._accounts, len(caution))
         gains = self._play(periods, patience[:, None, None, None], caution[:, None, None, None])
         best = gains.flatten(1).mean(1).argmax()

@@ -127,14 +127,12 @@ class SB3Trainer:
         model = self.model
         model.set_logger(logger)
         model.num_timesteps = done
-        if not isinstance(model, OnPolicyAlgorithm):
-            model.learning_starts += done  # its buffer is empty again
+        if done and not isinstance(model, OnPolicyAlgorithm):
+            # Its buffer is empty again, and filling it must leave steps to learn in.
+            model.learning_starts = done + min(model.learning_starts, (self.steps - done) // 2)
         try:
-            model.learn(
-                self._whole_rollouts(self.steps - done),
-                _Callback(on_progress),
-                reset_num_timesteps=False,
-            )
+            steps = max(self._whole_rollouts(self.steps - done), 0 if done else 1)
+            model.learn(steps, _Callback(on_progress), reset_num_timesteps=False)
         except (ValueError, InputError) as error:
             # Divergence shows first as torch's complaint about a distribution, or as a NaN action.
             nan_action = "nan" in str(error) and "reward" not in str(error)
@@ -150,7 +148,7 @@ class SB3Trainer:
         """SB3 finishes its last rollout, so under a budget one that would not fit is left out."""
         model = self.model
         rollout = model.n_envs * (model.n_steps if isinstance(model, OnPolicyAlgorithm) else 1)
-        return int(max(steps - steps % rollout, 1)) if self._has_budget else steps
+        return int(steps - steps % rollout) if self._has_budget else steps
 
 
 def _policy(
