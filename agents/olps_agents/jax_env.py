@@ -9,6 +9,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from jax import numpy as jnp
 
+from olps_agents.jax_arrays import Namespace, window_at
 from olps_gym import InputError, checks, functional
 from olps_gym.envs.episodes import PLAN, Episodes, Schedule
 from olps_gym.envs.many_markets import episodes_of
@@ -41,10 +42,6 @@ class Params(environment.EnvParams):  # type: ignore[misc]
 
     tables: Tables = None  # type: ignore[assignment]
     plans: Any = None
-
-
-def _window_at(xp: Any, table: Any, row: Any, window: int) -> Any:
-    return jax.lax.dynamic_slice_in_dim(table, row, window, axis=1)
 
 
 class JaxEnv(environment.Environment):  # type: ignore[misc]
@@ -82,7 +79,7 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
         self.terms, self.feature_names = simulator.terms, simulator.tables.names
         self.layout, self._varied = simulator.tables.layout, episodes.varied
         self._boxes = simulator.action_space(), simulator.tables.space()
-        self.rules = Rules.of(simulator, jnp)._replace(windows_at=_window_at)
+        self.rules = Rules.of(simulator, Namespace())._replace(windows_at=window_at)
         longest = int((plans[:, 1] - plans[:, 0]).max())
         with jax.ensure_compile_time_eval():  # it may be built inside a traced function
             tables = Tables.of(simulator, self.rules).converted(_as_array)

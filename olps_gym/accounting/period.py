@@ -138,7 +138,8 @@ def _trade(
         relatives, room = prices.relatives[row], frictions.room[row if frictions.has_room else 0]
 
         # The order joins the queue, and the oldest is due. Its size is limited only at the fill.
-        if delay and terms.delay[own]:
+        # An order for the next open is placed alike, unless that could change nothing.
+        if (delay and terms.delay[own]) or (frictions.at_open and scratch is not None):
             queue = accounts.waiting[k]
             due = queue[delay]
             project(

@@ -28,8 +28,10 @@ def project(
     Frozen holdings and the reach come first. The other limits give way to them, evenly.
     """
     xp, short = rules.xp, rules.layout.short
-    if status is None and reach is None and not (short or rules.has_caps):
-        return terms.least + _on_simplex(xp, action, terms.least)
+    if status is None and reach is None and not rules.has_caps:
+        if short:
+            return _long_and_short(xp, action, terms.short)
+        return terms.least + _on_simplex(xp, action, terms.least, 1 - total(xp, terms.least))
 
     lowest, highest = reachable(rules, terms, holdings, status, reach)
     low, high = clip(xp, terms.least, lowest, highest), clip(xp, terms.most, lowest, highest)
@@ -95,10 +97,17 @@ def hold(xp: Any, holdings: Array, status: Array | None) -> Array:
     return holdings - freed + total(xp, freed) * over(xp, shares, total(xp, shares))
 
 
-def _on_simplex(xp: Any, action: Array, floors: Array) -> Array:
-    """Return how far each weight lies above its floor, where nothing else binds."""
-    heights = at_least(xp, action - xp.max(action, axis=-1, keepdims=True), -2.0) - floors
-    budget = 1 - total(xp, floors)
+def _long_and_short(xp: Any, action: Array, short: Array) -> Array:
+    """Return the nearest weights where only the sum of the shorts has a limit."""
+    heights = at_least(xp, action - xp.max(action, axis=-1, keepdims=True), -2 - 2 * short)
+    shifted = heights + (1 - total(xp, heights)) / action.shape[-1]
+    apart = _on_simplex(xp, action, 0, 1 + short) - _on_simplex(xp, -action, 0, short)
+    return xp.where(-total(xp, at_most(xp, shifted, 0)) > short, apart, shifted)
+
+
+def _on_simplex(xp: Any, action: Array, floors: Array | float, budget: Array) -> Array:
+    """Return how far each weight lies above its floor, where these share a budget."""
+    heights = at_least(xp, action - xp.max(action, axis=-1, keepdims=True), -2 - budget) - floors
     _, sums, counts = sums_from_the_top(xp, heights, heights, xp.ones_like(heights))
     return at_least(xp, heights - xp.max((sums - budget) / counts, axis=-1, keepdims=True), 0)
 

@@ -69,11 +69,16 @@ def trade(
     xp, holdings, orders, value = rules.xp, accounts.holdings, accounts.orders, accounts.wealth
     relatives, idle = period.relatives, None  # idle: the accounts that make no trade
 
-    # The order joins the queue, and the oldest is due.
-    if longest := rules.layout.delay:
-        order = action if allowed else project(rules, terms, action, holdings, period.status)
-        order = xp.where(terms.delay[..., None] > 0, order, action)
-        queue = xp.concat([orders, order[..., None, :]], axis=-2)
+    # An order for later is placed as weights. Only these limits can be others at the next open.
+    longest, at_open = rules.layout.delay, period.overnight is not None
+    changing = at_open and (rules.has_room or rules.has_gaps)
+    if (longest or changing) and not allowed:
+        placed = project(rules, terms, action, holdings, period.status)
+        action = placed if changing else xp.where(terms.delay[..., None] > 0, placed, action)
+
+    # It joins the queue, and the oldest is due.
+    if longest:
+        queue = xp.concat([orders, action[..., None, :]], axis=-2)
         places = xp.arange(longest + 1, device=array_api_compat.device(action))
         due = places == longest - terms.delay[..., None]
         action, orders = xp.sum(xp.where(due[..., None], queue, 0), axis=-2), queue[..., 1:, :]
