@@ -133,3 +133,13 @@ def test_environment_steps_are_not_taken_for_updates():
 def test_it_plans_around_a_fee(name, make, terms, least):
     agent = train(name, make, floor=0, cost=0.012, budget=10**6, **terms)
     assert backtest(agent, make(20_000, seed=7), floor=0, cost=0.012).edge_share > least
+
+
+@pytest.mark.parametrize("cost", [0.0, 0.0002])
+@pytest.mark.parametrize("seed", [101, 102])
+def test_a_lasting_edge_is_not_levered_up_to_the_limit(cost, seed):
+    family = synthetic.family(synthetic.crashes, periods=500, loss=0.24, chance=0.0021)
+    terms = {"cash": 0.0, "short": 3.0, "borrow": 0.0, "cost": cost}
+    agent = train("direct", family, budget=10**6, seed=seed, **terms)
+    leverage = np.median(np.asarray(backtest(agent, family(5), **terms).weights)[:, 0])
+    assert 1 < leverage < 3  # the best is about 2.1, and the limit is 4

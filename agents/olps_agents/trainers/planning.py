@@ -71,7 +71,9 @@ class PlanningTrainer:
         self.forecasts = forecasting.fit(network, samples, settings, self.markets.endless)
         self.evidence = self.forecasts.evidence
         spread = float(simulator.trading.terms.spread.max())
-        plans = spread or simulator.frictions.has_impact or self.objective
+        self.plans = plans = bool(spread or simulator.frictions.has_impact or self.objective)
+        sums = self.forecasts.sums.flatten(0, 1)
+        self._products = sums.T @ sums
         allowed, delay = 0.4 * budget / settings.steps, network.layout.delay
         periods = min(settings.rollout if plans else 1, int(samples.lengths.max()))
         if allowed < (least := (periods if self.objective else 1) + delay):
@@ -85,7 +87,7 @@ class PlanningTrainer:
         self.bets = bool(self.evidence.trust or self.evidence.added_trust or self.objective)
         with torch.no_grad():
             if self.bets:
-                self._search(bool(plans), 0.2 * budget)
+                self._search(plans, 0.2 * budget)
             elif spread:  # the band around equal weights that a small fee calls for
                 band = (1.5 * spread / float(samples.tradable.sum(1).float().mean()) ** 2) ** (
                     1 / 3
@@ -106,7 +108,20 @@ class PlanningTrainer:
         rate = 3 * settings.learning_rate * (1 - (step - 1) / settings.steps)
         self.optimizers[0].param_groups[0]["lr"] = rate
         loss = -gain / network.unit[0] + settings.shrinkage * network.tilt.abs().sum()
-        return descend(self.optimizers[0], loss, settings)
+        before = network.patience.detach().clone()
+        found = descend(self.optimizers[0], loss, settings)
+        with torch.no_grad():
+            network.patience[:] = before.lerp(network.patience, self._pace(before))
+        return found
+
+    def _pace(self, patience: Tensor) -> Tensor:
+        """Return the share of its step that each patience takes. A free trade need not look ahead.
+
+        A lasting forecast's sum is many times itself. A full step on that could double the bets,
+        and put them on a limit, from where no gradient leads back.
+        """
+        worth, sums = patience @ self._products @ patience, self._products.diagonal()
+        return self.plans * (worth / sums.clamp(min=1e-30)).clamp(0, 1).sqrt()
 
     @torch.no_grad()
     def edges(self) -> Floats:
