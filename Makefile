@@ -14,7 +14,7 @@ test-slow: .venv/installed
 
 test-integrations: .venv/installed .venv-integrations/installed
 	.venv-integrations/bin/pytest -m "integration or portable" tests/examples tests/olps_gym \
-		tests/olps_agents/test_jax_env.py --ignore tests/olps_gym/reports
+		tests/olps_agents/test_jax_env.py tests/test_docs.py --ignore tests/olps_gym/reports
 
 test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest -n auto -m "not slow and not integration"

@@ -26,6 +26,7 @@ nav:
       - bayes-kelly: bayes-kelly.md
       - Learned agents: agents.md
       - direct: direct.md
+      - JAX: jax.md
       - Studies: studies.md
       - Reports: reports.md
       - Statistics: statistics.md

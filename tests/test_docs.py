@@ -22,6 +22,7 @@ from olps_cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MARKS = {"README.md": (), "jax.md": pytest.mark.integration}
 FILE_NAME = re.compile(r"# (\w+\.(?:py|toml))\n")
 LEFT_OUT = re.compile(r"#.*\b(minutes?|hours?|needs)\b")
 
@@ -50,7 +51,7 @@ def statements(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name != "README.md"))
+        pytest.param(page, id=page.name, marks=MARKS.get(page.name, pytest.mark.slow))
         for page in PAGES
         if any(statements(page))
     ],

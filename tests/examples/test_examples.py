@@ -61,3 +61,13 @@ def test_behaviour_cloning_recovers_pamr_from_its_data_set(tmp_path, monkeypatch
         for agent in (make_agent("pamr"), module["clone"](dataset))
     )
     assert np.abs(original - clone).sum(axis=1).mean() / 2 < 0.05
+
+
+@pytest.mark.integration
+def test_the_jax_ppo_trains_many_seeds_at_once_as_it_would_each_alone():
+    jax, example = pytest.importorskip("jax"), runpy.run_path(str(EXAMPLES / "jax_ppo.py"))
+    learn = example["compiled"](example["on_market"](synthetic.planted(1000)), 4096)
+    keys = jax.random.split(jax.random.key(0), 3)
+    together = jax.vmap(learn)(keys)["outer"]
+    np.testing.assert_allclose(together[1], learn(keys[1])["outer"], atol=1e-3)
+    assert abs(together[0] - together[1]).max() > 0.01

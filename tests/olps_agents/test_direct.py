@@ -135,6 +135,7 @@ def test_it_plans_around_a_fee(name, make, terms, least):
     assert backtest(agent, make(20_000, seed=7), floor=0, cost=0.012).edge_share > least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost", [0.0, 0.0002])
 @pytest.mark.parametrize("seed", [101, 102])
 def test_a_lasting_edge_is_not_levered_up_to_the_limit(cost, seed):
