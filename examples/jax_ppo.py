@@ -109,7 +109,7 @@ def train(market, steps):
     return as_agent(compiled(env, steps)(jax.random.key(0)), env)
 
 
-def on_task(task, seed):
+def jax_ppo(task, seed):
     """PPO in one JAX file, compiled whole with the environment."""
     options = task.options | {"window": task.options["window"] and 20, "reward": "excess-growth"}
     env = olps_agents.JaxEnv(task.market, pool=256, seed=seed, **options)
