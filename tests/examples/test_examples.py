@@ -40,11 +40,14 @@ def test_training_improves_the_policy(example, algorithm):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("example", "task", "steps", "least"),
-    [("suite_recurrent", "adapt", 1_000_000, 0.7), ("suite_sb3", "signal", 51_200, 0.08)],
+    ("example", "trainer", "task", "steps", "least"),
+    [
+        ("suite_recurrent", "train", "adapt", 1_000_000, 0.7),
+        ("suite_sb3", "stock_ppo", "signal", 51_200, 0.08),
+    ],
 )
-def test_a_trainer_of_the_suite_learns_within_its_budget(example, task, steps, least):
-    train = runpy.run_path(str(EXAMPLES / f"{example}.py"))["train"]
+def test_a_trainer_of_the_suite_learns_within_its_budget(example, trainer, task, steps, least):
+    train = runpy.run_path(str(EXAMPLES / f"{example}.py"))[trainer]
     (run,) = suite.evaluate([train], seeds=1, tasks=[task]).runs
     assert run.steps == steps
     assert run.score > least
