@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from olps_gym.envs.rewards import FIRST_SQUARE
+from olps_gym.errors import InputError
 from olps_gym.functional.arithmetic import at_most, total
 from olps_gym.functional.period import Accounts, trade
 from olps_gym.functional.rewards import reward
@@ -53,18 +54,31 @@ def reset(
 
 
 def step(rules: Rules, tables: Tables, accounts: Accounts, action: Array) -> tuple[Accounts, Step]:
-    """Trade and reward one period. An episode that has ended must be reset before the next."""
-    xp, period = rules.xp, tables.period(accounts.row)
-    finite = xp.all(xp.isfinite(action), axis=-1)
+    """Trade and reward one period.
+
+    Past its end, or outside the market, an account keeps its wealth and its reward is NaN.
+    """
+    xp, row, wealth = rules.xp, accounts.row, accounts.wealth
+    periods, assets = tables.periods.relatives.shape
+    if tuple(action.shape[-1:]) != (assets,):
+        raise InputError(
+            f"an action needs a weight for each of {assets} assets on its last axis, not shape "
+            f"{tuple(action.shape)}"
+        )
+    # JAX would trade the last row again and again, and a negative row counts from the end.
+    inside = (accounts.first >= 0) & (row < accounts.end) & (row < periods)
+    period, finite = tables.period(row * inside), xp.all(xp.isfinite(action), axis=-1)
     action = xp.where(finite[..., None], action, accounts.holdings)
     accounts, traded = trade(rules, tables.terms_at(accounts.terms), period, accounts, action)
     accounts, earned = reward(rules, period, accounts, traded)
-    return accounts, Step(
-        reward=xp.where(finite, earned, xp.nan),
-        terminated=traded.growth == 0,
-        truncated=accounts.row == accounts.end,
+    paid = xp.where(inside & (traded.fee > 0), traded.value, 0)  # a wealth may have overflowed
+    after = accounts._replace(row=row + inside, wealth=xp.where(inside, accounts.wealth, wealth))
+    return after, Step(
+        reward=xp.where(finite & inside, earned, xp.nan),
+        terminated=inside & (traded.growth == 0),
+        truncated=after.row >= after.end,
         turnover=xp.sum(xp.abs(traded.change), axis=-1) / 2,
-        fee=at_most(xp, traded.fee, 1) * traded.value,
+        fee=at_most(xp, traded.fee, 1) * paid,
         weights=traded.weights,
         not_finite=~finite,
     )

@@ -118,7 +118,8 @@ def _fit(xp: Any, action: Array, low: Array, high: Array, budget: Array | float)
     spare, widths = budget - total(xp, low), high - low
     keys, room = sums_from_the_top(xp, action, widths)
     pivot = _greatest(xp, keys, room >= spare, xp.min(action, axis=-1, keepdims=True))
-    far = 1 + total(xp, xp.abs(high) + xp.abs(low))
+    # The level is within one bound of it. Any wider a clip would cost float32 its precision.
+    far = 2 * xp.max(xp.maximum(high, -low), axis=-1, keepdims=True)
     heights = clip(xp, action - pivot, -2 * far, 2 * far)
 
     # As the level falls, the sum rises in straight pieces. Find the piece that meets the budget.
@@ -138,8 +139,10 @@ def _spent_at_knots(xp: Any, rises: Array, widths: Array) -> tuple[Array, Array]
         parts = clip(xp, rises[..., None] - knots[..., None, :], 0, widths[..., None])
         return knots, xp.sum(parts, axis=-2)
     slopes = xp.concat([xp.ones_like(rises), -xp.ones_like(rises)], axis=-1)
-    knots, sums, steepness = sums_from_the_top(xp, knots, slopes * knots, slopes)
-    return knots, sums - knots * steepness
+    knots, steepness = sums_from_the_top(xp, knots, slopes)
+    # Add up the pieces. None is negative, so nothing cancels.
+    pieces = steepness[..., :-1] * (knots[..., :-1] - knots[..., 1:])
+    return knots, xp.cumulative_sum(pieces, axis=-1, include_initial=True)
 
 
 def _greatest(xp: Any, values: Array, among: Array, otherwise: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import array_api_compat
 
 from olps_gym.accounting import costs
-from olps_gym.functional.arithmetic import at_least, over, total
+from olps_gym.functional.arithmetic import FEW, at_least, over, total
 from olps_gym.functional.limits import hold, project
 from olps_gym.functional.tables import Array, Period, Rules, Terms
 
@@ -110,7 +110,11 @@ def trade(
         fees = fees + costs.borrow(period.borrow, weights)
     fee, grown = xp.sum(fees, axis=-1), weights * relatives
     gross = at_least(xp, total(xp, grown), 0)
-    growth = at_least(xp, 1 - fee, 0) * (gross if overnight is None else overnight * gross)[..., 0]
+    earned = gross if overnight is None else overnight * gross
+    if not allowed and weights.shape[-1] > FEW:
+        # So many weights can miss a sum of 1 by 1e-4 in float32, which would pass for a return.
+        earned = over(xp, earned, total(xp, weights))
+    growth = at_least(xp, 1 - fee, 0) * earned[..., 0]
     after = accounts._replace(
         row=accounts.row + 1,
         wealth=accounts.wealth * growth,

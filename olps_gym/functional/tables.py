@@ -165,6 +165,8 @@ def prepare(market: Any, like: Array, **options: Any) -> tuple[Rules, Tables]:
         **options: The terms, the observation and the reward, as in `PortfolioEnv`.
     """
     loaded, xp = markets_of(market), array_api_compat.array_namespace(like)
+    if like.dtype not in (xp.float32, xp.float64):  # any other would round the returns away
+        raise InputError(f"like must be an array of float32 or float64, not of {like.dtype}")
     if not isinstance(loaded, Market) or DrawnTerms(options).ranges:
         raise InputError("prepare takes one market and fixed terms: TorchEnv and JaxEnv take many")
     simulator = Simulator(loaded, options)
