@@ -1,6 +1,7 @@
 """How the pure functions are best run by JAX."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -23,6 +24,7 @@ def _reduced(
     return jnp.expand_dims(result, axis) if keep else result
 
 
+@dataclass(frozen=True)  # all are equal, so equal rules share their compiled code
 class Namespace:
     """`jax.numpy`, with short reductions written out.
 

@@ -26,22 +26,27 @@ class State(environment.EnvState):  # type: ignore[misc]
     Attributes:
         accounts: Its `wealth`, its `holdings`, and the rest.
         episode: Its row among the plans.
+        ruined: Whether the last step lost everything. A wealth of 0 may only have underflowed.
     """
 
     accounts: Accounts
     episode: Any
+    ruined: Any
 
 
 @struct.dataclass
 class Params(environment.EnvParams):  # type: ignore[misc]
-    """The markets and their terms.
+    """The markets, their terms and the reward.
 
     Attributes:
         plans: A row of `PLAN` for each episode that a reset may draw.
+        rules, feature_names: How the tables are read. Both are fixed when compiling.
     """
 
     tables: Tables = None  # type: ignore[assignment]
     plans: Any = None
+    rules: Rules = struct.field(pytree_node=False, default=None)
+    feature_names: tuple[str, ...] = struct.field(pytree_node=False, default=())
 
 
 class JaxEnv(environment.Environment):  # type: ignore[misc]
@@ -84,7 +89,8 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
         with jax.ensure_compile_time_eval():  # it may be built inside a traced function
             tables = Tables.of(simulator, self.rules).converted(_as_array)
             # Seeds fit only an unsigned type of 32 bits.
-            self._params = Params(longest, tables, jnp.asarray(plans.astype(np.uint32)))
+            plans = jnp.asarray(plans.astype(np.uint32))
+        self._params = Params(longest, tables, plans, self.rules, tuple(self.feature_names))
 
     @property
     def default_params(self) -> Params:
@@ -114,8 +120,8 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
     def begin(self, episode: Any, params: Params) -> State:
         """Return the state in which one of the plans begins."""
         first, end, terms = params.plans[episode, :3].astype(jnp.int32)
-        accounts = functional.reset(self.rules, params.tables, first, end, terms)
-        return State(jnp.int32(0), accounts, jnp.uint32(episode))
+        accounts = functional.reset(self._rules_of(params), params.tables, first, end, terms)
+        return State(jnp.int32(0), accounts, jnp.uint32(episode), jnp.bool_(False))
 
     def step_env(
         self, key: Any, state: State, action: Any, params: Params
@@ -126,8 +132,9 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
                 f"shape {shape}. For a batch, use jax.vmap"
             )
         action = jnp.asarray(action, state.accounts.holdings.dtype)
-        accounts, step = functional.step(self.rules, params.tables, state.accounts, action)
-        state = State(state.time + 1, accounts, state.episode)
+        rules = self._rules_of(params)
+        accounts, step = functional.step(rules, params.tables, state.accounts, action)
+        state = State(state.time + 1, accounts, state.episode, step.terminated)
         origin, label = params.plans[state.episode, 3:]
         info = {"wealth": accounts.wealth, "turnover": step.turnover, "fee": step.fee}
         info |= {"row": accounts.row - origin.astype(jnp.int32), "not_finite": step.not_finite}
@@ -150,15 +157,26 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
         return self.get_obs(state, params), state, reward, terminated, truncated, info
 
     def get_obs(self, state: State, params: Params | None = None, key: Any = None) -> Any:
-        tables = (self._params if params is None else params).tables
-        return functional.observe(self.rules, tables, state.accounts)
+        params = self._params if params is None else params
+        return functional.observe(self._rules_of(params), params.tables, state.accounts)
 
     def is_terminated(self, state: State, params: Params) -> Any:
-        return state.accounts.wealth == 0
+        return state.ruined
 
     def is_truncated(self, state: State, params: Params) -> Any:
         accounts = state.accounts
         return (accounts.row >= accounts.end) | (state.time >= params.max_steps_in_episode)
+
+    def _rules_of(self, params: Params) -> Rules:
+        """Return the rules of any environment's params, if they fit this one's spaces."""
+        ours = self.num_actions, self._params.feature_names
+        theirs = params.tables.periods.relatives.shape[-1], params.feature_names
+        if theirs != ours:
+            raise InputError(
+                f"these params have {theirs[0]} assets with the features {theirs[1]}, but this "
+                f"environment has {ours[0]} with {ours[1]}: use the environment that made them"
+            )
+        return params.rules
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "JaxEnv":
         return self  # it has no state, and learners copy their settings

@@ -138,6 +138,30 @@ def test_single_precision_stays_close_over_a_long_episode():
     )
 
 
+@pytest.mark.parametrize("options", [{"cap": 0.3}, {"reward": "excess-growth"}])
+def test_the_params_of_another_environment_bring_their_own_rules(options):
+    market, action = synthetic.noise(9, seed=1), np.arange(5.0)
+    env, compiled = olps_agents.JaxEnv(synthetic.noise(6)), PortfolioEnv(market, **options)
+    params = olps_agents.JaxEnv(market, **options).default_params
+    compiled.reset()
+    reward = env.step(KEY, env.reset(KEY, params)[1], action, params)[2]
+    assert float(reward) == pytest.approx(compiled.step(action)[1], abs=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"window": 3}, {"delay": 1}, {"short": 0.3}, {"cash": 0.0}])
+def test_params_of_another_observation_are_refused(options):
+    market = synthetic.noise(30)
+    with pytest.raises(InputError, match="the environment that made them"):
+        olps_agents.JaxEnv(market).reset(KEY, olps_agents.JaxEnv(market, **options).default_params)
+
+
+def test_a_wealth_that_underflowed_is_not_ruin():
+    env = olps_agents.JaxEnv(synthetic.noise(6))
+    state = env.reset(KEY)[1]
+    state = state.replace(accounts=state.accounts._replace(wealth=jnp.float32(0)))
+    assert env.discount(state, env.default_params) == 1
+
+
 def test_bad_input_is_refused():
     with pytest.raises(InputError, match="built-in rewards"):
         olps_agents.JaxEnv(reward=lambda period: 0.0)
