@@ -147,7 +147,7 @@ NETWORKS = [
 @settings(max_examples=60)
 @given(*CASES, st.sampled_from(NETWORKS))
 def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, build):
-    env = PortfolioEnv(market_of(seed, ragged), window=4, trust_features=True, **options)
+    env = PortfolioEnv(market_of(seed, ragged), window=4, **options)
     torch.manual_seed(seed)
     network = build(env).double()
     for parameter in network.parameters():
