@@ -11,6 +11,9 @@ def observe(rules: Rules, tables: Tables, accounts: Accounts) -> Array:
     """Return the flat observations."""
     xp, layout, row, holdings = rules.xp, rules.layout, accounts.row, accounts.holdings
     terms, status = tables.terms_at(accounts.terms), tables.periods.status
+    if not layout.short and (rules.has_gaps or rules.has_room or rules.has_caps):
+        # Rounding in their projection can leave −1e-16, which would read as "cannot be traded".
+        holdings = xp.where(holdings < 0, 0, holdings)
     past = rules.windows_at(xp, tables.windows, row, layout.window)
     columns = [xp.reshape(past, (*holdings.shape, layout.window * layout.channels))]
     if layout.extras:

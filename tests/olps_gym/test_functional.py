@@ -82,6 +82,15 @@ def test_an_account_past_its_end_or_outside_the_market_earns_nothing(convert):
     assert step.truncated.tolist() == [True, True, False, False]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_never_shows_a_tradable_asset_as_frozen(dtype):
+    rules, tables = functional.prepare(synthetic.noise(9), np.zeros(1, dtype), floor=0, cap=0.9)
+    actions = np.random.default_rng(0).dirichlet(np.ones(4), 2000).astype(dtype)
+    accounts = functional.reset(rules, tables, np.full(2000, 0), np.full(2000, 9))
+    accounts, _ = functional.step(rules, tables, accounts, np.pad(actions, ((0, 0), (0, 1))))
+    assert functional.observe(rules, tables, accounts).reshape(2000, 5, -1)[..., -1].min() == 0
+
+
 def test_a_wealth_that_overflowed_pays_no_fee_without_a_cost():
     rules, tables = functional.prepare("djia", np.zeros(1), cost=0)
     accounts = functional.reset(rules, tables, np.array(0), np.array(9))
