@@ -88,7 +88,8 @@ def torch_env() -> Iterator[Row]:
         ("`TorchEnv` under `torch.compile`, over without", {}),
         ("The same with every term", REAL_TERMS),
     ):
-        yield compared(work, *rates(playing(True, **terms), playing(False, **terms)))
+        compiled, eager = rates(playing(True, **terms), playing(False, **terms))
+        yield compared(work, compiled, eager)
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:

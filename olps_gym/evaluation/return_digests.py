@@ -141,7 +141,8 @@ def _spread_out(starts: Ints, asset: int, assets: int, length: int) -> list[int]
     step = max(len(starts) / max(_KEPT // assets, 1), length)
     # By the golden ratio, the stretches of any few assets fall into each other's gaps.
     places = np.arange(step * (0.618 * asset % 1), len(starts), step).astype(np.int64)
-    return sorted({int(starts[-1]), *starts[places].tolist()})
+    chosen = starts.take(places, mode="clip")  # by rounding, a range can reach its end
+    return sorted({int(starts[-1]), *chosen.tolist()})
 
 
 def _is_cycle(stretch: Codes) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from olps_gym import InputError, Market, TrainingSpan, load_market, synthetic
+from olps_gym.evaluation.return_digests import _spread_out
 from olps_gym.evaluation.training import check_frequency, has_seen
 
 NAMES = ["AAA", "BBB", "CCC", "DDD", "EEE"]
@@ -248,3 +249,10 @@ def test_another_frequency_is_refused():
     check_frequency("mine", SPAN, FILE)
     with pytest.raises(InputError, match="mine was trained on 252 periods a year"):
         check_frequency("mine", SPAN, FILE.resample(5))
+
+
+def test_stretches_are_chosen_from_a_history_of_any_length():
+    for assets in (1, 5, 28, 49):
+        for count in range(1, 1500):
+            chosen = _spread_out(np.arange(count), 0, assets, 12)
+            assert (chosen[0], chosen[-1]) == (0, count - 1)
