@@ -49,7 +49,7 @@ def test_the_table_clips_each_run_and_ranks_ties_together():
 @pytest.mark.parametrize(
     ("runs", "mark", "scored"),
     [
-        (runs_of("odd", 0.8)[1:] + runs_of("odd", 0.8, steps=1001)[:1], "over budget", True),
+        (runs_of("odd", 0.8)[1:] + runs_of("odd", 0.8, steps=1021)[:1], "over budget", True),
         (runs_of("odd", 0.8, [*TASKS, "new"], suite="core-v9"), "suite core-v9", False),
         (runs_of("odd", 0.8, TASKS[1:]), "9 of 10 tasks", False),
         (runs_of("odd", 0.8)[1:], "unequal seeds", False),
@@ -66,6 +66,10 @@ def test_a_marked_agent_is_never_ranked_with_the_rest(runs, mark, scored):
     for text in (card.to_markdown(), card.to_latex(), card._repr_html_()):
         assert f"odd ({mark})" in text
     assert card.plot("scores").axes[0].get_yticklabels()[-1].get_text() == f"odd ({mark})"
+
+
+def test_a_run_may_finish_its_last_rollout_two_percent_over_the_budget():
+    assert list(Card(runs_of("a", 0.5, steps=1020)).table["mark"]) == [""]
 
 
 def test_uncounted_and_declared_steps_are_said_but_ranked():
