@@ -84,13 +84,13 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
         self.terms, self.feature_names = simulator.terms, simulator.tables.names
         self.layout, self._varied = simulator.tables.layout, episodes.varied
         self._boxes = simulator.action_space(), simulator.tables.space()
-        self.rules = Rules.of(simulator, Namespace())._replace(windows_at=window_at)
+        rules = Rules.of(simulator, Namespace())._replace(windows_at=window_at)
         longest = int((plans[:, 1] - plans[:, 0]).max())
         with jax.ensure_compile_time_eval():  # it may be built inside a traced function
-            tables = Tables.of(simulator, self.rules).converted(_as_array)
+            tables = Tables.of(simulator, rules).converted(_as_array)
             # Seeds fit only an unsigned type of 32 bits.
             plans = jnp.asarray(plans.astype(np.uint32))
-        self._params = Params(longest, tables, plans, self.rules, tuple(self.feature_names))
+        self._params = Params(longest, tables, plans, rules, tuple(self.feature_names))
 
     @property
     def default_params(self) -> Params:

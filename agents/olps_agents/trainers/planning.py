@@ -71,11 +71,11 @@ class PlanningTrainer:
         self.forecasts = forecasting.fit(network, samples, settings, self.markets.endless)
         self.evidence = self.forecasts.evidence
         spread = float(simulator.trading.terms.spread.max())
-        self.plans = plans = bool(spread or simulator.frictions.has_impact or self.objective)
+        self.plans = bool(spread or simulator.frictions.has_impact or self.objective)
         sums = self.forecasts.sums.flatten(0, 1)
         self._products = sums.T @ sums
         allowed, delay = 0.4 * budget / settings.steps, network.layout.delay
-        periods = min(settings.rollout if plans else 1, int(samples.lengths.max()))
+        periods = min(settings.rollout if self.plans else 1, int(samples.lengths.max()))
         if allowed < (least := (periods if self.objective else 1) + delay):
             raise InputError(
                 f"a budget of {settings.budget:,} is too small for {settings.steps} updates of "
@@ -87,7 +87,7 @@ class PlanningTrainer:
         self.bets = bool(self.evidence.trust or self.evidence.added_trust or self.objective)
         with torch.no_grad():
             if self.bets:
-                self._search(plans, 0.2 * budget)
+                self._search(0.2 * budget)
             elif spread:  # the band around equal weights that a small fee calls for
                 band = (1.5 * spread / float(samples.tradable.sum(1).float().mean()) ** 2) ** (
                     1 / 3
@@ -144,16 +144,16 @@ class PlanningTrainer:
         edges = (own - self._equal).flatten() * self.simulator.market.periods_per_year
         return np.asarray(edges.cpu())
 
-    def _search(self, plans: bool, most_steps: float) -> None:
+    def _search(self, most_steps: float) -> None:
         """Try each horizon with each caution, side by side: a band too wide has no gradient."""
         network = self.network
-        horizons = torch.eye(len(network.patience))[: None if plans else 1]
-        cautions = torch.tensor(_CAUTIONS[: None if plans else 3])
+        horizons = torch.eye(len(network.patience))[: None if self.plans else 1]
+        cautions = torch.tensor(_CAUTIONS[: None if self.plans else 3])
         patience = horizons.repeat(len(cautions), 1).to(network.unit)
         caution = cautions.repeat_interleave(len(horizons)).to(network.unit)
         # As many steps as a quarter of the updates take, in longer episodes where fees matter.
         steps = self.count * self.periods * self.settings.steps / 4
-        periods = self.periods * (4 if plans and self.objective is None else 1)
+        periods = self.periods * (4 if self.plans and self.objective is None else 1)
         periods = min(periods, int(self.samples.lengths.max()))
         allowed = most_steps / len(caution) - network.layout.delay
         if allowed < (periods if self.objective else 1):
