@@ -24,6 +24,7 @@ from olps_gym.evaluation.policy_agent import PolicyAgent
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.training import Training, TrainingSpan
 from olps_gym.evaluation.view import View
+from olps_gym.features.universes import most_traded
 from olps_gym.markets.market import Market
 from olps_gym.markets.summary import describe
 from olps_gym.reading.loading import load_market
@@ -61,6 +62,7 @@ __all__ = [
     "describe",
     "load_market",
     "make_agent",
+    "most_traded",
     "next_weights",
     "synthetic",
 ]

@@ -16,7 +16,7 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.comparison.cells import Cell, CellResult
 from olps_gym.comparison.leaderboard import Leaderboard
-from olps_gym.comparison.lineup import DEFAULT_BENCHMARK, Lineup, line_up
+from olps_gym.comparison.lineup import Lineup, line_up
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.comparison.verdict import verdict
 from olps_gym.errors import AgentError, FailureWarning, LookAheadError, explain
@@ -123,7 +123,7 @@ def compare(
     *,
     test_from: object = None,
     seeds: int | Sequence[int] = 1,
-    against: Any = DEFAULT_BENCHMARK,
+    against: Any = None,
     in_sample: bool = False,
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
@@ -139,8 +139,9 @@ def compare(
         market: A market, or anything that `load_market` takes.
         test_from: The first period tested: a date, a row or a share. By default the last third.
         seeds: How many seeds each agent with anything random gets, or a list of them.
-        against: What they are measured against: an agent, or an index's prices as a Series or
-            a file. An index needs a price at every close of the test.
+        against: What they are measured against: an agent, "cash", or an index's prices as a
+            Series or a file. An index needs a price at every close of the test. By default it is
+            equal weights, or cash under a neutral mandate.
         in_sample: Allow a trained agent on rows that it has seen. It is marked, and not ranked.
         progress: Called with an agent's name and the share of its work that is done.
         **options: `floor`, `cost` and the other keywords of `backtest`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import importlib
 import inspect
+import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -18,14 +19,16 @@ from olps_gym.accounting.terms import Terms
 from olps_gym.errors import InputError, explain
 from olps_gym.evaluation.agent import Agent, Profile, is_agent
 from olps_gym.evaluation.audit import audit
+from olps_gym.features.universes import most_traded
 from olps_gym.markets.market import Market
+from olps_gym.reading.side_tables import is_file
 from olps_gym.tuning import Range
 
 PLUGINS = "olps_gym.agents"  # the entry points by which other packages add agents
 _OURS = "olps_gym.builtin"  # ours too come by entry point, since they live above this package
 
 # Parameters whose values may be code, which text names as module:Name.
-_CODE = ("network", "objective", "reward", "asset_features", "market_features")
+_CODE = ("network", "objective", "reward", "asset_features", "market_features", "forecast")
 
 Progress = Callable[[float], None]
 
@@ -63,6 +66,12 @@ class AgentSpec:
     def varies(self) -> bool:
         """Whether seeds matter to it."""
         return (self.trains or self._takes("seed")) and "seed" not in self.params
+
+    @property
+    def is_long_only(self) -> bool:
+        """Whether that can be told before it is built."""
+        declares = self.build.agent if isinstance(self.build, Copier) else self.build
+        return getattr(declares, "long_only", False) is True
 
     def with_params(self, params: Mapping[str, Any]) -> AgentSpec:
         """Return this spec with more fixed keywords, which are checked now."""
@@ -149,6 +158,22 @@ def with_code(params: Mapping[str, Any], near: Path = Path()) -> dict[str, Any]:
         else value
         for key, value in params.items()
     }
+
+
+def universe_of(given: Any, near: Path = Path()) -> Any:
+    """Return the universe that text stands for: most_traded(100), module:function, or a file."""
+    if not isinstance(given, str):
+        return given
+    if call := re.fullmatch(r"most[_-]traded\((.*)\)", given.strip()):
+        items = parameters.split(call[1])
+        pairs = (
+            v if "=" in v else f"{k}={v}" for k, v in zip(("count", "every"), items, strict=False)
+        )
+        found = parameters.parse(pairs)
+        if len(items) > 2 or not {"count"} <= found.keys() <= {"count", "every"}:
+            raise InputError(f"write most_traded(100) or most_traded(100, every=QE), not {given}")
+        return most_traded(**found)
+    return _import(given, near) if ":" in given and not is_file(given) else near / given
 
 
 def make_agent(use: Any, /, **params: Any) -> Agent:

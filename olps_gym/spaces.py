@@ -7,15 +7,15 @@ from gymnasium.spaces import Box
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from olps_gym.accounting.limits import Limits
-from olps_gym.arrays import Singles
+from olps_gym.accounting.limits import ANY_EXPOSURE, Limits
+from olps_gym.arrays import Floats, Singles
 from olps_gym.errors import InputError
 
 _FLOAT32_SLACK = 1e-6
 
 
 class Simplex(Box):
-    """A `Box(0, 1)` whose `sample` and `contains` honour the sum, the floor and the cap.
+    """A `Box(0, 1)` whose `sample` and `contains` honour the sum and every limit.
 
     With `short`, the box reaches from −short to 1 + short.
 
@@ -25,9 +25,13 @@ class Simplex(Box):
         cap: The greatest weight, likewise.
         seed: Seeds `sample`.
         short: The most that the negative weights may add up to. The cap then bounds both sides.
+        exposure: The least and the greatest sum of all weights but the last, which is cash.
+        groups: (3, assets): each asset's group by number, and that group's least and greatest sum.
     """
 
-    short = 0.0  # for the spaces inside models that were saved without it
+    # For the spaces inside models that were saved without them.
+    short, exposure = 0.0, ANY_EXPOSURE
+    groups: Floats | None = None
 
     def __init__(
         self,
@@ -36,10 +40,13 @@ class Simplex(Box):
         cap: ArrayLike = np.inf,
         seed: int | np.random.Generator | None = None,
         short: float = 0.0,
+        exposure: tuple[float, float] = ANY_EXPOSURE,
+        groups: Floats | None = None,
     ) -> None:
         shape = tuple(np.atleast_1d(shape).tolist())
         super().__init__(np.float32(0 - short), np.float32(1 + short), shape, np.float32, seed)
-        self.short = float(short)
+        self.short, self.exposure = float(short), exposure
+        self.groups = groups if groups is not None and len(groups) else None
         self.floor = np.full(self.shape[-1], floor, np.float64)
         self.cap = np.minimum(np.full(self.shape[-1], cap, np.float64), 1 + short)
         if self.floor.sum() > 1 or self.cap.sum() < 1 - _FLOAT32_SLACK:
@@ -47,10 +54,10 @@ class Simplex(Box):
 
     @property
     def limits(self) -> Limits:
-        return Limits.of(self.floor, self.cap, self.short)
+        return Limits.of(self.floor, self.cap, self.short, self.exposure, self.groups)
 
     def sample(self, mask: None = None, probability: None = None) -> Singles:
-        """Draw uniformly from the floored simplex; a draw above a cap is projected under it.
+        """Draw uniformly from the floored simplex; a draw beyond a limit is projected.
 
         With `short`, a second draw is sold short, at a random share of the limit.
         """
@@ -62,7 +69,8 @@ class Simplex(Box):
         if self.short:
             sold = self.np_random.uniform(0, self.short, (*self.shape[:-1], 1))
             weights += sold * (shares - self.np_random.dirichlet(np.ones(assets), self.shape[:-1]))
-        if (abs(weights) > self.cap).any():
+        is_free = self.groups is None and self.exposure == ANY_EXPOSURE
+        if not is_free or (abs(weights) > self.cap).any():
             weights = self.limits.nearest(weights)
         return np.asarray(weights, np.float32)
 
@@ -71,7 +79,8 @@ class Simplex(Box):
             weights = np.asarray(x, np.float64)
         except (TypeError, ValueError):
             return False
-        return weights.shape == self.shape and self.limits.allow(weights, _FLOAT32_SLACK)
+        fits = weights.shape == self.shape
+        return fits and bool(self.limits.kept_by(weights, _FLOAT32_SLACK).all())
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -79,17 +88,21 @@ class Simplex(Box):
             and self.shape == other.shape
             and np.array_equal(self.floor, other.floor)
             and np.array_equal(self.cap, other.cap)
-            and self.short == other.short
+            and (self.short, self.exposure) == (other.short, other.exposure)
+            and np.array_equal(self.limits.groups, other.limits.groups)
         )
 
     def __repr__(self) -> str:
         shape = self.shape[0] if len(self.shape) == 1 else self.shape
         cap = f", cap={self.cap.min():g}" if self.cap.min() < 1 + self.short else ""
         short = f", short={self.short:g}" if self.short else ""
-        return f"Simplex({shape}, floor={self.floor.max():g}{cap}{short})"
+        exposure = "" if self.exposure == ANY_EXPOSURE else f", exposure={self.exposure}"
+        groups = "" if self.groups is None else f", groups={self.groups[0].max():.0f}"
+        return f"Simplex({shape}, floor={self.floor.max():g}{cap}{short}{exposure}{groups})"
 
 
 @batch_space.register(Simplex)
 def _batch_simplex(space: Simplex, n: int = 1) -> Simplex:
     seed = space.np_random.spawn(1)[0]
-    return Simplex((n, *space.shape), space.floor, space.cap, seed, space.short)
+    shape = n, *space.shape
+    return Simplex(shape, space.floor, space.cap, seed, space.short, space.exposure, space.groups)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from olps_gym import Market, PortfolioEnv, synthetic
+from olps_gym import Market, PortfolioEnv, load_market, synthetic
 
 
 def market_of(seed, ragged):
-    """Wild bars, with gaps, late listings, and missing opens and volumes if ragged."""
+    """Wild bars. Ragged ones have gaps, listings and missing bars, and some a universe."""
     bars, random = synthetic.bounce(20, volatility=0.05, seed=seed), np.random.default_rng(seed)
     if not ragged:
         return bars
@@ -22,7 +22,10 @@ def market_of(seed, ragged):
     fields = {name: getattr(bars, name) * scale for name in ("open", "high", "low")}
     fields["open"] *= holes[0]
     fields["expected"] = bars.expected
-    return replace(market, money=bars.money * holes[1], **fields)
+    market = replace(market, money=bars.money * holes[1], **fields)
+    members = pd.DataFrame(random.random(prices.shape) < 0.7, market.closes, market.assets)
+    members.iloc[:, 0], members.iloc[0] = True, True
+    return load_market(market, universe=members) if seed % 2 else market
 
 
 def one_of(*choices):
@@ -33,10 +36,20 @@ def momentum(market):
     return market.relatives.rolling(3).mean() - 1
 
 
+GROUPS = {name: "xyxzy"[k % 5] for k in range(5) for name in (str(k), f"A{k + 1}")}
 OPTIONS = st.tuples(
     one_of({"floor": 0.0}, {"floor": 0.1}, {"short": 0.3}, {"short": 2, "borrow": 0.5}),
     one_of({"cost": 0.01}, {"cost": [0, 0.01, 0.02, 0, 0.05]}),
-    one_of({"cash": 0.1}, {"cash": 0.0, "cap": 0.3}),
+    one_of(
+        {"cash": 0.1},
+        {"cash": 0.0, "cap": 0.3},
+        {"cash": 0.0, "cap": [0.3, 0.2, 0.6, 0.4, 0.5], "exposure": (0.55, 0.8)},
+        {"cash": 0.02, "exposure": 0.7, "borrow": [0, 0.5, 1, 0.1, 2]},
+    ),
+    one_of(
+        {"groups": GROUPS, "group_cap": 0.4},
+        {"groups": GROUPS, "group_floor": {"x": 0.25, "z": 0.15}, "group_cap": {"x": 0.25}},
+    ),
     one_of({"delay": 1}, {"delay": 2}),
     one_of({"fill": "open"}),
     one_of({"capital": 1e6, "impact": 2}, {"capital": 1e7, "participation": 0.1}),

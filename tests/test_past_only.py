@@ -17,6 +17,7 @@ from olps_gym import (
     audit,
     backtest,
     load_market,
+    most_traded,
     next_weights,
 )
 from olps_gym.markets.status import TRADABLE
@@ -24,6 +25,7 @@ from olps_gym.markets.status import TRADABLE
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ASSETS = ["A", "B", "C", "D", "E"]
+GROUPS = dict(zip(ASSETS, "yxxzx", strict=True))
 HONEST = [n for n in olps_baselines.names() if not getattr(olps_baselines.make(n), "hindsight", 0)]
 
 
@@ -64,6 +66,9 @@ def terms(draw):
     }
     chosen |= draw(st.sampled_from([{}, {"cash": 0.02}, {"cash": 0.0, "cap": 0.4}]))
     chosen |= draw(st.sampled_from([{}, {"floor": 0}, {"short": 0.3}]))
+    chosen |= draw(st.sampled_from([{}, {"groups": GROUPS, "group_cap": {"x": 0.45}}]))
+    if "cash" in chosen:
+        chosen |= draw(st.sampled_from([{}, {"exposure": (0.5, 0.8)}]))
     return chosen | draw(
         st.sampled_from([{}, {"capital": 1e5}, {"capital": 1e6, "participation": 0.1}])
     )
@@ -83,25 +88,31 @@ class Remembers:
 
 
 def momentum(market):
-    return market.relatives.rolling(3).mean()
+    return market.original.relatives.rolling(3).mean()
 
 
-@settings(max_examples=60)
+def winners(market):
+    return (market.relatives.rolling(5).mean().rank(axis=1, pct=True) > 0.4).assign(A=True)
+
+
+@settings(max_examples=80)
 @given(
     seed=st.integers(0, 10**6),
     cut=st.integers(70, 149),
     every=st.sampled_from([None, "W-FRI", "W", "ME", 3]),
     max_gap=st.sampled_from([None, None, 0, 5]),
     weekends=st.booleans(),
+    universe=st.sampled_from([None, None, most_traded(3), winners]),
     options=terms(),
     name=st.sampled_from(HONEST),
 )
 def test_a_run_on_the_first_rows_is_the_start_of_the_run_on_all(
-    seed, cut, every, max_gap, weekends, options, name
+    seed, cut, every, max_gap, weekends, universe, options, name
 ):
     bars = ragged_bars(seed, weekends=weekends)
     cut -= cut % 3 * (every == 3)  # every third close is counted back from the last
-    part, whole = (load_market(rows, max_gap=max_gap) for rows in (bars[:cut], bars))
+    part, whole = (load_market(x, max_gap=max_gap, universe=universe) for x in (bars[:cut], bars))
+    options = options if universe is None else {"cash": 0.0} | options
     if every is not None:
         part, whole = part.resample(every), whole.resample(every)
     count = len(part) - (every is not None)  # the cut may end a period early

@@ -53,7 +53,7 @@ class LearnedAgent:
         self.name = description.algorithm
         self.trained_on: Training | None = description.training
         self._features = only(_FEATURE_OPTIONS, options or {})
-        self.warm_up = network.warm_up(description.settings)
+        self.warm_up, self.long_only = network.warm_up(description.settings), network.long_only
 
     @property
     def env_options(self) -> dict[str, Any]:

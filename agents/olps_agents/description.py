@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from olps_agents.settings import LOG_GROWTH, Settings
 from olps_gym import checks
-from olps_gym.accounting.terms import CASH, TERMS
+from olps_gym.accounting.labels import CASH
+from olps_gym.accounting.terms import TERMS
 from olps_gym.envs.observations import Layout
 from olps_gym.evaluation.training import Training, TrainingSpan
 
@@ -16,9 +17,10 @@ def _checked_terms(terms: dict[str, Any]) -> dict[str, Any]:
     kinds = {term.name: term.metadata["kind"] for term in TERMS}
     for name, given in terms.items():
         if issubclass(kinds[checks.known("term", name, kinds)], Real) and given is not None:
-            for value in given.values() if isinstance(given, dict) else [given]:
+            values = given.values() if isinstance(given, dict) else given
+            for value in values if isinstance(given, dict | list | tuple) else [given]:
                 checks.number(name, value)
-    return terms
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in terms.items()}
 
 
 TermKeywords = Annotated[dict[str, Any], AfterValidator(_checked_terms)]

@@ -15,6 +15,12 @@ def window_at(xp: Any, table: Any, row: Any, window: int) -> Any:
     return jax.lax.dynamic_slice_in_dim(table, row, window, axis=1)
 
 
+def repeat(times: int, change: Callable[[Any], Any], state: Any) -> Any:
+    """Loop without unrolling. What is searched for so needs no gradient."""
+    found = jax.lax.fori_loop(0, times, lambda _, each: change(each), state)
+    return jax.lax.stop_gradient(found)
+
+
 def _reduced(
     pair: Callable[..., Any], whole: Callable[..., Any], x: Any, axis: int, keep: bool
 ) -> Any:

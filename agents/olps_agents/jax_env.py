@@ -9,7 +9,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from jax import numpy as jnp
 
-from olps_agents.jax_arrays import Namespace, window_at
+from olps_agents.jax_arrays import Namespace, repeat, window_at
 from olps_gym import InputError, checks, functional
 from olps_gym.envs.episodes import PLAN, Episodes, Schedule
 from olps_gym.envs.many_markets import episodes_of
@@ -84,7 +84,7 @@ class JaxEnv(environment.Environment):  # type: ignore[misc]
         self.terms, self.feature_names = simulator.terms, simulator.tables.names
         self.layout, self._varied = simulator.tables.layout, episodes.varied
         self._boxes = simulator.action_space(), simulator.tables.space()
-        rules = Rules.of(simulator, Namespace())._replace(windows_at=window_at)
+        rules = Rules.of(simulator, Namespace())._replace(windows_at=window_at, repeat=repeat)
         longest = int((plans[:, 1] - plans[:, 0]).max())
         with jax.ensure_compile_time_eval():  # it may be built inside a traced function
             tables = Tables.of(simulator, rules).converted(_as_array)

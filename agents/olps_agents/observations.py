@@ -6,14 +6,15 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from olps_gym import InputError, View
-from olps_gym.envs import user_features, windows
+from olps_gym.envs import windows
 from olps_gym.envs.observations import Layout
+from olps_gym.features import alignment
 
 # The bounds of each kind of number in the observation.
 _PAST = [-windows.BOUND, windows.BOUND]
 _UNIT = [0, 1]  # a waiting order; with `short`, whether the asset can be traded
 _LONG_HOLDING = [-2, 1]
-_SHORT_HOLDING = [-float(np.float32(user_features.BOUND)), float(np.float32(user_features.BOUND))]
+_SHORT_HOLDING = [-float(np.float32(alignment.BOUND)), float(np.float32(alignment.BOUND))]
 
 
 def layout_of(
@@ -52,7 +53,7 @@ def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -
             f"it was trained {way} short, which changes the observation: test it {way} short too, "
             "or train it again"
         )
-    if names is not None and not user_features.are_named_alike(names, view.feature_names):
+    if names is not None and not alignment.are_named_alike(names, view.feature_names):
         differing = ", ".join(sorted(set(names) ^ set(view.feature_names)))
         own = names[layout.window * layout.channels : -1]
         order = f"the order of the features, which was {', '.join(own)}"

@@ -17,6 +17,7 @@ from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError, Market, View
 from olps_gym.envs.episodes import Schedule
 from olps_gym.markets.bars import BAR_FIELDS
+from olps_gym.markets.status import OUTSIDE
 
 EVERY = 50  # periods between two rounds of updates
 _STEPS = 10  # in each round
@@ -70,12 +71,14 @@ def _recent(view: View, rows: int, periods_per_year: float) -> Market:
     risky = slice(None if view.terms.cash is None else -1)
     fields = {n: view.fields[n][first - 1 :, risky].copy() for n in BAR_FIELDS if n in view.fields}
     bars: dict[str, Any] = {name: fields.get(name) for name in ("open", "high", "low", "close")}
+    status = view.status[first:, risky]
     return Market(
         view.relatives[first:, risky].copy(),
-        view.status[first:, risky].copy(),
+        status & ~OUTSIDE,
         pd.RangeIndex(first, view.period + 1),
         view.terms.assets[risky],
         undated_periods_per_year=periods_per_year,
         money=fields["close"] * fields["volume"] if "volume" in fields else None,
+        members=status < OUTSIDE if (status >= OUTSIDE).any() else None,
         **bars,
     )

@@ -34,6 +34,7 @@ from olps_gym.envs.observations import shown_terms
 from olps_gym.envs.options import OPTION_NAMES, REWARD_OPTIONS, only
 from olps_gym.envs.sources import Sources, markets_of
 from olps_gym.errors import passing_on_interrupts
+from olps_gym.evaluation.agent import check_long_only
 
 Trainer = GradientTrainer | PlanningTrainer | SB3Trainer
 
@@ -108,6 +109,8 @@ def train(
     with one_thread(), seeded(description.seed, place) as loan:
         objective = _objective(description, markets, keywords, place)
         trainer = _trainer(description, markets, keywords.get("network"), objective, place, done)
+        if trainer.network.long_only:
+            check_long_only(name, markets.whole[0].terms)
         planning = trainer if isinstance(trainer, PlanningTrainer) else None
         edges = planning.edges if planning else None
         selection = Selection(description, trainer.network, markets, objective, edges)

@@ -10,7 +10,7 @@ from olps_baselines.maths.months import YEAR, periods_in, start_of_month
 from olps_baselines.maths.signals import stopped
 from olps_gym import View, checks
 from olps_gym.arrays import Flags, Floats
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import ABSENT, is_member
 from olps_gym.tuning import Range
 
 _ROUNDING = 1e-4  # what an estimator's solver may leave
@@ -83,8 +83,8 @@ class Allocator(Baseline):
         return view.project(action, long_only=not levered)
 
     def _candidates(self, view: View) -> Flags:
-        """Say which risky assets are listed, with a price that still moves."""
-        listed: Flags = view.status[-1] != ABSENT
+        """Say which risky assets are members, with a price that still moves."""
+        listed: Flags = is_member(view.status[-1])
         listed[-1] &= view.terms.cash is None
         return listed & ~stopped(view, max(self._periods, 2), listed)
 

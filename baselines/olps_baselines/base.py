@@ -9,7 +9,7 @@ import numpy as np
 from olps_gym import InputError, View, checks
 from olps_gym.accounting.limits import ROUNDING
 from olps_gym.arrays import Floats
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import is_member
 from olps_gym.tuning import Range
 
 # Actions so low that the projection gives an asset only its floor, and what the others' caps leave.
@@ -24,12 +24,14 @@ class Baseline(ABC):
         about: Its idea in one short line.
         tuning: The ranges over which its parameters may be tuned.
         lacked_history: Whether its last run ended before it had the rows that it needs to begin.
+        long_only: Whether it stays long where the terms allow shorts.
     """
 
     name: str
     about: ClassVar[str]
     tuning: ClassVar[dict[str, Range]] = {}
     lacked_history = False
+    long_only = True
 
     def reset(self, view: View) -> None:  # noqa: B027 - many strategies have no state
         """Forget any earlier run."""
@@ -62,7 +64,7 @@ class Learner(Baseline):
         """Learn from the period that has just ended, and return the new, feasible target."""
 
     def reset(self, view: View) -> None:
-        listed = view.status[0] != ABSENT
+        listed = is_member(view.status[0])
         listed |= not listed.any()
         first = view.earlier(0, listed / listed.sum())
         self.target = equal_weights(first)
@@ -97,13 +99,7 @@ class Learner(Baseline):
 
 
 class OccasionalTrader(Baseline):
-    """A strategy that trades on a signal, and otherwise only to get back within the limits.
-
-    Attributes:
-        long_only: Whether it stays long where the terms allow shorts.
-    """
-
-    long_only: ClassVar[bool] = True
+    """A strategy that trades on a signal, and otherwise only to get back within the limits."""
 
     @abstractmethod
     def order(self, view: View) -> Floats | None:

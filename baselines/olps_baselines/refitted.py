@@ -10,8 +10,7 @@ import pandas as pd
 from olps_baselines.allocator import Allocator
 from olps_baselines.maths.signals import recent
 from olps_gym import InputError, View
-from olps_gym.accounting.labels import in_asset_order
-from olps_gym.accounting.terms import CASH
+from olps_gym.accounting.labels import CASH, in_asset_order
 from olps_gym.arrays import Flags, Floats
 from olps_gym.evaluation.backtester import SLACK
 
@@ -35,6 +34,7 @@ class Refitted(Allocator):
     """
 
     about = "Refits an estimator on a trailing window"
+    long_only = False
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Codes, Flags, Floats
 from olps_gym.markets.bars import Liquidity
 from olps_gym.markets.market import Market
-from olps_gym.markets.status import FROZEN, TRADABLE
+from olps_gym.markets.status import FROZEN, TRADABLE, has_price
 
 
 class Prices(NamedTuple):
@@ -24,7 +24,7 @@ class Prices(NamedTuple):
     def of(cls, market: Market, terms: Terms) -> Prices:
         interest = (1 + terms.cash) ** market.period_years if terms.cash else 1.0
         relatives = _with_cash(market.values, terms, interest)
-        return cls(relatives, _with_cash(market.status, terms, TRADABLE))
+        return cls(relatives, _with_cash(market.trading_status, terms, TRADABLE))
 
 
 class Frictions(NamedTuple):
@@ -42,7 +42,7 @@ class Frictions(NamedTuple):
         overnight: (periods, assets): each price at the fill over that at the close.
         after_the_open: (periods, assets): each price at the next close over that at the fill.
         impact, room: (closes, assets): see `Depth`.
-        borrow: Each period's fee on negative weights.
+        years: Each period's length, for which shorts are charged.
     """
 
     has_cash: bool
@@ -55,7 +55,7 @@ class Frictions(NamedTuple):
     after_the_open: Floats
     impact: Floats
     room: Floats
-    borrow: Floats
+    years: Floats
 
     @classmethod
     def of(cls, market: Market, terms: Terms, prices: Prices) -> Frictions:
@@ -86,7 +86,7 @@ class Frictions(NamedTuple):
             after_the_open=after_the_open,
             impact=impact,
             room=room,
-            borrow=terms.borrow * market.period_years,
+            years=market.period_years,
         )
 
 
@@ -110,11 +110,11 @@ class Depth(NamedTuple):
         status = _frozen(status, ~traded)
         rate = costs.impact_rate(terms.impact, liquidity.volatility, volume)
         room = (terms.participation or np.inf) * volume
-        return cls(status, np.where(status == TRADABLE, rate, 0.0), room)
+        return cls(status, np.where(has_price(status), rate, 0.0), room)
 
 
 def _frozen(status: Codes, no_market: Flags) -> Codes:
-    return np.where(no_market & (status == TRADABLE), FROZEN, status).astype(np.int8)
+    return np.where(no_market & has_price(status), status | FROZEN, status).astype(np.int8)
 
 
 def _with_cash(table: Any, terms: Terms, of_cash: Any) -> Any:

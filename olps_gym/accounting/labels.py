@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from olps_gym import checks
+from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
 from olps_gym.markets import names
+
+CASH = "cash"
 
 
 def in_asset_order(what: str, given: Any, assets: tuple[str, ...]) -> Any:
@@ -48,3 +52,12 @@ def with_zeros(given: Any, assets: tuple[str, ...]) -> Any:
     named = set(map(str, given.keys()))
     pairs = [*given.items(), *((asset, 0.0) for asset in assets if asset not in named)]
     return pd.Series([value for _, value in pairs], [str(name) for name, _ in pairs], object)
+
+
+def per_asset(what: str, given: Any, assets: tuple[str, ...], low: float, high: float) -> Floats:
+    """Return one number for each asset, from a sequence in their order or a mapping by name."""
+    given = in_asset_order(what, given, assets)
+    if np.shape(given) != (len(assets),):
+        raise InputError(f"{what} needs one number for each of {len(assets)} assets, not {given!r}")
+    pairs = zip(assets, given, strict=True)
+    return np.array([checks.number(f"{what} of {name}", value, low, high) for name, value in pairs])

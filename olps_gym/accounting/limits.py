@@ -7,60 +7,69 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from olps_gym.arrays import Codes, Floats
+from olps_gym.accounting import groups as grouped
+from olps_gym.accounting.levels import ABOVE, BELOW, LEVEL_ROWS, add_nearest, clip
+from olps_gym.arrays import Codes, Flags, Floats
 from olps_gym.compiling import inner, kernel
-from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+from olps_gym.markets.status import OUTSIDE, TRADABLE, is_frozen
 
 ROUNDING = 1e-12
 ANY_SIZE = 0.0  # as the wealth of a trade: with none, no trade is too large for its market
+ANY_EXPOSURE = -np.inf, np.inf
 
-# Rows of the scratch: the weights that can be reached, those that are also allowed, and the bounds
-# and the action as the search sees them.
-_LOWEST, _HIGHEST, _LOW, _HIGH, _BELOW, _ABOVE, _HEIGHT, _ROWS = range(8)
-_NEAR = 8.0  # levels up to this lose no precision that matters
-_FAR = 1e150  # differences beyond this cannot change the result, and might overflow
+# Rows of the scratch: the weights that can be reached, and those that are also allowed.
+LOWEST, HIGHEST, LOW, HIGH, _ROWS = range(LEVEL_ROWS, LEVEL_ROWS + 5)
 
 
 class Limits(NamedTuple):
     """What weights may be held. They also sum to 1. Build it with `Limits.of`.
 
     Attributes:
-        least, most: Each asset's least and greatest weight; with `short`, often infinite.
+        least, most: Each asset's least and greatest weight; with `short`, often infinite. Those of
+            cash hold the limits on the exposure.
         short: The most that the negative weights may add up to.
         one_floor: Whether all that binds is one floor, the same for every asset.
+        groups: (3, assets): each asset's group, and that group's least and greatest sum. It has no
+            rows where groups have no limits.
     """
 
     least: Floats
     most: Floats
     short: float
     one_floor: bool
+    groups: Floats
 
     @classmethod
-    def of(cls, floors: ArrayLike, caps: ArrayLike, short: float = 0.0) -> Limits:
-        """With `short` there are no floors, and the caps bound both sides."""
+    def of(
+        cls,
+        floors: ArrayLike,
+        caps: ArrayLike,
+        short: float = 0.0,
+        exposure: tuple[float, float] = ANY_EXPOSURE,
+        groups: Floats | None = None,
+    ) -> Limits:
+        """With `short` there are no floors, and the caps bound both sides. Cash comes last."""
         most = np.array(caps, np.float64)
         least = -most if short else np.array(floors, np.float64)
         most = most if short else np.minimum(most, 1.0)
-        one_floor = not short and bool((least == least[:1]).all() and (most == 1).all())
-        return cls(least, most, float(short), one_floor)
+        if exposure != ANY_EXPOSURE:
+            least[-1], most[-1] = np.clip(1 - np.array(exposure[::-1]), least[-1], most[-1])
+        groups = np.empty((0, len(most))) if groups is None else np.ascontiguousarray(groups)
+        plain = not (short or len(groups)) and (least == least[:1]).all() and (most == 1).all()
+        return cls(least, most, float(short), bool(plain), groups)
 
-    @property
-    def floors(self) -> Floats:
-        return np.maximum(self.least, 0.0)
-
-    def among(self, columns: ArrayLike) -> Limits:
-        """Return the limits of a portfolio of only these assets. Caps that are too low give way."""
-        floors, caps = self.least[np.asarray(columns)], self.most[np.asarray(columns)]
-        return Limits.of(floors, caps / caps.sum() if 0 < caps.sum() < 1 else caps, self.short)
-
-    def allow(self, weights: Floats, slack: float) -> bool:
-        """Whether every portfolio along the last axis is within the limits, but for rounding."""
+    def kept_by(self, weights: Floats, slack: float, among: Flags | bool = True) -> Flags:
+        """Say if each portfolio keeps the limits, but for rounding. Only some assets' may count."""
         in_all = slack * (1 + 2 * self.short)
-        return bool(
-            ((weights >= self.least - slack) & (weights <= self.most + slack)).all()
-            and (abs(weights.sum(axis=-1) - 1) <= in_all).all()
-            and (not self.short or (weights.clip(max=0).sum(axis=-1) >= -self.short - in_all).all())
-        )
+        within = (weights >= self.least - slack) & (weights <= self.most + slack)
+        kept = within.all(axis=-1, where=among) & (abs(weights.sum(axis=-1) - 1) <= in_all)
+        if self.short:
+            kept &= weights.clip(max=0).sum(axis=-1) >= -self.short - in_all
+        if len(self.groups):
+            members, least, most = grouped.by_group(self.groups)
+            sums = weights @ members.T
+            kept &= ((sums >= least - in_all) & (sums <= most + in_all)).all(axis=-1)
+        return np.asarray(kept)
 
     def nearest(
         self,
@@ -102,16 +111,17 @@ def nearest(
     limits: Limits,
 ) -> Floats:
     """`Limits.nearest` for arrays that are flat, contiguous and of just these types."""
-    out = np.empty(len(actions))
+    out, assets = np.empty(len(actions)), len(holdings)
     if limits.one_floor and _usually.run(
-        actions, no_trade, holdings, status, room, wealth, limits, out, None
+        actions, no_trade, holdings, status, room, wealth, limits, out, None, None
     ):
         return out
-    if _generally.run(
-        actions, no_trade, holdings, status, room, wealth, limits, out, scratch_for(len(holdings))
+    work = grouped.work_for(assets) if len(limits.groups) else None
+    if (_generally if work is None else _in_groups).run(
+        actions, no_trade, holdings, status, room, wealth, limits, out, scratch_for(assets), work
     ):
         return out
-    raise FloatingPointError(f"an action must be {len(holdings)} finite numbers")
+    raise FloatingPointError(f"an action must be {assets} finite numbers")
 
 
 def _project_each(
@@ -124,6 +134,7 @@ def _project_each(
     limits: Limits,
     out: Floats,
     scratch: Floats | None,
+    work: Floats | None,
 ) -> bool:
     assets = len(limits.least)
     done = len(holdings) == len(status) == len(room) == assets
@@ -133,13 +144,14 @@ def _project_each(
     while done and first < len(actions):
         action, weights = actions[first : first + assets], out[first : first + assets]
         done = len(action) == assets > 0 and project(
-            action, no_trade, holdings, status, room, wealth, limits, weights, scratch
+            action, no_trade, holdings, status, room, wealth, limits, weights, scratch, work
         )
         first += assets
     return done
 
 
-_usually, _generally = kernel(_project_each), kernel(_project_each)  # without scratch, and with
+# Without scratch, with it, and with work too.
+_usually, _generally, _in_groups = (kernel(_project_each) for _ in range(3))
 
 
 @inner(forceinline=True)
@@ -153,16 +165,17 @@ def project(
     limits: Limits,
     out: Floats,
     scratch: Floats | None,
+    work: Floats | None,
 ) -> bool:
     """Write the allowed weights nearest to a finite `action` into `out`, a different array.
 
-    Frozen assets keep their holdings, absent ones get nothing, and no weight moves by more than its
-    `room`, in money, over the `wealth`. Those come first: the floor, the cap and the limit on
-    shorts give way to them, evenly and by as little as they must. With `no_trade`, only what is
-    gone is sold, whatever the limits.
+    Frozen assets keep their holdings, absent ones get nothing, those outside the universe are sold,
+    and no weight moves by more than its `room`, in money, over the `wealth`. Those come first. The
+    limits on assets, then on groups, and then on shorts give way to them, evenly and by as little
+    as they must. With `no_trade`, only what is gone is sold, whatever the limits.
 
     Without `scratch` only the usual case is compiled, in a third of the time: `one_floor`, with
-    every asset tradable in any size. The result says whether that was enough.
+    every asset tradable in any size. The result says whether that was enough. Groups need `work`.
     """
     assets, floor = len(action), limits.least[0]
     total, top, bottom, untradable = 0.0, action[0], action[0], 0
@@ -178,7 +191,7 @@ def project(
     if untradable or wealth != ANY_SIZE or not limits.one_floor:
         if scratch is not None:
             _project_in_general(
-                action, no_trade, holdings, status, room, wealth, limits, out, scratch
+                action, no_trade, holdings, status, room, wealth, limits, out, scratch, work
             )
         return scratch is not None
 
@@ -222,119 +235,96 @@ def _project_in_general(
     limits: Limits,
     out: Floats,
     bounds: Floats,
+    work: Floats | None,
 ) -> None:
     short = limits.short
+    lowest, highest, low, high, must_sell, allowed = _bound(
+        action, holdings, status, room, wealth, limits, bounds
+    )
+    for i in range(len(action)):
+        out[i] = action[i]
+    if no_trade or ((lowest > 1.0 or highest < 1.0) and not allowed):
+        _sell_what_is_gone(holdings, status, bounds[LOWEST], out)  # its money must go somewhere
+        return
+
+    # Where the floors or the caps give way, the action does not count: all give way alike.
+    wanted, below, above = action, LOW, HIGH
+    if low > 1.0 and not allowed:
+        wanted, below, above = limits.least, LOWEST, LOW
+    elif high < 1.0 and not allowed:
+        wanted, below, above = limits.most, HIGH, HIGHEST
+    elif work is not None:
+        grouped.project(action, allowed, bounds[LOW], bounds[HIGH], limits.groups, short, work, out)
+        return
+    elif allowed:
+        return
+    # If one budget sells too much short, the longs and then the shorts get one of their own.
+    least, most, budget = -np.inf, np.inf, 1.0
+    while True:
+        for i in range(len(action)):
+            bounds[BELOW, i] = clip(bounds[below, i], least, most)
+            bounds[ABOVE, i] = clip(bounds[above, i], least, most)
+            out[i] = 0.0 if most > 0.0 else out[i]
+        sold = add_nearest(wanted, bounds, budget, out)
+        if least == 0.0:
+            least, most, budget = -np.inf, 0.0, -must_sell
+        elif most > 0.0 and below == LOW and sold > short:
+            least, budget = 0.0, 1.0 + must_sell
+        else:
+            return
+
+
+@inner(forceinline=False, fastmath={"reassoc"})
+def _bound(
+    action: Floats,
+    holdings: Floats,
+    status: Codes,
+    room: Floats,
+    wealth: float,
+    limits: Limits,
+    bounds: Floats,
+) -> tuple[float, float, float, float, float, bool]:
+    """Write each weight's four bounds.
+
+    Return their sums, the most that may be sold short, and whether the action keeps to all that.
+    """
+    short, allowed = limits.short, True
     lowest = highest = low = high = total = sold = bought_at_least = sold_at_least = 0.0
-    allowed = True
     for i in range(len(action)):
         reach = np.inf if wealth == ANY_SIZE else room[i] / wealth
         least, most = reachable(holdings[i], status[i], reach, short)
         floor, cap = clip(limits.least[i], least, most), clip(limits.most[i], least, most)
-        bounds[_LOWEST, i], bounds[_HIGHEST, i] = least, most
-        bounds[_LOW, i], bounds[_HIGH, i] = floor, cap
+        bounds[LOWEST, i], bounds[HIGHEST, i] = least, most
+        bounds[LOW, i], bounds[HIGH, i] = floor, cap
         lowest, highest, low, high = lowest + least, highest + most, low + floor, high + cap
         bought_at_least += floor if floor > 0.0 else 0.0
         sold_at_least -= cap if cap < 0.0 else 0.0
         total += action[i]
         sold -= action[i] if action[i] < 0.0 else 0.0
         allowed &= (floor <= action[i]) & (action[i] <= cap)
-        out[i] = action[i]
-    if allowed and not no_trade and abs(total - 1.0) <= ROUNDING and sold <= short + ROUNDING:
-        return
-    if no_trade or lowest > 1.0 or highest < 1.0:  # a delisted holding's money must go somewhere
-        _sell_what_is_gone(holdings, status, out)
-        return
-
-    # Where the floors or the caps give way, the action does not count: all give way alike.
-    below, above, heed = _LOW, _HIGH, 1.0
-    if low > 1.0:
-        below, above, heed = _LOWEST, _LOW, 0.0
-    elif high < 1.0:
-        below, above, heed = _HIGH, _HIGHEST, 0.0
+    allowed &= abs(total - 1.0) <= ROUNDING and sold <= short + ROUNDING
     must_sell = clip(bought_at_least - 1.0, clip(sold_at_least, short, np.inf), np.inf)
-    # If one budget sells too much short, the longs and then the shorts get one of their own.
-    least, most, budget = -np.inf, np.inf, 1.0
-    while True:
-        for i in range(len(action)):
-            bounds[_BELOW, i] = clip(bounds[below, i], least, most)
-            bounds[_ABOVE, i] = clip(bounds[above, i], least, most)
-            out[i] = 0.0 if most > 0.0 else out[i]
-        sold = _add_nearest(action, heed, bounds, budget, out)
-        if least == 0.0:
-            least, most, budget = -np.inf, 0.0, -must_sell
-        elif most > 0.0 and heed and sold > short:
-            least, budget = 0.0, 1.0 + must_sell
-        else:
-            return
+    return lowest, highest, low, high, must_sell, allowed
 
 
 @inner(forceinline=True)
 def reachable(held: float, status: int, reach: float, short: float) -> tuple[float, float]:
     """Return the least and the greatest weight that one trade can lead to."""
-    if status != TRADABLE:
-        stuck = held if status == FROZEN else 0.0
-        return stuck, stuck
-    return held - reach if short > 0.0 or held > reach else 0.0, held + reach
-
-
-@inner(forceinline=False, fastmath={"reassoc"})  # sums in any order use vector instructions
-def _add_nearest(action: Floats, heed: float, bounds: Floats, budget: float, out: Floats) -> float:
-    """Add clip(heed·action − level, below, above) to `out`, at the level that spends the budget.
-
-    This is Bitran and Hax's method, which fixes a weight by closing its bounds on it. Returns how
-    much is sold short.
-    """
-    below, above, heights = bounds[_BELOW], bounds[_ABOVE], bounds[_HEIGHT]
-    for i in range(len(action)):
-        heights[i] = heed * clip(action[i], -_FAR, _FAR)
-    level, before, centred = 0.0, -1, False
-    while True:
-        free, total = 0, -budget
-        for i in range(len(action)):
-            free += below[i] < above[i]
-            total += heights[i] if below[i] < above[i] else below[i]
-        if free == before or free == 0:
-            break
-        level = total / free
-        if abs(level) > _NEAR and not centred:  # measure huge actions from one that is still free
-            origin, centred = 0.0, True
-            for i in range(len(action)):
-                origin = action[i] if below[i] < above[i] else origin
-            for i in range(len(action)):
-                heights[i] = heed * clip(action[i] - origin, -_FAR, _FAR)
-            continue
-        before, centred, excess = free, False, -budget
-        for i in range(len(action)):
-            excess += clip(heights[i] - level, below[i], above[i])
-        # If the sum is too large the level must rise, so what is under its bound now stays there.
-        for i in range(len(action)):
-            weight, low, high = heights[i] - level, below[i], above[i]
-            above[i] = low if (excess > 0.0) & (weight < low) else high
-            below[i] = high if (excess < 0.0) & (weight > high) else low
-    sold = 0.0
-    for i in range(len(action)):
-        out[i] += clip(heights[i] - level, below[i], above[i])
-    for i in range(len(action)):
-        sold -= clip(out[i], -np.inf, 0.0)
-    return sold
+    least, most = held - reach if short > 0.0 or held > reach else 0.0, held + reach
+    stuck = held if is_frozen(status) else clip(0.0, least, most) if status == OUTSIDE else 0.0
+    return (least, most) if status == TRADABLE else (stuck, stuck)
 
 
 @inner(forceinline=True)
-def _sell_what_is_gone(holdings: Floats, status: Codes, out: Floats) -> None:
-    """Give the money of absent assets to the long, tradable holdings, in proportion."""
+def _sell_what_is_gone(holdings: Floats, status: Codes, kept: Floats, out: Floats) -> None:
+    """Give what the other assets do not keep to the long, tradable holdings, in proportion."""
     freed, invested, tradable = 0.0, 0.0, 0
     for i in range(len(holdings)):
-        freed += holdings[i] if status[i] == ABSENT else 0.0
+        freed += holdings[i] - kept[i] if status[i] != TRADABLE else 0.0
         invested += holdings[i] if status[i] == TRADABLE and holdings[i] > 0.0 else 0.0
         tradable += status[i] == TRADABLE
     for i in range(len(holdings)):
-        out[i] = 0.0 if status[i] == ABSENT and tradable else holdings[i]
+        out[i] = kept[i] if status[i] != TRADABLE and tradable else holdings[i]
         if status[i] == TRADABLE:
             long = holdings[i] if holdings[i] > 0.0 else 0.0
             out[i] += freed * (long / invested if invested else 1.0 / tradable)
-
-
-@inner
-def clip(value: float, low: float, high: float) -> float:
-    raised = value if value > low else low  # `max` compiles slowly, and also looks for NaN
-    return raised if raised < high else high

@@ -11,6 +11,7 @@ import numpy as np
 from olps_gym.accounting import costs
 from olps_gym.accounting.accounts import NO_ORDER, Accounts
 from olps_gym.accounting.frictions import Frictions, Prices
+from olps_gym.accounting.groups import work_for
 from olps_gym.accounting.limits import ANY_SIZE, Limits, project, scratch_for
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Flags, Floats, Ints
@@ -24,8 +25,8 @@ class TermRows(NamedTuple):
     """The terms that may differ among the accounts of a batch, with a row for each set of them.
 
     Attributes:
-        least, most, short, one_floor: Those of `Limits`.
-        spread: Each asset's fee on one side of a trade.
+        least, most, short, one_floor, groups: Those of `Limits`.
+        spread, borrow: Each asset's fee on one side of a trade, and its yearly one on a short.
         delay: The periods that an order waits.
     """
 
@@ -33,12 +34,15 @@ class TermRows(NamedTuple):
     most: Floats
     short: Floats
     one_floor: Flags
+    groups: Floats
     spread: Floats
+    borrow: Floats
     delay: Ints
 
     @classmethod
     def of(cls, terms: Terms) -> TermRows:
-        return cls(*(np.array([each]) for each in (*terms.limits(), terms.spread, terms.delay)))
+        row = *terms.limits(), terms.spread, terms.borrow_rates, terms.delay
+        return cls(*(np.array([each]) for each in row))
 
     @classmethod
     def stack(cls, rows: Sequence[TermRows]) -> TermRows:
@@ -60,7 +64,7 @@ class Trading:
     ) -> None:
         self.prices, self.frictions, self.terms = prices, frictions, terms
         self.is_general = is_general
-        self._scratch = scratch_for(terms.least.shape[1]) if is_general else None
+        self._make_scratch()
 
     @classmethod
     def of(cls, market: Market, terms: Terms) -> Trading:
@@ -79,17 +83,20 @@ class Trading:
             How many were ruined; or −1 − k, with nothing changed, if the order of account k is not
             finite.
         """
-        scratch = self._scratch
-        compiled: Any = _usually if scratch is None else _generally
-        ruined: int = compiled.run(
-            accounts, first, stop, in_sequence, self.prices, self.terms, self.frictions, scratch
-        )
+        scratch, work = self._scratch, self._work
+        compiled: Any = _usually if scratch is None else _generally if work is None else _in_groups
+        tables = self.prices, self.terms, self.frictions
+        ruined: int = compiled.run(accounts, first, stop, in_sequence, *tables, scratch, work)
         return ruined
+
+    def _make_scratch(self) -> None:
+        _, grouped, assets = self.terms.groups.shape
+        self._scratch = scratch_for(assets) if self.is_general else None
+        self._work = work_for(assets) if grouped else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self._scratch is not None:  # it is written to, and may arrive read-only
-            self._scratch = np.empty_like(self._scratch)
+        self._make_scratch()  # it is written to, and may arrive read-only
 
 
 def _trade(
@@ -101,6 +108,7 @@ def _trade(
     terms: TermRows,
     frictions: Frictions,
     scratch: Floats | None,
+    work: Floats | None,
 ) -> int:
     """Queue each order, move to the fill, rebalance, pay the fee, and let the prices move.
 
@@ -134,7 +142,13 @@ def _trade(
                     accounts.waiting[k, wait, i] = accounts.waiting[k - 1, wait, i]
         order, no_trade = accounts.orders[k], accounts.no_trade[k]
         row, own = entry["row"], np.uint64(entry["terms"])
-        limits = Limits(terms.least[own], terms.most[own], terms.short[own], terms.one_floor[own])
+        limits = Limits(
+            terms.least[own],
+            terms.most[own],
+            terms.short[own],
+            terms.one_floor[own],
+            terms.groups[own],
+        )
         relatives, room = prices.relatives[row], frictions.room[row if frictions.has_room else 0]
 
         # The order joins the queue, and the oldest is due. Its size is limited only at the fill.
@@ -143,7 +157,16 @@ def _trade(
             queue = accounts.waiting[k]
             due = queue[delay]
             project(
-                order, no_trade, holdings, prices.status[row], room, ANY_SIZE, limits, due, scratch
+                order,
+                no_trade,
+                holdings,
+                prices.status[row],
+                room,
+                ANY_SIZE,
+                limits,
+                due,
+                scratch,
+                work,
             )
             due[0] = NO_ORDER if no_trade else due[0]
             for wait in range(delay - terms.delay[own], delay):
@@ -168,7 +191,16 @@ def _trade(
         size = value if frictions.has_room else ANY_SIZE
         no_trade = no_trade or overnight == 0.0
         project(
-            order, no_trade, holdings, frictions.status[row], room, size, limits, weights, scratch
+            order,
+            no_trade,
+            holdings,
+            frictions.status[row],
+            room,
+            size,
+            limits,
+            weights,
+            scratch,
+            work,
         )
 
         # The trade is charged, and the prices move the new weights.
@@ -178,7 +210,7 @@ def _trade(
                 impact += costs.impact(frictions.impact[row, i], weights[i] - holdings[i], value)
         if limits.short:
             for i in range(assets):
-                borrow += costs.borrow(frictions.borrow[row], weights[i])
+                borrow += costs.borrow(terms.borrow[own, i] * frictions.years[row], weights[i])
         cash_leg = abs(weights[assets - 1] - holdings[assets - 1]) if frictions.has_cash else 0.0
 
         moved = spread = gross = 0.0
@@ -208,4 +240,5 @@ def _trade(
     return ruined
 
 
-_usually, _generally = kernel(_trade), kernel(_trade)  # without scratch, and with
+# Without scratch, with it, and with work too.
+_usually, _generally, _in_groups = (kernel(_trade) for _ in range(3))

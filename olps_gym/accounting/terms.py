@@ -1,40 +1,51 @@
 """The terms of trade that every agent in a comparison shares."""
 
+# ruff: noqa: RUF009 - `_term` declares a field, as `field` does
+
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from olps_gym import checks
-from olps_gym.accounting import costs
-from olps_gym.accounting.labels import in_asset_order
-from olps_gym.accounting.limits import Limits
+from olps_gym.accounting import costs, mandate, term_checks
+from olps_gym.accounting.labels import CASH
+from olps_gym.accounting.limits import ANY_EXPOSURE, ROUNDING, Limits
+from olps_gym.accounting.term_checks import DEFAULT_BORROW, DEFAULT_IMPACT, ByAsset
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
-from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
-from olps_gym.markets.status import ABSENT, TRADABLE
+from olps_gym.markets.status import is_member
+from olps_gym.reading import side_tables
 
 DEFAULT_COST = 0.001
 MAX_DELAY = 1000
 MAX_SHORT = 100
-CASH = "cash"
 
 
 def _term(
-    default: float | str | None, kind: type, meaning: str, shown: str = "", in_tables: bool = False
+    default: float | str | None,
+    kind: type,
+    meaning: str,
+    shown: str = "",
+    in_tables: bool = False,
+    by: str = "",
 ) -> Any:
     """Declare a term.
 
     Args:
         shown: How an observation scales it: "percent", "log", or not at all.
         in_tables: Whether it changes a market's tables, and not just an account's row of terms.
+        by: By what it may be given, in place of one number: "asset", "group" or "pair".
     """
-    facts = {"kind": kind, "help": meaning, "shown": shown, "in_tables": in_tables}
+    facts = {"kind": kind, "help": meaning, "shown": shown, "in_tables": in_tables, "by": by}
     return field(default=default, metadata=facts)
 
 
@@ -50,14 +61,15 @@ class Terms:
     """
 
     assets: tuple[str, ...]
-    floor: float = _term(None, float, "Least weight (0.05; less above ten assets).")
-    cost: float | tuple[float, ...] = _term(
+    floor: ByAsset = _term(None, float, "Least weight (0.05; less above ten assets).", by="asset")
+    cost: ByAsset = _term(
         DEFAULT_COST,
         float,
         "Fee as a share of the money moved, half on each side (0.001).",
         "percent",
+        by="asset",
     )
-    cap: float | None = _term(None, float, "Greatest weight, long or short (none).")
+    cap: ByAsset | None = _term(None, float, "Greatest weight, long or short (none).", by="asset")
     cash: float | None = _term(
         None, float, "Add a cash asset with this yearly rate.", "percent", True
     )
@@ -67,13 +79,25 @@ class Terms:
         None, float, "The money at the start; turns market impact on.", "log", True
     )
     impact: float = _term(
-        1.0, float, "Cost of trading a whole period's volume, in volatilities (1).", "", True
+        DEFAULT_IMPACT,
+        float,
+        "Cost of trading a whole period's volume, in volatilities (1).",
+        "",
+        True,
     )
     participation: float | None = _term(
         None, float, "Greatest share of the volume in one trade.", "", True
     )
     short: float = _term(0.0, float, "Most that may be sold short or borrowed, of the wealth (0).")
-    borrow: float = _term(0.01, float, "Yearly fee on negative weights (0.01).", "percent", True)
+    borrow: ByAsset = _term(
+        DEFAULT_BORROW, float, "Yearly fee on negative weights (0.01).", "percent", by="asset"
+    )
+    groups: tuple[str, ...] | None = _term(None, str, "Each asset's group.", by="asset")
+    group_floor: mandate.GroupBound = _term(None, float, "Least sum of a group.", by="group")
+    group_cap: mandate.GroupBound = _term(None, float, "Greatest sum of a group.", by="group")
+    exposure: float | tuple[float, float] | None = _term(
+        None, float, "Sum of all weights but cash, or LOW,HIGH; 0 is dollar-neutral.", by="pair"
+    )
 
     @classmethod
     def on(cls, market: Market, first: int = 0, /, **given: Any) -> Terms:
@@ -85,88 +109,212 @@ class Terms:
     @classmethod
     def of(cls, market: Market, /, **given: Any) -> Terms:
         """Check each term for a market's assets and fields, and fill in the floor."""
-        asked = cls(market.assets, **given)
+        asked = cls(market.assets, **with_files_read(given))
         short = checks.number("short", asked.short, 0, MAX_SHORT)
-        floor = _checked_floor(asked.floor, market.n_assets, short)
-        cash = _checked_cash(asked.cash, market)
-        cap = None if short else 1.0
+        floor = term_checks.checked_floor(asked.floor, market.assets, short)
+        cash = term_checks.checked_cash(asked.cash, market)
+        cap: ByAsset | None = None if short else 1.0
         if asked.cap is not None:
-            cap = checks.number("cap", asked.cap, floor, MAX_SHORT + 1 if short else 1)
+            cap = term_checks.checked_cap(
+                asked.cap, floor, market.assets, MAX_SHORT + 1 if short else 1
+            )
+        bounds = {"group_floor": asked.group_floor, "group_cap": asked.group_cap}
         if checks.known("fill", asked.fill, ("close", "open")) == "open":
             market.require("fill='open'", "open")
         return cls(
             assets=market.assets if cash is None else (*market.assets, CASH),
             floor=floor,
-            cost=_checked_cost(asked.cost, market.assets),
+            cost=term_checks.by_asset("cost", asked.cost, market.assets, 0, 1),
             cap=cap,
             cash=cash,
             delay=checks.whole("delay", asked.delay, 0, MAX_DELAY),
             fill=asked.fill,
-            **_checked_size(asked, market),
+            **term_checks.checked_size(asked.capital, asked.impact, asked.participation, market),
             short=short,
-            borrow=checks.number("borrow, a yearly rate such as 0.01,", asked.borrow, 0, 10),
+            borrow=term_checks.checked_borrow(asked.borrow, market.assets, cash is not None),
+            **mandate.checked_groups(asked.groups, bounds, market.assets),
+            exposure=mandate.checked_exposure(asked.exposure, cash is not None),
         )
 
     def check_rows(self, market: Market, first: int) -> None:
-        """Refuse a cap that too few assets are listed for, and capital without their volumes."""
+        """Refuse limits that cannot hold from close `first` on, and capital without volumes."""
+        rows = slice(first, max(len(market), first + 1))
         if self.cash is None and self.cap is not None:
-            _check_cap(market, first, self.cap)
-        if self.capital is not None and (lacking := without_volume(market)):
+            term_checks.check_cap(market, rows, self.cap)
+        if self.cash is None and market.members is not None:
+            term_checks.check_universe(market, rows)
+        if self.has_mandate or market.members is not None:
+            self._check_limits(market)
+        if self.capital is not None and (lacking := term_checks.without_volume(market)):
             raise InputError(
                 f"capital needs every asset's volume, but {market.name} has none for "
                 f"{few(lacking)}, which could never be traded: leave such assets out, or capital"
             )
 
+    def _check_limits(self, market: Market) -> None:
+        """Refuse limits that no close allows. Those that only some forbid give way there."""
+        for name, floor in self.group_floor if isinstance(self.group_floor, tuple) else ():
+            if floor > 0 and name not in self.group_names:
+                raise InputError(f"{name} has a group_floor, but no asset in {market.name}")
+        members = is_member(market.trading_status)
+        changes = np.flatnonzero((members != np.roll(members, 1, axis=0)).any(axis=1))
+        widest = members.sum(axis=1).argmax()
+        why = partial(mandate.conflict, self.limits(), self.group_names, has_cash=self.has_cash)
+        if (cause := why(members[widest])) and all(why(members[row]) for row in changes):
+            count = members[widest].sum()
+            among = "" if count == market.n_assets else f" with at most {count} assets at a time"
+            raise InputError(f"the limits can never hold together{among}: {cause}")
+        if not self.short and abs(self.limits().least.sum() - 1) <= ROUNDING:
+            raise InputError(
+                "the floors and the exposure leave nothing to decide: for a dollar-neutral book, "
+                "allow shorts with short=1"
+            )
+
     def changed(self, **changes: Any) -> dict[str, Any]:
         """Return the keywords with some changed, less those that the changes make void."""
-        void = ("impact", "participation") if changes.get("capital", self.capital) is None else ()
+        void: tuple[str, ...] = ()
+        if changes.get("capital", self.capital) is None:
+            void += "impact", "participation"
+        if changes.get("groups", self.groups) is None:
+            void += "group_floor", "group_cap"
         kept = {name: value for name, value in self.keywords.items() if name not in void}
         if bool(changes.get("short", self.short)) != bool(self.short):
-            kept |= {"floor": 0.0, "cap": self.cap if self.cap and self.cap < 1 else None}
+            is_void = isinstance(self.cap, float) and self.cap >= 1
+            kept |= {"floor": 0.0, "cap": None if is_void else kept["cap"]}
         return kept | changes
 
     def shared_with(self, basket: Market) -> Terms:
-        """Return the terms of some of the assets, which get their share of the money."""
-        share = basket.n_assets / (len(self.assets) - (self.cash is not None))
-        own: dict[str, Any] = self.keywords | {"floor": self.floor / share}
+        """Return the terms of some of the assets, which get their share of the money.
+
+        Only limits that are alike for all assets can be shared so.
+        """
+        share = basket.n_assets / (len(self.assets) - self.has_cash)
+        own = for_assets(self.keywords, basket.assets)
+        own["floor"] /= share
         if self.cap is not None:
-            own["cap"] = min(self.cap / share, 1 + self.short)
+            own["cap"] = min(own["cap"] / share, 1 + self.short)
         if self.capital is not None:
             own["capital"] = self.capital * share
-        if isinstance(self.cost, tuple):
-            own["cost"] = {name: own["cost"][name] for name in basket.assets}
         return Terms.of(basket, **own)
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """These terms as options of `backtest`; costs that differ by asset go by name."""
+        """These terms as options of `backtest`. What differs by asset or group goes by name."""
         keywords = {name: getattr(self, name) for name in TERM_NAMES}
-        if isinstance(self.cost, tuple):
-            keywords["cost"] = dict(zip(self.assets, self.cost, strict=False))
+        for term in TERMS:
+            given, by = keywords[term.name], term.metadata["by"]
+            if isinstance(given, tuple) and by == "asset":
+                keywords[term.name] = dict(zip(self.assets, given, strict=False))
+            elif isinstance(given, tuple) and by == "group":
+                keywords[term.name] = {k: bound for k, bound in given if k in self.group_names}
         return keywords
+
+    @property
+    def has_cash(self) -> bool:
+        return self.cash is not None
+
+    @property
+    def limits_groups(self) -> bool:
+        return self.group_floor is not None or self.group_cap is not None
+
+    @property
+    def tells_assets_apart(self) -> bool:
+        """Whether the limits differ from asset to asset, or bind groups of them."""
+        return self.limits_groups or isinstance(self.floor, tuple) or isinstance(self.cap, tuple)
+
+    @property
+    def has_mandate(self) -> bool:
+        """Whether there are limits beyond one floor, one cap and that on shorts."""
+        return self.tells_assets_apart or self.exposure is not None
+
+    @property
+    def group_names(self) -> list[str]:
+        return sorted(set(self.groups or ()))
+
+    @property
+    def exposures(self) -> tuple[float, float]:
+        """The least and the greatest `exposure`."""
+        if self.exposure is None:
+            return ANY_EXPOSURE
+        return self.exposure if isinstance(self.exposure, tuple) else (self.exposure,) * 2
+
+    @property
+    def is_neutral(self) -> bool:
+        """Whether the limits centre the net exposure on zero, or below it."""
+        low, high = self.exposures
+        if self.limits_groups:
+            floors, caps = self._group_bounds(self.group_names)
+            low, high = max(low, float(floors.sum())), min(high, float(caps.sum()))
+        return bool(self.short) and (high <= 0 or -np.inf < low <= -high)
+
+    @property
+    def opening_share(self) -> tuple[float, float]:
+        """The bounds on the share of the wealth that opens outside cash."""
+        low, high = (0.0, 0.0) if self.is_neutral else np.clip(self.exposures, 0, 1).tolist()
+        return low, high
+
+    @property
+    def why_not_long_only(self) -> str:
+        """Why an agent that never sells short or borrows cannot play by these terms, or ""."""
+        if not (self.short and self.has_mandate):
+            return ""
+        if self.is_neutral:
+            return "the mandate is neutral, so it would hold little but cash"
+        every = np.ones(len(self.assets) - self.has_cash, bool)
+        is_levered = self.exposures[0] > 1
+        if is_levered or mandate.conflict(
+            self.limits(True), self.group_names, every, self.has_cash
+        ):
+            return "the limits can be met only by selling short or borrowing"
+        return ""
 
     @property
     def spread(self) -> Floats:
         """Each asset's fee on one side of a trade."""
         return self._by_asset(costs.one_side(np.asarray(self.cost)), of_cash=0.0)
 
+    @property
+    def borrow_rates(self) -> Floats:
+        """Each asset's yearly fee on a negative weight, that of cash included."""
+        return np.full(len(self.assets), self.borrow)
+
+    @property
+    def floors(self) -> Floats:
+        return self._by_asset(self.floor, of_cash=0.0)
+
+    @property
+    def caps(self) -> Floats:
+        return self._by_asset(np.inf if self.cap is None else self.cap, of_cash=np.inf)
+
+    def riskless(self, market: Market) -> Floats:
+        """Return each period's growth of cash: 1 where there is no cash asset."""
+        return (1 + (self.cash or 0.0)) ** market.period_years
+
     def limits(self, long_only: bool = False) -> Limits:
         """Return the limits on the weights; `long_only`, as if there were no `short`."""
-        caps = self._by_asset(np.inf if self.cap is None else self.cap, of_cash=np.inf)
-        floors = self._by_asset(self.floor, of_cash=0.0)
-        return Limits.of(floors, caps, 0.0 if long_only else self.short)
+        groups = None
+        if self.groups is not None and self.limits_groups:
+            numbers = 1 + np.searchsorted(self.group_names, self.groups)
+            rows = numbers, *self._group_bounds(self.groups)
+            groups = np.array([*map(self._by_asset, rows, (0.0, -np.inf, np.inf))])
+        short = 0.0 if long_only else self.short
+        return Limits.of(self.floors, self.caps, short, self.exposures, groups)
 
-    def _by_asset(self, values: Floats | float, of_cash: float) -> Floats:
+    def _group_bounds(self, names: Sequence[str]) -> tuple[Floats, Floats]:
+        floors = mandate.bounds_of(self.group_floor, names, -np.inf)
+        return floors, mandate.bounds_of(self.group_cap, names, np.inf)
+
+    def _by_asset(self, values: ArrayLike, of_cash: float) -> Floats:
         by_asset = np.full(len(self.assets), of_cash)
         by_asset[: None if self.cash is None else -1] = values
         return by_asset
 
     def __str__(self) -> str:
         cost = np.asarray(self.cost)
-        a_side = f" ({_percents(costs.one_side(cost))} a side)" if cost.any() else ""
-        parts = [f"floor {percent(self.floor)}", f"cost {_percents(cost)}{a_side}"]
-        if self.cap is not None and (self.cap < 1 or self.short):
-            parts.append(f"cap {percent(self.cap)}")
+        a_side = f" ({percents(costs.one_side(cost))} a side)" if cost.any() else ""
+        parts = [f"floor {percents(self.floor)}", f"cost {percents(cost)}{a_side}"]
+        if self.cap is not None and (np.min(self.cap) < 1 or self.short):
+            parts.append(f"cap {percents(self.cap)}")
         if self.cash is not None:
             parts.append(f"cash at {percent(self.cash)}")
         if self.delay:
@@ -178,7 +326,17 @@ class Terms:
         if self.participation is not None:
             parts.append(f"at most {percent(self.participation)} of the volume")
         if self.short:
-            parts.append(f"short up to {percent(self.short)} at {percent(self.borrow)} a year")
+            parts.append(f"short up to {percent(self.short)} at {percents(self.borrow)} a year")
+        if self.exposure is not None:
+            parts.append(f"exposure {percents(self.exposure)}")
+        bounds = zip(("least", "most"), self._group_bounds(self.group_names), strict=True)
+        said = [
+            f"at {word} {percents(b[abs(b) < np.inf])}"
+            for word, b in bounds
+            if any(abs(b) < np.inf)
+        ]
+        if said:
+            parts.append(f"{len(self.group_names)} groups of {' and '.join(said)}")
         return ", ".join(parts)
 
 
@@ -190,79 +348,29 @@ def percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def _percents(shares: Floats) -> str:
-    return " to ".join(dict.fromkeys([percent(shares.min()), percent(shares.max())]))
+def percents(shares: Any) -> str:
+    """Return one share, or the range of several."""
+    return " to ".join(dict.fromkeys([percent(np.min(shares)), percent(np.max(shares))]))
 
 
-def per_asset(what: str, given: Any, assets: tuple[str, ...], low: float, high: float) -> Floats:
-    """Return one number for each asset, from a sequence in their order or a mapping by name."""
-    given = in_asset_order(what, given, assets)
-    if np.shape(given) != (len(assets),):
-        raise InputError(f"{what} needs one number for each of {len(assets)} assets, not {given!r}")
-    pairs = zip(assets, given, strict=True)
-    return np.array([checks.number(f"{what} of {name}", value, low, high) for name, value in pairs])
+def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Read the terms by asset or by group that are given as files."""
+    read = dict(options)
+    for term in TERMS:
+        if term.metadata["by"] in ("asset", "group") and side_tables.is_file(read.get(term.name)):
+            texts = side_tables.by_name(read[term.name])
+            numbers = pd.to_numeric(texts, errors="coerce").astype(object)
+            is_text = term.metadata["kind"] is str
+            read[term.name] = texts if is_text else numbers.where(numbers.notna(), texts.to_numpy())
+    return read
 
 
-def without_volume(market: Market) -> list[str]:
-    """Return the assets that have prices but never a volume, as funds and indices do."""
-    priced = (market.status == TRADABLE).sum(axis=0) > min(len(market), 2)  # not just listed
-    lacking = priced & ~(market.liquidity.money > 0).any(axis=0)
-    return [market.assets[i] for i in np.flatnonzero(lacking)]
-
-
-def _checked_floor(given: float | None, assets: int, short: float) -> float:
-    if given is None:
-        return 0.0 if short else min(0.05, 0.5 / assets)  # at most half of the money is tied up
-    floor = checks.number("floor", given, 0)
-    if floor and short:
-        raise InputError(
-            f"floor {floor:g} forbids what short {short:g} allows: leave the floor out"
-        )
-    if assets * floor >= 1:
-        raise InputError(
-            f"floor {floor:g} leaves nothing to decide: with {assets} assets it must be "
-            f"below 1/{assets} = {1 / assets:.6g}"
-        )
-    return floor
-
-
-def _checked_cash(rate: float | None, market: Market) -> float | None:
-    if rate is None:
-        return None
-    if CASH in market.assets:
-        raise InputError(f"{market.name} already has an asset named {CASH!r}: rename it")
-    return checks.number("cash, a yearly rate such as 0.02,", rate, -0.5, 1)
-
-
-def _checked_size(asked: Terms, market: Market) -> dict[str, Any]:
-    """Check the capital, and the two terms that mean nothing without it."""
-    impact, share = checks.number("impact", asked.impact, 0), asked.participation
-    if asked.capital is None:
-        if share is not None or impact not in (0, Terms.impact):
-            needy = "impact" if share is None else "participation"
-            raise InputError(f"{needy} needs capital, the money at the start, such as capital=1e6")
-        return {"impact": impact}
-    market.require("capital", "volume")
-    return {
-        "capital": checks.number("capital", asked.capital, 1e-9, 1e18),
-        "impact": impact,
-        "participation": None if share is None else checks.number("participation", share, 1e-9, 1),
-    }
-
-
-def _checked_cost(cost: Any, assets: tuple[str, ...]) -> float | tuple[float, ...]:
-    if isinstance(cost, Mapping) or np.ndim(cost) > 0:
-        return tuple(per_asset("cost", cost, assets, 0, 1).tolist())
-    return checks.number("cost", cost, 0, 1)
-
-
-def _check_cap(market: Market, first: int, cap: float) -> None:
-    listed = (market.status[first : max(len(market), first + 1)] != ABSENT).sum(axis=1)
-    short = np.flatnonzero((listed > 0) & (listed * cap < 1 - 1e-12))
-    if len(short):
-        count, close = listed[short[0]], timeline.label(market.closes[first + short[0]])
-        when = "" if count == market.n_assets else f" listed on {close}"
-        raise InputError(
-            f"cap {cap:g} cannot be met by the {count} assets{when}: raise it to at least "
-            f"1/{count} = {1 / count:.6g}, or add a cash asset with cash=0"
-        )
+def for_assets(options: Mapping[str, Any], assets: tuple[str, ...]) -> dict[str, Any]:
+    """Return the options without the numbers that they give for other assets than these."""
+    own, kept = dict(options), {*assets, CASH}
+    for term in TERMS:
+        given = own.get(term.name)
+        by_asset = term.metadata["by"] == "asset" and term.metadata["kind"] is float
+        if by_asset and isinstance(given, Mapping | pd.Series):
+            own[term.name] = {k: v for k, v in given.items() if str(k) in kept} or given
+    return own

@@ -13,7 +13,7 @@ from olps_gym.comparison.interrupts import stopping_on_interrupt
 from olps_gym.comparison.market_index import MarketIndex
 from olps_gym.envs.options import only
 from olps_gym.errors import InputError
-from olps_gym.evaluation.agent import Agent, Profile
+from olps_gym.evaluation.agent import Agent, Profile, check_long_only
 from olps_gym.evaluation.backtest import backtest
 from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.books import PER_PERIOD
@@ -86,6 +86,8 @@ class Cell:
         """Yield this cell for each seed; only for the first, if nothing in it is random."""
         if isinstance(self.spec.build, MarketIndex):
             self.run()  # to find a missing date before any work
+        if self.spec.is_long_only:
+            check_long_only(self.spec.name, Terms.of(self.market, **only(TERM_NAMES, self.options)))
         if self.spec.trains and not self._rows_before(self.folds[0].known_end, self.folds[0]):
             where = f" in {few([each.name for each in self.train_on])}" if self.train_on else ""
             raise InputError(

@@ -36,6 +36,7 @@ class Standing:
         saves_fees: Whether it is better than the benchmark only once the fees are counted.
         among_best: Whether it is in the model confidence set; None if it is not among the agents.
         seed_interval: On its yearly log growth; None with one seed.
+        alpha_interval: On its alpha; NaN with too few periods, or after a ruin.
         break_even_cost: Where its lead would end, were the trades the same.
         survival: What is left of its edge under harder terms, and its capacity.
     """
@@ -50,6 +51,7 @@ class Standing:
     among_best: bool | None
     deflated_sharpe: float
     seed_interval: tuple[float, float] | None
+    alpha_interval: tuple[float, float]
     break_even_cost: float
     survival: dict[str, float]
 
@@ -114,6 +116,7 @@ class Leaderboard:
                 seed_interval=(
                     statistics.seed_interval(seeds) if len(seeds) > 1 and not runs.ruins else None
                 ),
+                alpha_interval=self._alpha_interval(runs, relative["alpha"]),
                 break_even_cost=self._break_even(runs),
                 survival=self._survival(runs),
             )
@@ -140,6 +143,12 @@ class Leaderboard:
         worse = runs.rankable and runs.ruins > 0 and not self.benchmark.ruins
         lead = runs.metrics["log_growth"] - self.benchmark.metrics["log_growth"]
         return Edge(lead, sign=-int(worse))
+
+    def _alpha_interval(self, runs: AgentRuns, by_seed: Floats) -> tuple[float, float]:
+        if runs is self.benchmark or runs.ruins or self.benchmark.ruins:
+            return math.nan, math.nan
+        error, periods = runs.alpha_error(self.benchmark), len(self.sample.growth)
+        return statistics.alpha_interval(by_seed, error, periods)
 
     def _break_even(self, runs: AgentRuns) -> float:
         if any(result.ruined for result in (*runs.results, *self.benchmark.results)):

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 from olps_gym.accounting.terms import TERM_NAMES, Terms
 from olps_gym.comparison.cells import Cell, Fold, first_test_row
-from olps_gym.comparison.market_index import MarketIndex, resolve_benchmark, with_notes_on
+from olps_gym.comparison.market_index import (
+    DEFAULT_BENCHMARK,
+    MarketIndex,
+    resolve_benchmark,
+    usual_benchmark,
+    with_notes_on,
+)
 from olps_gym.envs.options import check_names, only
 from olps_gym.errors import InputError
 from olps_gym.evaluation.agent import Profile
@@ -15,8 +21,6 @@ from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few, repeated
 from olps_gym.registry import AgentSpec, Copier, resolve
-
-DEFAULT_BENCHMARK = "equal-weight"
 
 
 class Lineup(NamedTuple):
@@ -37,10 +41,10 @@ def line_up(
 ) -> Lineup:
     """Return the cells for the arguments of `compare`."""
     check_names(options)
-    specs, benchmark = _specs(agents, against)
-    market = with_notes_on(benchmark, market)
     start = 2 * len(market) // 3 if test_from is None else first_test_row(market, test_from)
-    options = {**options, **Terms.on(market, start, **only(TERM_NAMES, options)).keywords}
+    terms = Terms.on(market, start, **only(TERM_NAMES, options))
+    specs, benchmark = _specs(agents, usual_benchmark(terms) if against is None else against)
+    market, options = with_notes_on(benchmark, market), {**options, **terms.keywords}
     folds = [Fold(0, start, start, start, start, len(market))]
     cells = {}
     for spec in (benchmark, *specs):

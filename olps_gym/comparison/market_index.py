@@ -1,4 +1,4 @@
-"""An index's prices as the benchmark, in the place of an agent."""
+"""An index's prices, or cash, as the benchmark, in the place of an agent."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from olps_gym.accounting.labels import CASH
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Floats
 from olps_gym.errors import InputError
@@ -21,18 +22,23 @@ from olps_gym.reading.files import SUFFIXES
 from olps_gym.reading.loading import load_market
 from olps_gym.registry import AgentSpec, resolve
 
+DEFAULT_BENCHMARK = "equal-weight"
+
 
 @dataclass(frozen=True, eq=False)
 class MarketIndex:
-    """A market of one asset, whose growth is taken as it is, without costs."""
+    """A market of one asset, whose growth is taken as it is, without costs. None is cash."""
 
-    prices: Market
+    prices: Market | None
 
     def __call__(self) -> NoReturn:
-        raise InputError(f"{self.prices.assets[0]} is an index, and cannot trade")
+        name = CASH if self.prices is None else self.prices.assets[0]
+        raise InputError(f"{name} is an index, and cannot trade")
 
-    def growth(self, tested: Market) -> Floats:
+    def growth(self, tested: Market, terms: Terms) -> Floats:
         """Return the index's growth in each period. It must have a price at every close."""
+        if self.prices is None:
+            return terms.riskless(tested)
         prices, closes = self.prices, tested.closes
         known = pd.Series(prices.close[:, 0], prices.closes)[prices.status[:, 0] == TRADABLE]
         zones = {getattr(each, "tz", None) is None for each in (known.index, closes)}
@@ -51,14 +57,14 @@ class MarketIndex:
     def result(self, name: str, tested: Market, terms: Terms) -> Result:
         arrays: dict[str, Any] = {key: np.full(len(tested), at) for key, at in PER_PERIOD.items()}
         nothing = np.zeros((len(tested), len(terms.assets)))
-        arrays |= {"growth": self.growth(tested), "held": nothing, "orders": nothing}
+        arrays |= {"growth": self.growth(tested, terms), "held": nothing, "orders": nothing}
         arrays |= {"opening_holdings": nothing[0], "final_holdings": nothing[0]}
         return Result(name, tested, terms, **arrays, is_index=True)
 
 
 def with_notes_on(benchmark: AgentSpec, market: Market) -> Market:
     """Add what is known of an index's data, so that it is saved and shown with the market's."""
-    if not isinstance(benchmark.build, MarketIndex):
+    if not isinstance(benchmark.build, MarketIndex) or benchmark.build.prices is None:
         return market
     prices, index = benchmark.build.prices, f"The index {benchmark.name}"
     warnings = tuple(f"{index}: {warning}" for warning in prices.warnings)
@@ -66,8 +72,15 @@ def with_notes_on(benchmark: AgentSpec, market: Market) -> Market:
     return replace(market, notes=notes, warnings=(*market.warnings, *warnings))
 
 
+def usual_benchmark(terms: Terms) -> str:
+    """Return equal weights, or cash where the terms allow no long-only portfolio."""
+    return CASH if terms.why_not_long_only else DEFAULT_BENCHMARK
+
+
 def resolve_benchmark(use: Any, near: Path = Path()) -> AgentSpec:
-    """Find an agent; or an index, from a Series, a market, a file of prices or yahoo:TICKER."""
+    """Find an agent; cash; or an index, from a Series, a market, a file or yahoo:TICKER."""
+    if isinstance(use, str) and use == CASH:
+        return AgentSpec(CASH, MarketIndex(None))
     if isinstance(use, pd.Series):
         prices = Market.from_prices(use.to_frame("index" if use.name is None else str(use.name)))
         if not prices.dated:  # its own row numbers say which periods it belongs to

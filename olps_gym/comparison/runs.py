@@ -14,7 +14,7 @@ import pandas as pd
 from olps_gym.arrays import Floats
 from olps_gym.comparison.cells import CellResult
 from olps_gym.comparison.statistics import interquartile_mean
-from olps_gym.evaluation.metrics import finite_log_growths, log_growths
+from olps_gym.evaluation.metrics import alpha_error, finite_log_growths, log_growths
 from olps_gym.evaluation.result import Result
 
 NOTHING_LEFT = 5e-6  # under half a cent from $1,000
@@ -65,6 +65,11 @@ class AgentRuns:
     @property
     def unchecked_features(self) -> list[str]:
         return list(dict.fromkeys(name for run in self.results for name in run.unchecked_features))
+
+    @property
+    def limits_gave_way(self) -> int:
+        """The most periods in which they did, in any one run."""
+        return max(result.limits_gave_way for result in self.results)
 
     @property
     def rankable(self) -> bool:
@@ -127,11 +132,24 @@ class AgentRuns:
 
     def against(self, benchmark: AgentRuns) -> dict[str, Floats]:
         """Return each seed's measures against the benchmark's same seed, or its median one."""
-        paired, measures = benchmark.seeds.keys() == self.seeds.keys(), []
-        for seed, runs in self.seeds.items():
-            theirs = benchmark.seeds[seed if paired else benchmark.median_seed]
-            measures.append([run.against(other) for run, other in zip(runs, theirs, strict=True)])
-        return _by_seed(measures)
+        pairs = self._beside(benchmark)
+        return _by_seed([[run.against(other) for run, other in offsets] for offsets in pairs])
+
+    def alpha_error(self, benchmark: AgentRuns) -> float:
+        """Return the error that the luck of the periods gives the seeds' mean alpha."""
+        errors = []
+        for seeds in zip(*self._beside(benchmark), strict=True):  # for each offset
+            own = np.mean([run.excess for run, _ in seeds], axis=0)
+            theirs = np.mean([other.growth - run.riskless for run, other in seeds], axis=0)
+            errors.append(alpha_error(own, theirs, seeds[0][0].market.periods_per_year))
+        return float(np.mean(errors))
+
+    def _beside(self, benchmark: AgentRuns) -> list[list[tuple[Result, Result]]]:
+        paired = benchmark.seeds.keys() == self.seeds.keys()
+        return [
+            list(zip(runs, benchmark.seeds[seed if paired else benchmark.median_seed], strict=True))
+            for seed, runs in self.seeds.items()
+        ]
 
     @cached_property
     def middle_seeds(self) -> list[int]:

@@ -37,6 +37,15 @@ def seed_interval(values: Floats) -> tuple[float, float]:
     return middle - margin, middle + margin
 
 
+def alpha_interval(by_seed: Floats, error: float, periods: int) -> tuple[float, float]:
+    """Return the 95% interval on the typical alpha, over periods and seeds."""
+    if periods < LEAST_PERIODS:
+        return math.nan, math.nan
+    middle = float(interquartile_mean(by_seed))
+    margin = math.hypot(_student(LEVEL, periods - 1) * error, _seed_margin(by_seed, LEVEL))
+    return middle - margin, middle + margin
+
+
 def _seed_margin(values: Floats, level: float) -> float:
     if len(values) < 2:
         return 0.0

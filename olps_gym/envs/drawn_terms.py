@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
-import pandas as pd
-
-from olps_gym.accounting.terms import TERM_NAMES, TERMS, Terms
+from olps_gym.accounting.terms import TERM_NAMES, TERMS, Terms, for_assets, with_files_read
 from olps_gym.arrays import Floats
 from olps_gym.envs.observations import shown_terms
 from olps_gym.envs.options import check_names, only
@@ -32,11 +30,13 @@ class DrawnTerms:
                 raise InputError(f"only terms can be drawn from a Range, and {name} is none")
         if "short" in self.ranges and self.ranges["short"].low <= 0:
             raise InputError("short changes the observation, so its Range must begin above 0")
+        if "exposure" in self.ranges:
+            raise InputError("exposure cannot be drawn: for a range of its own, give (low, high)")
         if "delay" in self.ranges and not self.ranges["delay"].integer:
             raise InputError("delay is a whole number, so its Range needs integer=True")
         # The observation has room for the longest delay.
         usual = {k: span.at(1 if k == "delay" else 0.5).item() for k, span in self.ranges.items()}
-        self.usual = {**options, **usual}
+        self.usual = with_files_read(options) | usual
         if self.ranges:
             shown = (*shown_terms(options.get("show_terms", ())), *self.ranges)
             self.usual["show_terms"] = tuple(dict.fromkeys(shown))
@@ -48,11 +48,7 @@ class DrawnTerms:
 
     def options(self, market: Market, **drawn: Any) -> dict[str, Any]:
         """Return the options of one market. A term by name may name the others' assets too."""
-        own = {**self.usual, **drawn}
-        for name, given in only(TERM_NAMES, own).items():
-            if isinstance(given, Mapping | pd.Series):
-                own[name] = {k: v for k, v in given.items() if str(k) in market.assets} or given
-        return own
+        return for_assets(self.usual | drawn, market.assets)
 
     def terms(self, market: Market, **drawn: Any) -> Terms:
         return Terms.of(market, **only(TERM_NAMES, self.options(market, **drawn)))

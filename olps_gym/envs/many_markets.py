@@ -122,7 +122,7 @@ class FromBaskets(VariedEpisodes):
     def _source(self, market: Market, size: int) -> Simulator:
         """Return a whole market's tables. The limits and the cost are each basket's own."""
         options = self.drawn.options(market)
-        options.update(floor=0.0, cap=1.0, cost=0.0)
+        options.update(floor=0.0, cap=1.0, cost=0.0, group_floor=None, group_cap=None)
         if self.baskets.shares_terms and options.get("capital") is not None:
             options["capital"] *= size / market.n_assets
         return Simulator(market, options)

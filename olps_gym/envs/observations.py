@@ -16,9 +16,10 @@ from olps_gym.accounting.frictions import Prices
 from olps_gym.accounting.terms import TERMS, Terms
 from olps_gym.arrays import Codes, Floats, Singles
 from olps_gym.compiling import AHEAD, kernel, prefetch
-from olps_gym.envs import trend_features, user_features, windows
+from olps_gym.envs import trend_features, windows
 from olps_gym.envs.copying import copy_windows
 from olps_gym.errors import InputError
+from olps_gym.features import alignment
 from olps_gym.markets.market import Market
 from olps_gym.markets.status import TRADABLE
 
@@ -115,10 +116,10 @@ class ObservationTables:
             compute = trend_features.trend_features
             trends = np.stack([compute(relatives[:t], status[t]) for t in range(periods + 1)])
             columns += [(name, trends[..., k], 1.0) for k, name in enumerate(trend_features.NAMES)]
-        own = user_features.aligned(market, asset_features, market_features, trust_features, first)
-        for name, column, per_asset, *_ in own:
-            cash = assets - market.n_assets if per_asset else 0
-            columns.append((name, np.pad(column, ((0, 0), (0, cash))), user_features.BOUND))
+        own = alignment.aligned(market, asset_features, market_features, trust_features, first)
+        for feature in own:
+            cash = 0, assets - market.n_assets if feature.per_asset else 0
+            columns.append((feature.name, np.pad(feature.filled, ((0, 0), cash)), alignment.BOUND))
         extras = np.zeros((periods + 1, assets, len(columns)), np.float32)
         for k, (_, column, _) in enumerate(columns):
             extras[..., k] = column
@@ -126,7 +127,7 @@ class ObservationTables:
         channels = {"return": windows.scaled_logs(relatives)}
         if observation == "bars":
             channels |= windows.bar_channels(market, assets)
-        most, huge = windows.BOUND, user_features.BOUND
+        most, huge = windows.BOUND, alignment.BOUND
         slots = [(f"{c}[-{age}]", -most, most) for age in range(window, 0, -1) for c in channels]
         slots += [(name, -bound, bound) for name, _, bound in columns]
         named = shown_terms(show_terms)

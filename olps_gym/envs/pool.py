@@ -19,7 +19,7 @@ from olps_gym.markets.processes import Paths
 from olps_gym.markets.status import ABSENT
 
 MOST_NUMBERS = 10**9
-_OF_FRICTIONS = "overnight", "after_the_open", "impact", "room", "borrow"
+_OF_FRICTIONS = "overnight", "after_the_open", "impact", "room", "years"
 # What a table holds for an asset that only pads a narrower market, where that is not 0.
 _BLANK = {"relatives": 1, "overnight": 1, "after_the_open": 1, "room": np.inf}
 _BLANK |= {"status": ABSENT, "status_at_fill": ABSENT}
@@ -71,7 +71,7 @@ class Pool(Simulator):
             rows = max(self._rows, held + held // 2)
             self._by_row = {name: _longer(old, 0, rows) for name, old in self._by_row.items()}
             self._windows = _longer(self._windows, 1, rows)
-            for name in self._by_row.keys() & {"relatives", "borrow"}:  # generators leave the rates
+            for name in self._by_row.keys() & {"relatives", "years"}:  # generators leave these
                 self._by_row[name][held:] = self._first_row[name]
             self._bind()
         return np.asarray(firsts)
@@ -129,9 +129,10 @@ class Pool(Simulator):
         risky = rows.least.shape[1] - (self.n_assets - self._risky)
         wide: dict[str, Any] = {}
         for name, narrow in rows._asdict().items():
-            if narrow.ndim == 2:
-                wide[name] = np.empty((1, self.n_assets))
-                self._pad(wide[name], narrow, slice(risky), narrow[0, 0])
+            if narrow.ndim > 1:  # the padding is absent, and has the terms of the first asset
+                wide[name] = np.empty((*narrow.shape[:-1], self.n_assets))
+                own = narrow.reshape(-1, narrow.shape[-1])
+                self._pad(wide[name].reshape(-1, self.n_assets), own, slice(risky), own[:, :1])
         return rows._replace(**wide)
 
     def set_terms(self, which: Any, rows: TermRows) -> None:
@@ -145,7 +146,7 @@ class Pool(Simulator):
             self._general = True
             self._bind()
 
-    def _pad(self, block: Any, rows: Any, chosen: Any, blank: float) -> None:
+    def _pad(self, block: Any, rows: Any, chosen: Any, blank: Any) -> None:
         """Fill a block with the chosen assets, then blanks, and any cash last."""
         assets = rows[:, chosen]
         block[:, : assets.shape[1]], block[:, assets.shape[1] : self._risky] = assets, blank
@@ -192,7 +193,7 @@ def _of_trading(trading: Trading) -> dict[str, Any]:
     """Return the tables with a row for each period or close. The others are not in use."""
     frictions = trading.frictions
     used = ["overnight", "after_the_open"] * frictions.at_open + ["impact"] * frictions.has_impact
-    used += ["room"] * frictions.has_room + ["borrow"] * bool(trading.terms.short.any())
+    used += ["room"] * frictions.has_room + ["years"] * bool(trading.terms.short.any())
     tables = trading.prices._asdict() | {name: getattr(frictions, name) for name in used}
     late = frictions.at_open or frictions.has_impact
     return tables | ({"status_at_fill": frictions.status} if late else {})

@@ -10,9 +10,10 @@ import numpy as np
 
 from olps_gym import checks
 from olps_gym.accounting.accounts import Accounts
-from olps_gym.accounting.labels import with_zeros
+from olps_gym.accounting.labels import per_asset, with_zeros
+from olps_gym.accounting.mandate import with_share
 from olps_gym.accounting.period import Trading
-from olps_gym.accounting.terms import TERM_NAMES, Terms, per_asset
+from olps_gym.accounting.terms import TERM_NAMES, Terms
 from olps_gym.arrays import Flags, Floats, Ints, Singles, read_only
 from olps_gym.envs.actions import not_finite
 from olps_gym.envs.observations import ObservationTables, observe
@@ -20,7 +21,7 @@ from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS, check_nam
 from olps_gym.envs.rewards import FIRST_SQUARE, Period, Reward, RewardFunction, luck_table, score
 from olps_gym.errors import InputError
 from olps_gym.markets.market import Market
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import is_member
 from olps_gym.meter import METER
 from olps_gym.spaces import Simplex
 
@@ -69,8 +70,9 @@ class Simulator:
 
     @property
     def has_caps(self) -> bool:
+        """Whether anything can bind beside the floors and the limit on shorts."""
         rows = self.trading.terms
-        return bool((rows.most < 1 + rows.short[:, None]).any())
+        return self.terms.has_mandate or bool((rows.most < 1 + rows.short[:, None]).any())
 
     def narrowed(self, part: Market, terms: Terms, options: Mapping[str, Any]) -> Simulator:
         """Return a simulator of this market's first assets and rows, with its features."""
@@ -87,18 +89,22 @@ class Simulator:
         return narrow
 
     def action_space(self) -> Simplex:
-        return Simplex(self.n_assets, self.limits.floors, self.limits.most, short=self.limits.short)
+        least, caps, short, _, groups = self.limits
+        floors, caps = least.clip(min=0), caps.copy()
+        if self.terms.exposure is not None:  # which is no floor or cap of cash
+            floors[-1], caps[-1] = 0.0, np.inf
+        return Simplex(self.n_assets, floors, caps, None, short, self.terms.exposures, groups)
 
     def open_accounts(self, starts: Ints, ends: Ints | int, holdings: Any = None) -> Accounts:
-        """Return accounts with wealth 1, equally in every listed asset or in `holdings`."""
+        """Return accounts with wealth 1, equally in every member or in `holdings`."""
         accounts = Accounts.empty(len(starts), self.n_assets, self.terms.delay)
         ledger = accounts.ledger
         ledger["row"], ledger["end"] = starts, ends
         ledger["wealth"], ledger["of_peak"], ledger["square"] = 1.0, 1.0, FIRST_SQUARE
         if holdings is None:
-            held = self.prices.status[starts] != ABSENT
+            held = is_member(self.prices.status[starts])
             held[~held.any(axis=1)] = True
-            weights = held / held.sum(axis=1, keepdims=True)
+            weights = with_share(held / held.sum(axis=1, keepdims=True), self.terms.opening_share)
         else:
             weights = self.checked_weights("holdings", holdings)
         accounts.holdings[:] = accounts.weights[:] = weights

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from olps_gym.accounting.limits import clip
+from olps_gym.accounting.levels import clip
 from olps_gym.arrays import Codes, Flags, Floats
 from olps_gym.compiling import kernel
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import is_member
 
 NAMES = ("return-4", "return-13", "volatility", "drawdown")
 SHORT, LONG = 4, 13
@@ -22,7 +22,7 @@ def trend_features(past: Floats, status: Codes) -> Floats:
     data give the same range. Missing history reads as no change.
     """
     features = np.zeros((past.shape[1], len(NAMES)))
-    rows, listed = np.ascontiguousarray(past[-LONG:], np.float64), status != ABSENT
+    rows, listed = np.ascontiguousarray(past[-LONG:], np.float64), is_member(status)
     _measure.run(rows, listed, features)
     return features
 

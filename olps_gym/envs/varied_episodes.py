@@ -166,7 +166,8 @@ class VariedEpisodes(Episodes):
         pool = self.simulator
         rows = TermRows.stack([pool.padded(TermRows.of(each)) for each in terms])
         floors, caps = rows.least.clip(min=0).min(axis=0), rows.most.max(axis=0)
-        pool.limits = Limits.of(floors, caps, rows.short.max())
+        groups = rows.groups[0] if (rows.groups == rows.groups[0]).all() else None
+        pool.limits = Limits.of(floors, caps, rows.short.max(), groups=groups)
 
 
 def check_alike(one: Simulator, other: Simulator) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import pandas as pd
 
+from olps_gym.accounting.terms import Terms
 from olps_gym.envs.playing import Policy
 from olps_gym.errors import InputError
 from olps_gym.evaluation.training import Training
@@ -34,6 +35,9 @@ class Profile:
     Attributes:
         name: What tables call it; by default its class's name.
         env_options: The environment's options that it needs, such as its window.
+        own_features: Asset features that are for it alone, and no part of the observation. It
+            reads them as `view.own_features`.
+        long_only: Whether it never sells short, and so is refused under a neutral mandate.
         hindsight: Whether it reads `view.future`. Its results are then marked and never ranked.
         warm_up: At how many closes before the first trade `act` is called, to fill a memory.
         trained_on: The rows and terms that it learned from.
@@ -48,6 +52,8 @@ class Profile:
 
     name: str
     env_options: Mapping[str, Any] = field(default_factory=dict)
+    own_features: Any = None
+    long_only: bool = False
     hindsight: bool = False
     warm_up: int = 0
     trained_on: Training | None = None
@@ -70,6 +76,8 @@ class Profile:
         return cls(
             name=name,
             env_options=given["env_options"] or {},
+            own_features=given["own_features"],
+            long_only=given["long_only"] is True,
             hindsight=bool(given["hindsight"]),
             warm_up=int(warm_up) if isinstance(warm_up, Integral) else 0,
             trained_on=given["trained_on"],
@@ -89,6 +97,15 @@ class Profile:
                     f"leave {name} out"
                 )
         return {**own, **given}
+
+
+def check_long_only(name: str, terms: Terms) -> None:
+    """Refuse an agent that never sells short, where the terms ask for that."""
+    if why := terms.why_not_long_only:
+        raise InputError(
+            f"{name} is long only, but {why}. Leave it out; bayes-kelly, direct and "
+            "ForecastTrader can sell short, and cash can be the benchmark"
+        )
 
 
 def is_agent(candidate: object) -> TypeGuard[Agent]:

@@ -15,11 +15,12 @@ from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import AgentError, InputError
 from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.evaluation.backtester import Backtester
+from olps_gym.evaluation.books import SLACK
 from olps_gym.evaluation.training import has_seen
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
-from olps_gym.markets.status import ABSENT, FROZEN
+from olps_gym.markets.status import ABSENT, FROZEN, OUTSIDE
 from olps_gym.reading.loading import Source, load_market
 
 
@@ -88,7 +89,7 @@ def next_order(
     _play(replay, market)
     replay.restate(held, orders)
 
-    view, notes = replay.view, _without_a_price(market, replay.view.weights)
+    view, notes = replay.view, _forced_holdings(market, replay.view.weights)
     if market.unfinished and not period_ended:
         target = view.weights
         ended, last = map(timeline.label, market.closes[-2:])
@@ -98,7 +99,11 @@ def next_order(
             "pass period_ended=True (--period-ended)."
         ]
     else:
-        target = replay.next_weights()
+        target, trades = replay.next_weights()
+        if trades and not simulator.limits.kept_by(target, SLACK, view.tradable):
+            notes.append(
+                "The target does not keep every limit, since no trade could at this close."
+            )
     table = pd.DataFrame({"holding": view.weights, "target": target}, list(terms.assets))
     return NextOrder(table, notes, view.wealth, simulator)
 
@@ -150,11 +155,14 @@ def _refuse_total_losses(market: Market, holdings: Any) -> None:
         )
 
 
-def _without_a_price(market: Market, holdings: Any) -> list[str]:
+def _forced_holdings(market: Market, holdings: Any) -> list[str]:
     notes, close = [], timeline.label(market.closes[-1])
     fates = {FROZEN: "The holding is kept as it is.", ABSENT: "It counts as delisted, and is sold."}
     for status, fate in fates.items():
         found = (market.status[-1] == status) & (holdings[: market.n_assets] != 0)
         if names := [market.assets[i] for i in np.flatnonzero(found)]:
             notes.append(f"There is no price for {few(names, 10)} on {close}. {fate}")
+    leaving = (market.trading_status[-1] == OUTSIDE) & (holdings[: market.n_assets] != 0)
+    if names := [market.assets[i] for i in np.flatnonzero(leaving)]:
+        notes.append(f"Outside the universe on {close}, and so sold: {few(names, 10)}.")
     return notes

@@ -139,7 +139,7 @@ def _play(
     backtester.run(last + 1, keep)
     simulator, read = backtester.simulator, backtester.indicators_read
     seen = np.array(observations, np.float64), np.array(decisions)
-    return _Run(backtester.profile.name, simulator.terms, *seen, simulator.tables.unchecked, read)
+    return _Run(backtester.profile.name, simulator.terms, *seen, backtester.unchecked, read)
 
 
 def _first_change(before: Floats, after: Floats) -> int | None:

@@ -14,10 +14,12 @@ from olps_gym.envs.actions import as_vector, not_finite
 from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import AgentError, InputError, pass_on_interrupt
 from olps_gym.evaluation import progress
-from olps_gym.evaluation.agent import Agent, Profile
+from olps_gym.evaluation.agent import Agent, Profile, check_long_only
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.evaluation.view import History, Past, View
+from olps_gym.features import alignment
+from olps_gym.features.look_ahead import Feature
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.meter import METER
@@ -33,6 +35,7 @@ class Backtester:
 
     Attributes:
         trace: The account at each close, the opening one first. Rows after a ruin stay zero.
+        unchecked: The features that could not be checked for looking ahead.
         view: What the agent sees at the close that the run has reached.
     """
 
@@ -50,10 +53,15 @@ class Backtester:
         if profile.trained_on:
             check_frequency(profile.name, profile.trained_on.span, market)
         self.simulator = simulator = Simulator(market, profile.options(options), first, terms)
+        if profile.long_only:
+            check_long_only(profile.name, simulator.terms)
+        trusted = simulator.options.get("trust_features", False)
+        own = alignment.aligned(market, profile.own_features, None, trusted, first)
+        self.unchecked = *simulator.tables.unchecked, *(f.name for f in own if not f.checked)
         self.trace = simulator.open_trace(first, holdings)
 
         # A slice of the market's own array would lead to the future through its `.base`.
-        self._true = History(*simulator.prices, _bars(market, simulator.n_assets))
+        self._true = History(*simulator.prices, _bars(market, own, simulator.n_assets))
         relatives, status, bars = self._shown = History(*map(np.zeros_like, self._true))
         relatives[:first] = self._true.relatives[:first]
         status[: first + 1], bars[: first + 1] = (
@@ -63,6 +71,7 @@ class Backtester:
         self._past = Past(
             history=History(read_only(relatives), read_only(status), read_only(bars)),
             field_names=market.field_names,
+            own_names=tuple(feature.name for feature in own),
             closes=market.closes,  # the calendar is known beforehand
             period_years=read_only(market.period_years),
             first=first,
@@ -142,8 +151,8 @@ class Backtester:
             self.trace.waiting[-1, delay - len(waiting) : delay] = waiting
         self.look(len(self.trace.ledger) - 1)
 
-    def next_weights(self) -> Floats:
-        """Return what the agent's order at the current close would trade to, if filled at once."""
+    def next_weights(self) -> tuple[Floats, bool]:
+        """Return what would be held if the next order were filled at once, and if there is one."""
         weights, no_trade = self._decide()
         simulator, view = self.simulator, self.view
         spare = self.trace.take([0])
@@ -154,7 +163,9 @@ class Backtester:
         frictions = simulator.frictions
         room = frictions.room[view.period] if frictions.has_room else None
         order, status = None if no_trade else weights, frictions.status[view.period]
-        return simulator.limits.nearest(order, view.weights, status, room, view.wealth)
+        return simulator.limits.nearest(
+            order, view.weights, status, room, view.wealth
+        ), not no_trade
 
     @property
     def indicators_read(self) -> list[str]:
@@ -172,9 +183,7 @@ class Backtester:
             in_sample=training is not None and has_seen(training.span, market, self.first),
             fell_back=training is not None and training.fell_back,
             lacked_history=Profile.of(self.agent).lacked_history,
-            unchecked_features=tuple(
-                dict.fromkeys([*self.simulator.tables.unchecked, *self.indicators_read])
-            ),
+            unchecked_features=tuple(dict.fromkeys([*self.unchecked, *self.indicators_read])),
             curves=[training.env_curve or training.curve] if training and training.curve else [],
             beliefs=self._beliefs(),
             whole_market=market,
@@ -221,10 +230,11 @@ class Backtester:
         return f"{self.profile.name} failed on {close if market.dated else f'row {row}'}"
 
 
-def _bars(market: Market, assets: int) -> Floats:
-    """Stack the market's fields and its liquidity as `History.bars`."""
+def _bars(market: Market, own: list[Feature], assets: int) -> Floats:
+    """Stack the market's fields, the agent's own features and the liquidity as `History.bars`."""
     fields = market.field_names
-    columns, of_cash = [*map(market.at_closes, fields)], [np.nan] * len(fields)
+    columns = [*map(market.at_closes, fields), *(feature.values for feature in own)]
+    of_cash = [np.nan] * len(columns)
     if "volume" in fields:
         columns, of_cash = [*columns, *market.liquidity], [*of_cash, np.inf, 0.0]
     bars = np.empty((len(market) + 1, len(columns), assets))

@@ -17,6 +17,7 @@ from olps_gym.envs.rewards import luck_table
 from olps_gym.envs.simulator import Simulator
 from olps_gym.evaluation.metrics import finite_log_growths, log_growths
 from olps_gym.markets.market import Market
+from olps_gym.markets.status import TRADABLE
 
 # Each array with a row per period, and what it holds after ruin, when nothing changes any more.
 PER_PERIOD = {
@@ -25,6 +26,7 @@ PER_PERIOD = {
     **dict.fromkeys(("overnight", "growth"), 1.0),
     "orders": np.nan,
 }
+SLACK = 1e-9  # by which rounding may pass a limit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +94,14 @@ class Books:
     def ruined(self) -> bool:
         """Whether it lost everything."""
         return not self.growth.all()
+
+    @cached_property
+    def limits_gave_way(self) -> int:
+        """In how many periods an order was filled outside the limits, which none could keep."""
+        late, tradable = self.terms.delay, np.ones(self.held.shape, bool)
+        tradable[:, : self.market.n_assets] = self.market.trading_status[:-1] == TRADABLE
+        outside = ~self.terms.limits().kept_by(self.held, SLACK, tradable) & self.held.any(axis=1)
+        return int((outside[late:] & ~np.isnan(self.orders[: len(outside[late:]), 0])).sum())
 
     @cached_property
     def log_wealth(self) -> Floats:

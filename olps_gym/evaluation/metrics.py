@@ -6,6 +6,7 @@ import numpy as np
 
 from olps_gym.arrays import Floats
 from olps_gym.envs.rewards import RUIN
+from olps_gym.evaluation.regression import regressed
 
 _NO_RISK = 1e-12  # below this, a deviation or a drawdown is rounding
 
@@ -61,13 +62,21 @@ def relative_performance(
 ) -> dict[str, float]:
     """Return the measures against a benchmark, from both its returns and ours above cash."""
     lead, swing = excess - benchmark, benchmark - benchmark.mean()
-    beta = float(excess @ swing / (swing @ swing)) if _deviation(benchmark) > _NO_RISK else math.nan
+    is_risky = _deviation(benchmark) > _NO_RISK
+    beta = float(excess @ swing / (swing @ swing)) if is_risky else math.nan
+    alpha = excess.mean() - (beta if is_risky else 1.0) * benchmark.mean()  # over cash, all of it
     return {
-        "alpha": float(excess.mean() - beta * benchmark.mean()) * periods_per_year,
+        "alpha": float(alpha) * periods_per_year if len(lead) > 1 else math.nan,
         "beta": beta,
         "information_ratio": _ratio(float(lead.mean()), _deviation(lead)) * periods_per_year**0.5,
         "win_rate": float((lead > _NO_RISK).mean()),
     }
+
+
+def alpha_error(excess: Floats, benchmark: Floats, periods_per_year: float) -> float:
+    """Return the standard error of the alpha of `relative_performance`."""
+    factors = benchmark[:, None][:, : int(_deviation(benchmark) > _NO_RISK)]
+    return float(regressed(excess, factors)[1][0]) * periods_per_year
 
 
 def _deviation(values: Floats) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -20,6 +21,7 @@ from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import InputError
 from olps_gym.evaluation import edge, survival
 from olps_gym.evaluation.books import Books
+from olps_gym.evaluation.factors import regress
 from olps_gym.evaluation.metrics import drawdowns, log_growths, performance, relative_performance
 from olps_gym.figures import chart, notebook
 from olps_gym.figures.chart import Chart, Line
@@ -93,7 +95,10 @@ class Result(Books):
         if not self.replayable:
             raise InputError(f"{self.name} was stored without its orders: run the study again")
         terms = Terms.of(self.market, **keywords)
-        if (terms.cap, terms.capital is None) != (self.terms.cap, self.terms.capital is None):
+        free = {name: getattr(terms, name) for name in ("cost", "delay", "fill")}
+        if terms.capital and self.terms.capital:
+            free["capital"] = terms.capital
+        if terms != replace(self.terms, **free):
             terms.check_rows(self.market, 0)
         simulator = Simulator(self.market, {"window": 0}, terms=terms)
         if (added := simulator.n_assets - len(self.terms.assets)) < 0:
@@ -126,7 +131,7 @@ class Result(Books):
     @property
     def riskless(self) -> Floats:
         """Each period's growth of cash: 1 where there is no cash asset."""
-        return (1 + (self.terms.cash or 0.0)) ** self.market.period_years
+        return self.terms.riskless(self.market)
 
     @property
     def excess(self) -> Floats:
@@ -159,6 +164,24 @@ class Result(Books):
         lived = _until_ruin(np.minimum(self.growth, benchmark.growth))
         theirs = (benchmark.growth - self.riskless)[lived]
         return relative_performance(self.excess[lived], theirs, self.market.periods_per_year)
+
+    def regress(
+        self,
+        factors: pd.DataFrame | pd.Series[float] | str | os.PathLike[str],
+        *,
+        kind: str | None = None,
+        lags: int | None = None,
+    ) -> pd.DataFrame:
+        """Return the yearly `alpha` and each factor's loading: its `estimate`, `error` and `t`.
+
+        Args:
+            factors: Returns by date, or their file. A column "RF" is the riskless rate. Whichever
+                of them and the run has the shorter periods is compounded.
+            kind: "returns", where 0.01 is 1%, or "percent". By default returns, except in a file
+                as Fama and French publish it.
+            lags: For the Newey–West errors. By default 4·(periods/100)^(2/9), rounded down.
+        """
+        return regress(self, factors, kind, lags)
 
     def yearly(self, growth: Floats) -> float:
         """Return the yearly log growth of some growths over these periods."""
@@ -218,7 +241,9 @@ class Result(Books):
         huge = np.isinf(self.final_wealth)
         amount = Decimal(self.log_wealth[-1]).exp() if huge else self.final_wealth
         wealth = f"wealth {amount:.6g}{share}"
-        return f"{self.name}{mark}: {wealth} on {self.market}; {self.terms}"
+        count = self.limits_gave_way
+        gave_way = f"; limits gave way in {count:,} of the periods" if count else ""
+        return f"{self.name}{mark}: {wealth} on {self.market}; {self.terms}{gave_way}"
 
 
 def _until_ruin(growth: Floats) -> slice:

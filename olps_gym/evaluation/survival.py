@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 
-from olps_gym.accounting.terms import MAX_DELAY, Terms, without_volume
+from olps_gym.accounting.term_checks import without_volume
+from olps_gym.accounting.terms import MAX_DELAY, Terms
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 

@@ -12,20 +12,22 @@ import pandas as pd
 from olps_gym.accounting.accounts import Accounts
 from olps_gym.accounting.frictions import Depth
 from olps_gym.accounting.limits import ANY_SIZE, Limits, nearest
+from olps_gym.accounting.term_checks import ByAsset
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Codes, Flags, Floats, Singles, read_only
 from olps_gym.envs.actions import as_vector, not_finite
 from olps_gym.envs.observations import Layout
 from olps_gym.errors import InputError
 from olps_gym.markets.bars import Liquidity
-from olps_gym.markets.status import FROZEN, TRADABLE
+from olps_gym.markets.status import FROZEN, OUTSIDE, TRADABLE
 
 
 class History(NamedTuple):
     """The rows of a market that an agent may come to see.
 
     Attributes:
-        bars: (closes, fields, assets); where there are volumes, the two of liquidity come last.
+        bars: (closes, fields, assets). The agent's own features follow the fields, and where there
+            are volumes, the two of liquidity come last.
     """
 
     relatives: Floats
@@ -46,6 +48,7 @@ class Past:
 
     history: History
     field_names: tuple[str, ...]
+    own_names: tuple[str, ...]
     closes: pd.Index[Any]
     period_years: Floats
     first: int
@@ -129,6 +132,14 @@ class View:
         return _Fields(self._past, self.period)
 
     @property
+    def own_features(self) -> dict[str, Floats]:
+        """The agent's `own_features` now, for each asset but cash; NaN before the first value."""
+        past = self._past
+        rows = past.history.bars[self.period, len(past.field_names) :]
+        assets = slice(-1 if past.terms.has_cash else None)
+        return {name: rows[k, assets] for k, name in enumerate(past.own_names)}
+
+    @property
     def liquidity(self) -> Liquidity:
         """Each asset's mean money traded, and its volatility, over the last 20 closes."""
         if "volume" not in self._past.field_names:
@@ -160,7 +171,8 @@ class View:
     @property
     def any_frozen(self) -> bool:
         """Whether some asset is in a gap now."""
-        return FROZEN in self._past.history.status[self.period].tobytes()
+        status = self._past.history.status[self.period].tobytes()
+        return FROZEN in status or FROZEN | OUTSIDE in status
 
     @property
     def terms(self) -> Terms:
@@ -168,7 +180,7 @@ class View:
 
     @property
     def limits(self) -> Limits:
-        """The floors and the caps of a long-only portfolio, which the baselines keep to."""
+        """The limits of a long-only portfolio, which the baselines keep to."""
         return self._past.long_only
 
     @property
@@ -189,11 +201,11 @@ class View:
         return self._past.future
 
     @property
-    def floor(self) -> float:
+    def floor(self) -> ByAsset:
         return self._past.terms.floor
 
     @property
-    def cost(self) -> float | tuple[float, ...]:
+    def cost(self) -> ByAsset:
         return self._past.terms.cost
 
     def project(self, action: Any, *, long_only: bool = False) -> Floats:
@@ -203,7 +215,7 @@ class View:
 
         Args:
             action: A number for each asset.
-            long_only: Heed only the floor, the cap and what can be traded, as the baselines do.
+            long_only: Sell nothing short, and heed no limit on size, as the baselines do.
         """
         past = self._past
         terms, status = past.terms, past.history.status[self.period]

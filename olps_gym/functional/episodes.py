@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from olps_gym.accounting.mandate import ANY_SHARE
 from olps_gym.envs.rewards import FIRST_SQUARE
 from olps_gym.errors import InputError
-from olps_gym.functional.arithmetic import at_most, total
+from olps_gym.functional.arithmetic import at_most, clip, over, total
 from olps_gym.functional.period import Accounts, trade
 from olps_gym.functional.rewards import reward
 from olps_gym.functional.tables import Array, Rules, Tables
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import is_member
 
 
 class Step(NamedTuple):
@@ -33,7 +34,7 @@ class Step(NamedTuple):
 def reset(
     rules: Rules, tables: Tables, first: Array, end: Array, terms: Array | None = None
 ) -> Accounts:
-    """Return accounts with a wealth of 1, equally in every listed asset.
+    """Return accounts with a wealth of 1, equally in every member, as far as the exposure allows.
 
     Args:
         first, end: The rows between which each episode runs.
@@ -42,9 +43,13 @@ def reset(
     xp, status = rules.xp, tables.periods.status
     held = xp.ones_like(tables.periods.relatives[first])
     if status is not None:
-        listed = status[first] != ABSENT
+        listed = is_member(status[first])
         held = xp.where(listed | ~xp.any(listed, axis=-1, keepdims=True), held, 0)
     holdings, one = held / total(xp, held), xp.ones_like(held[..., 0])
+    if rules.opening_share != ANY_SHARE:
+        invested = total(xp, holdings[..., :-1])
+        risky = over(xp, holdings[..., :-1] * clip(xp, invested, *rules.opening_share), invested)
+        holdings = xp.concat([risky, 1 - total(xp, risky)], axis=-1)
     shape = *holdings.shape[:-1], rules.layout.delay, holdings.shape[-1]
     orders = xp.broadcast_to(holdings[..., None, :], shape)
     terms = xp.zeros_like(first) if terms is None else terms

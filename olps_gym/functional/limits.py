@@ -2,17 +2,11 @@
 
 from typing import Any
 
-from olps_gym.functional.arithmetic import (
-    FEW,
-    at_least,
-    at_most,
-    clip,
-    over,
-    sums_from_the_top,
-    total,
-)
+from olps_gym.functional.arithmetic import at_least, at_most, clip, over, sums_from_the_top, total
+from olps_gym.functional.groups import project_in_groups
+from olps_gym.functional.levels import fit, giving_way
 from olps_gym.functional.tables import Array, Rules, Terms
-from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+from olps_gym.markets.status import OUTSIDE, TRADABLE, is_frozen
 
 
 def project(
@@ -33,21 +27,27 @@ def project(
             return _long_and_short(xp, action, terms.short)
         return terms.least + _on_simplex(xp, action, terms.least, 1 - total(xp, terms.least))
 
+    if rules.nearest is not None:
+        weights = rules.nearest(terms, action, holdings, status, reach)
+        if weights is not None:
+            return weights
+
     lowest, highest = reachable(rules, terms, holdings, status, reach)
     low, high = clip(xp, terms.least, lowest, highest), clip(xp, terms.most, lowest, highest)
     wanted, below, above, heeds = action, low, high, None
     if status is not None or reach is not None:
-        too_much, too_little = total(xp, low) > 1, total(xp, high) < 1
-        heeds = ~(too_much | too_little)
-        wanted = xp.where(heeds, action, 0)
-        below = xp.where(too_much, lowest, xp.where(too_little, high, low))
-        above = xp.where(too_much, low, xp.where(too_little, highest, high))
+        gives, limits, below, above = giving_way(xp, terms.least, terms.most, lowest, highest)
+        wanted, heeds = xp.where(gives, limits, action), ~gives
 
-    if short:
+    if rules.groups:
+        weights = project_in_groups(rules, terms, action, low, high)
+        if heeds is not None:
+            weights = xp.where(heeds, weights, fit(xp, wanted, below, above, 1.0))
+    elif short:
         # If one budget sells too much short, the longs and the shorts each have their own.
         sold, one = must_sell(xp, low, high, terms.short), xp.ones_like(low[..., :1])
         weights, longs, shorts = xp.unstack(
-            _fit(
+            fit(
                 xp,
                 xp.stack([wanted, action, action]),
                 xp.stack([below, at_least(xp, low, 0), at_most(xp, low, 0)]),
@@ -58,11 +58,11 @@ def project(
         binds = -total(xp, at_most(xp, weights, 0)) > terms.short
         weights = xp.where(binds if heeds is None else binds & heeds, longs + shorts, weights)
     else:
-        weights = _fit(xp, wanted, below, above, 1.0)
+        weights = fit(xp, wanted, below, above, 1.0)
     if heeds is None:
         return weights
     hopeless = (total(xp, lowest) > 1) | (total(xp, highest) < 1)
-    return xp.where(hopeless, hold(xp, holdings, status), weights)
+    return xp.where(hopeless, hold(xp, holdings, status, reach), weights)
 
 
 def reachable(
@@ -72,12 +72,20 @@ def reachable(
     xp = rules.xp
     # No weight moves this far, so it stands in for an infinite reach, which has no gradient.
     far = 2 + terms.short + 3 * total(xp, xp.abs(holdings))
-    reach = far if reach is None else at_most(xp, reach, far)
-    lowest = holdings - reach if rules.layout.short else at_least(xp, holdings - reach, 0)
+    most = far if reach is None else at_most(xp, reach, far)
+    lowest = holdings - most if rules.layout.short else at_least(xp, holdings - most, 0)
     if status is None:
-        return lowest, holdings + reach
-    tradable, stuck = status == TRADABLE, xp.where(status == FROZEN, holdings, 0)
-    return xp.where(tradable, lowest, stuck), xp.where(tradable, holdings + reach, stuck)
+        return lowest, holdings + most
+    tradable, stuck = status == TRADABLE, _kept(xp, holdings, status, reach)
+    return xp.where(tradable, lowest, stuck), xp.where(tradable, holdings + most, stuck)
+
+
+def _kept(xp: Any, holdings: Array, status: Array, reach: Array | None) -> Array:
+    """Return what is left of each holding that is not tradable."""
+    kept = xp.where(is_frozen(status), holdings, 0)
+    if reach is None:
+        return kept
+    return xp.where(status == OUTSIDE, holdings - clip(xp, holdings, -reach, reach), kept)
 
 
 def must_sell(xp: Any, low: Array, high: Array, short: Array) -> Array:
@@ -86,12 +94,13 @@ def must_sell(xp: Any, low: Array, high: Array, short: Array) -> Array:
     return at_least(xp, forced, short)
 
 
-def hold(xp: Any, holdings: Array, status: Array | None) -> Array:
+def hold(xp: Any, holdings: Array, status: Array | None, reach: Array | None) -> Array:
     """Return the weights after no trade. Only an asset that is gone is sold, for the tradable."""
     if status is None:
         return holdings
     tradable = status == TRADABLE
-    freed = xp.where((status == ABSENT) & xp.any(tradable, axis=-1, keepdims=True), holdings, 0)
+    sells = ~tradable & xp.any(tradable, axis=-1, keepdims=True)
+    freed = xp.where(sells, holdings - _kept(xp, holdings, status, reach), 0)
     invested = xp.where(tradable, at_least(xp, holdings, 0), 0)
     shares = xp.where(total(xp, invested) > 0, invested, xp.astype(tradable, holdings.dtype))
     return holdings - freed + total(xp, freed) * over(xp, shares, total(xp, shares))
@@ -110,41 +119,3 @@ def _on_simplex(xp: Any, action: Array, floors: Array | float, budget: Array) ->
     heights = at_least(xp, action - xp.max(action, axis=-1, keepdims=True), -2 - budget) - floors
     _, sums, counts = sums_from_the_top(xp, heights, heights, xp.ones_like(heights))
     return at_least(xp, heights - xp.max((sums - budget) / counts, axis=-1, keepdims=True), 0)
-
-
-def _fit(xp: Any, action: Array, low: Array, high: Array, budget: Array | float) -> Array:
-    """Return clip(action − level, low, high) at the level that spends the budget."""
-    # Measure from an action near that level, so that huge ones keep their precision.
-    spare, widths = budget - total(xp, low), high - low
-    keys, room = sums_from_the_top(xp, action, widths)
-    pivot = _greatest(xp, keys, room >= spare, xp.min(action, axis=-1, keepdims=True))
-    # The level is within one bound of it. Any wider a clip would cost float32 its precision.
-    far = 2 * xp.max(xp.maximum(high, -low), axis=-1, keepdims=True)
-    heights = clip(xp, action - pivot, -2 * far, 2 * far)
-
-    # As the level falls, the sum rises in straight pieces. Find the piece that meets the budget.
-    knots, spent = _spent_at_knots(xp, heights - low, widths)
-    below = _greatest(xp, knots, spent > spare, -4 * far)
-    level = (below - _greatest(xp, -knots, knots > below, -4 * far)) / 2
-    at_cap, at_floor = heights - level >= high, heights - level <= low
-    free = xp.astype(~(at_cap | at_floor), action.dtype)
-    loose = xp.where(at_cap, high, xp.where(at_floor, low, heights))
-    return loose - free * over(xp, total(xp, loose) - budget, total(xp, free))
-
-
-def _spent_at_knots(xp: Any, rises: Array, widths: Array) -> tuple[Array, Array]:
-    """Return the levels at which Σ clip(rise − level, 0, width) bends, and that sum at each."""
-    knots = xp.concat([rises, rises - widths], axis=-1)
-    if rises.shape[-1] <= FEW:
-        parts = clip(xp, rises[..., None] - knots[..., None, :], 0, widths[..., None])
-        return knots, xp.sum(parts, axis=-2)
-    slopes = xp.concat([xp.ones_like(rises), -xp.ones_like(rises)], axis=-1)
-    knots, steepness = sums_from_the_top(xp, knots, slopes)
-    # Add up the pieces. None is negative, so nothing cancels.
-    pieces = steepness[..., :-1] * (knots[..., :-1] - knots[..., 1:])
-    return knots, xp.cumulative_sum(pieces, axis=-1, include_initial=True)
-
-
-def _greatest(xp: Any, values: Array, among: Array, otherwise: Array) -> Array:
-    """Return the greatest of some values; `otherwise`, which is no greater, if there are none."""
-    return xp.max(xp.where(among, values, otherwise), axis=-1, keepdims=True)

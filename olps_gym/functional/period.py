@@ -94,20 +94,19 @@ def trade(
         idle = ruined if idle is None else idle | ruined
 
     # The order trades to the nearest allowed weights.
-    weights = action
+    weights, reach = action, reach_of(rules, period, value)
     if not allowed:
-        reach = reach_of(rules, period, value)
         weights = project(rules, terms, action, holdings, period.status_at_fill, reach)
     if idle is not None:
-        weights = xp.where(idle, hold(xp, holdings, period.status_at_fill), weights)
+        weights = xp.where(idle, hold(xp, holdings, period.status_at_fill, reach), weights)
 
     # The trade is charged, and the prices move the new weights.
     change = weights - holdings
     fees = costs.fee(terms.spread, change)
     if period.impact is not None:
         fees = fees + costs.impact(period.impact, change, money_of(rules, value))
-    if period.borrow is not None:
-        fees = fees + costs.borrow(period.borrow, weights)
+    if period.years is not None:
+        fees = fees + costs.borrow(terms.borrow * period.years, weights)
     fee, grown = xp.sum(fees, axis=-1), weights * relatives
     gross = at_least(xp, total(xp, grown), 0)
     earned = gross if overnight is None else overnight * gross

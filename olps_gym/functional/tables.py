@@ -25,14 +25,24 @@ def gathered_windows(xp: Any, table: Array, rows: Array, window: int) -> Array:
     return xp.moveaxis(table[:, rows[..., None] + ages], 0, -3)
 
 
+def repeated(times: int, change: Callable[[Any], Any], state: Any) -> Any:
+    for _ in range(times):
+        state = change(state)
+    return state
+
+
 class Rules(NamedTuple):
     """Which terms are on. One that is off costs nothing.
 
     Attributes:
         xp: The arrays' namespace.
         windows_at: `gathered_windows`, or a library's faster way to the same.
+        repeat: `repeated`, likewise.
+        nearest: Any faster way to `limits.project` beyond its plain cases. None declines.
         has_gaps: Whether some asset cannot be traded at some close.
-        has_caps: Whether a cap can bind.
+        has_caps: Whether anything can bind beside the floors and the limit on shorts.
+        groups: How many groups have numbers, that of cash included; 0 if they have no limits.
+        opening_share: The bounds on the share of the wealth that opens outside cash.
         reward, penalty, rate: The built-in reward, its penalty and its moving averages' rate.
     """
 
@@ -43,10 +53,14 @@ class Rules(NamedTuple):
     has_room: bool
     has_gaps: bool
     has_caps: bool
+    groups: int
+    opening_share: tuple[float, float]
     reward: str
     penalty: float
     rate: float
     windows_at: Callable[[Any, Array, Array, int], Array] = gathered_windows
+    repeat: Callable[[int, Callable[[Any], Any], Any], Any] = repeated
+    nearest: Callable[..., Array | None] | None = None
 
     @classmethod
     def of(cls, simulator: Simulator, xp: Any) -> Rules:
@@ -64,6 +78,8 @@ class Rules(NamedTuple):
             has_room=frictions.has_room,
             has_gaps=simulator.has_gaps,
             has_caps=simulator.has_caps,
+            groups=int(simulator.trading.terms.groups[:, :1].max(initial=-1)) + 1,
+            opening_share=simulator.terms.opening_share,
             reward=NAMES[kind],
             penalty=penalty,
             rate=rate,
@@ -77,7 +93,7 @@ class Period(NamedTuple):
         status, status_at_fill: At the decision, and when the order is filled.
         overnight: Each price at the fill over that at the close.
         impact, room: The rate of market impact, and the most money that one trade may move.
-        borrow: (..., 1): the fee on negative weights.
+        years: (..., 1): the period's length, for which shorts are charged.
         luck: What the luck-free reward takes off.
     """
 
@@ -87,7 +103,7 @@ class Period(NamedTuple):
     overnight: Array | None
     impact: Array | None
     room: Array | None
-    borrow: Array | None
+    years: Array | None
     luck: Array | None
 
 
@@ -97,7 +113,8 @@ class Terms(NamedTuple):
     Attributes:
         least, most: Each asset's least and greatest weight.
         short: (..., 1): the most that the negative weights may add up to.
-        spread: Each asset's fee on one side of a trade.
+        groups: (..., 3, assets), as `Limits` has them.
+        spread, borrow: Each asset's fee on one side of a trade, and its yearly one on a short.
         delay: The periods that an order waits.
         shown: The terms that the observation shows.
     """
@@ -105,7 +122,9 @@ class Terms(NamedTuple):
     least: Array
     most: Array
     short: Array
+    groups: Array
     spread: Array
+    borrow: Array
     delay: Array
     shown: Array
 
@@ -134,12 +153,12 @@ class Tables(NamedTuple):
             frictions.overnight if rules.at_open else None,
             frictions.impact if rules.has_impact else None,
             frictions.room if rules.has_room else None,
-            frictions.borrow[:, None] if rules.layout.short else None,
+            frictions.years[:, None] if rules.layout.short else None,
             simulator.luck if simulator.reward.is_luck_free else None,
         )
         rows = simulator.trading.terms
-        limits = rows.least, rows.most, rows.short[:, None]
-        terms = Terms(*limits, rows.spread, rows.delay, shown.terms)
+        limits = rows.least, rows.most, rows.short[:, None], rows.groups
+        terms = Terms(*limits, rows.spread, rows.borrow, rows.delay, shown.terms)
         return cls(periods, terms, shown.windows, shown.extras)
 
     def converted(self, convert: Callable[[Any], Array]) -> Tables:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from olps_gym.arrays import Codes, Floats
+from olps_gym.arrays import Codes, Flags, Floats, Ints
 from olps_gym.markets.status import ABSENT, TRADABLE
 
 
@@ -43,6 +43,18 @@ def invented(future: Floats, random: np.random.Generator) -> Iterator[tuple[Floa
     half = random.permutation(assets) % 2 == 0
     for gone in (half, ~half) if assets > 1 else ():
         yield np.exp(moves), np.where(gone, np.int8(ABSENT), listed)
+
+
+def finer(future: Future, lengths: Ints) -> tuple[Floats, Codes]:
+    """Spread each invented period over so many rows, with some noise from row to row."""
+    moves = np.repeat(future.relatives ** (1 / lengths[:, None]), lengths, axis=0)
+    noise = np.exp(np.random.default_rng(0).normal(0, 0.01, moves.shape))
+    return moves * noise, np.repeat(future.status, lengths, axis=0)
+
+
+def members(rows: Flags, future: Future) -> Flags:
+    """Let the universe be the assets that do best in each invented period."""
+    return np.asarray(future.relatives >= np.median(future.relatives, axis=1, keepdims=True))
 
 
 def relatives(rows: Floats, future: Future) -> Floats:

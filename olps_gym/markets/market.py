@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from olps_gym.arrays import Floats
+from olps_gym.arrays import Codes, Floats
 from olps_gym.errors import InputError
 from olps_gym.figures import notebook
 from olps_gym.markets import (
@@ -27,7 +27,7 @@ from olps_gym.markets import (
 )
 from olps_gym.markets.named_arrays import NamedArrays
 from olps_gym.markets.notes import Findings
-from olps_gym.markets.status import ABSENT, TRADABLE
+from olps_gym.markets.status import ABSENT, OUTSIDE, TRADABLE, is_member
 from olps_gym.markets.timeline import TRADING_DAYS
 
 
@@ -151,8 +151,26 @@ class Market(NamedArrays):
 
     @property
     def tradable(self) -> pd.DataFrame:
-        """Whether each asset can be traded at the start of each period."""
-        return pd.DataFrame(self.status[:-1] == TRADABLE, self.dates, list(self.assets))
+        """Whether each asset can be bought and sold at the start of each period."""
+        return pd.DataFrame(self.trading_status[:-1] == TRADABLE, self.dates, list(self.assets))
+
+    @property
+    def universe(self) -> pd.DataFrame:
+        """Whether each asset is listed and in the universe at a close, indexed like `relatives`."""
+        return pd.DataFrame(is_member(self.trading_status[1:]), self.dates, list(self.assets))
+
+    @property
+    def trading_status(self) -> Codes:
+        """`status`, with `OUTSIDE` added where a listed asset is outside the universe."""
+        if self.members is None:
+            return self.status
+        outside = ~self.members & (self.status != ABSENT)
+        return np.asarray(self.status | outside * np.int8(OUTSIDE), np.int8)
+
+    @property
+    def original(self) -> Market:
+        """The market before any resampling, up to this one's last close."""
+        return cast(Market, self.source or self)
 
     @property
     def dates(self) -> pd.Index[Any]:
@@ -213,7 +231,10 @@ class Market(NamedArrays):
         if len(ends) < 2:
             raise InputError(f"{self} has too few rows to rebalance every {every!r}")
         step = len(self) / (len(ends) - 1) if isinstance(every, str) else every
-        market = self._with_closes(kept, step)
+        market = self
+        if self.source is None and len(kept) < len(self.closes):
+            market = replace(self, source=self, source_rows=np.arange(len(self.closes)))
+        market = market._with_closes(kept, step)
         if unfinished or offset:
             market = replace(market, unfinished=unfinished)
         if self.dated and timeline.are_days(market.closes) and not timeline.are_days(self.closes):

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from olps_gym.arrays import Codes, Floats, Ints, read_only
+from olps_gym.arrays import Codes, Flags, Floats, Ints, read_only
 from olps_gym.errors import InputError
 from olps_gym.markets import bars, futures, resampling, timeline
 from olps_gym.markets.processes import Process
@@ -84,6 +84,8 @@ class NamedArrays:
             does not end.
         money: The money traded in the period up to each close.
         mean_money, volatility: The arrays behind `liquidity`, kept so that a slice keeps them.
+        members: The array behind `universe`, if there is one.
+        source, source_rows: After resampling, the market before, and each close's row in it.
     """
 
     values: Floats = field(
@@ -115,6 +117,9 @@ class NamedArrays:
     volatility: Floats | None = _optional(alter=futures.scrambled, derived=True)
     expected: Floats | None = _optional(per_close=False, checksummed=False, derived=True)
     process: Process | None = None
+    members: Flags | None = _optional(resampling.at_kept, futures.members, dtype="?")
+    source: Self | None = None
+    source_rows: Ints | None = None
 
     def __post_init__(self) -> None:
         if len(self.values) == 0:
@@ -171,13 +176,20 @@ class NamedArrays:
     def copy(self) -> Self:
         """Return a market with memory of its own. A slice shares that of its later rows."""
         arrays: dict[str, Any] = {name: array.copy() for name, array, _ in self._arrays()}
-        return replace(self, closes=self.closes.copy(deep=True), **arrays)
+        own = self.with_source(lambda source: source.copy())
+        return replace(own, closes=self.closes.copy(deep=True), **arrays)
 
     def blinded(self) -> Self:
         """Return the market without what only its generator knows, as an agent's code gets it."""
+        own = self.with_source(lambda source: source.blinded())
         if self.expected is None and self.optimum is None:
-            return self
-        return replace(self, expected=None, optimum=None, process=None)
+            return own
+        return replace(own, expected=None, optimum=None, process=None)
+
+    def with_source(self, change: Callable[[Self], Self]) -> Self:
+        """Return the market with a change made to any source, which keeps its closes."""
+        changed = None if self.source is None else change(self.source)
+        return self if changed is self.source else replace(self, source=changed)
 
     @property
     def period_years(self) -> Floats:
@@ -208,7 +220,11 @@ class NamedArrays:
                     rows = _writable(array, rules.dtype)[close + rules.per_close :]
                     saved.append((rows, rows.copy()))
                     rows[:] = rules.alter(rows, future)
-            yield
+            with ExitStack() as within:
+                if self.source is not None and self.source_rows is not None:
+                    finer = futures.finer(future, np.diff(self.source_rows[close:]))
+                    within.enter_context(self.source.altered(self.source_rows[close], *finer))
+                yield
         finally:
             for rows, original in saved:
                 rows[:] = original
@@ -235,6 +251,7 @@ class NamedArrays:
             closes=self.closes[kept.start : kept.stop + 1],
             intraday_periods_per_year=self._intraday_frequency(),
             unfinished=self.unfinished if kept.stop == len(self) else "",
+            **self._source_of(np.arange(kept.start, kept.stop + 1)),
             **arrays,
         )
 
@@ -252,8 +269,19 @@ class NamedArrays:
             undated_periods_per_year=self.undated_periods_per_year / step,
             intraday_periods_per_year=None,
             process=None,
+            **self._source_of(kept),
             **arrays,
         )
+
+    def _source_of(self, kept: Ints) -> dict[str, Any]:
+        """Return the source of a market that keeps these closes. It has no row after the last."""
+        if self.source is None or self.source_rows is None:
+            return {}
+        rows = self.source_rows[kept]
+        first, source = rows[0] if kept[0] else 0, self.source
+        if rows[-1] - first < len(source):
+            source = source._with_periods(range(first, rows[-1]))
+        return {"source": source, "source_rows": rows - first}
 
     def with_columns(self, chosen: list[int]) -> Self:
         """Keep the assets at these positions, and every close."""
@@ -261,7 +289,8 @@ class NamedArrays:
             name: array[:, chosen] if rules.resample or rules.derived else None
             for name, array, rules in self._arrays()
         }
-        return replace(self, assets=tuple(self.assets[i] for i in chosen), process=None, **arrays)
+        own = self.with_source(lambda source: source.with_columns(chosen))
+        return replace(own, assets=tuple(self.assets[i] for i in chosen), process=None, **arrays)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -26,7 +26,8 @@ def best_policy(process: Process, terms: Terms, periods_per_year: float) -> Best
     """Return the policy that grows fastest on a process under these terms, if it is known."""
     spread, limits = float(terms.spread.sum()), terms.limits()
     if isinstance(process, Crashes):
-        known = terms.cash is not None and not spread
+        plain = not (spread or terms.has_mandate or isinstance(terms.borrow, tuple))
+        known = terms.cash is not None and plain
         return (
             Constant(process, terms, _best_stake(process, terms, periods_per_year))
             if known
@@ -38,7 +39,8 @@ def best_policy(process: Process, terms: Terms, periods_per_year: float) -> Best
         return None
     if is_frictionless(terms) and isinstance(process, Signals | HiddenRegimes | Switching):
         return Forecasting(process, terms)
-    if isinstance(process, Signals | HiddenRegimes) and process.assets == 2 and not terms.short:
+    is_even = not (terms.short or terms.has_mandate)
+    if isinstance(process, Signals | HiddenRegimes) and process.assets == 2 and is_even:
         least = float(max(limits.least[0], 1 - limits.most[0]))
         solved = bands.solve(process, spread, least) if spread < 1 and least < 0.5 else None
         return None if solved is None else Banded(process, terms, solved)
@@ -47,7 +49,7 @@ def best_policy(process: Process, terms: Terms, periods_per_year: float) -> Best
 
 def is_frictionless(terms: Terms) -> bool:
     """Whether no trade or holding costs anything, and only the market's assets can be held."""
-    fees = terms.spread.any() or (terms.short and terms.borrow) or terms.capital is not None
+    fees = terms.spread.any() or (terms.short and np.any(terms.borrow)) or terms.capital is not None
     return not fees and terms.cash is None and terms.fill == "close"
 
 
@@ -129,7 +131,7 @@ def _best_stake(process: Crashes, terms: Terms, periods_per_year: float) -> floa
     chances = np.concatenate([chances * (1 - process.chance), chances * process.chance])
     limits = terms.limits()
     low, high = max(limits.least[0], -terms.short), min(limits.most[0], 1 + terms.short)
-    interest, borrow = (1 + (terms.cash or 0)) ** (1 / periods_per_year), terms.borrow
+    interest, borrow = (1 + (terms.cash or 0)) ** (1 / periods_per_year), terms.borrow_rates[0]
     for _ in range(3):  # the growth is concave, so each grid narrows the next
         stakes = np.linspace(low, high, 201)
         owed = np.maximum(-stakes, stakes - 1).clip(min=0) * borrow / periods_per_year

@@ -9,12 +9,13 @@ import pandas as pd
 
 from olps_gym import checks
 from olps_gym.errors import InputError
+from olps_gym.features.universes import Universe, with_universe
 from olps_gym.markets import quotes, synthetic
 from olps_gym.markets.bundled import catalogue, load_bundled
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import choose
 from olps_gym.markets.notes import Findings
-from olps_gym.reading import completion, files, joining, panels, shapes, table, yahoo
+from olps_gym.reading import completion, files, joining, panels, shapes, side_tables, table, yahoo
 from olps_gym.reading.conversion import PRICE, Panel
 from olps_gym.reading.options import ReadingOptions
 
@@ -36,6 +37,7 @@ def load_market(
     fields: Sequence[str] | None = None,
     max_gap: int | None = None,
     periods_per_year: float | None = None,
+    universe: Universe | str | os.PathLike[str] | None = None,
 ) -> Market:
     """Return the market behind a name, files or a DataFrame. `docs/data.md` shows the layouts.
 
@@ -61,6 +63,8 @@ def load_market(
         max_gap: How many missing closes in a row a holding is kept through, frozen. At the next
             one it is sold at the last price. By default that is after 92 days, or 63 undated rows.
         periods_per_year: The frequency of rows without dates, such as 52. By default 252.
+        universe: Which assets may be held: a table of booleans by date and asset, a file of one,
+            or a function of the market that returns one, such as `most_traded(100)`.
 
     Raises:
         InputError: The source is faulty or ambiguous, or an option cannot apply to it.
@@ -82,6 +86,13 @@ def load_market(
         max_gap=max_gap,
         periods_per_year=periods_per_year,
     )
+    if isinstance(universe, str | os.PathLike):
+        universe = side_tables.members(universe)
+    market = _loaded(source, options)
+    return market if universe is None else with_universe(market, universe)
+
+
+def _loaded(source: Source, options: ReadingOptions) -> Market:
     if isinstance(source, str) and source in catalogue():
         source = load_bundled(source)
     elif isinstance(source, str) and source.startswith("synthetic:"):

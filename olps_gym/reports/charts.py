@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from olps_gym import checks
-from olps_gym.accounting.terms import percent
+from olps_gym.accounting.terms import percents
 from olps_gym.arrays import Floats
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.runs import AgentRuns
@@ -181,7 +181,7 @@ def ranks_across(
     ranked = [*map(str, ranks)]
     names = [checks.known("agent", name, ranked) for name in only or ranked]
     lines = [Line(name, ranks[name].to_numpy(float), styles[name]) for name in names]
-    floors = dict.fromkeys(percent(board.sample.terms.floor) for board in boards)
+    floors = dict.fromkeys(percents(board.sample.terms.floor) for board in boards)
     note = f"{title}; floor {', '.join(floors)}"
     labels = [tables.heading(board) for board in boards]
     return _rank_chart("Rank by market and cost", note, labels, lines, "Market and cost")

@@ -38,6 +38,11 @@ def _seeds(standing: Standing) -> str:
     return " to ".join(map(numbers.growth, standing.seed_interval or ())) or NONE
 
 
+def _alpha_interval(standing: Standing) -> str:
+    ends = standing.alpha_interval
+    return NONE if math.isnan(ends[0]) else " to ".join(map(numbers.share, ends))
+
+
 def _break_even(standing: Standing) -> str:
     cost = standing.break_even_cost
     return "any" if cost == math.inf else numbers.share(cost, 2)
@@ -80,6 +85,7 @@ COLUMNS: dict[str, RankingColumn] = {
     **_metric("max_drawdown", "Max drop", _whole_share),
     **_metric("cvar", "CVaR", numbers.share),
     **_metric("alpha", "Alpha", numbers.share),
+    "alpha_interval": RankingColumn("Alpha, 95%", _alpha_interval),
     **_metric("beta", "Beta", numbers.plain),
     **_metric("information_ratio", "Information ratio", numbers.plain),
     **_metric("win_rate", "Win rate", _whole_share),
@@ -95,7 +101,8 @@ RETURNS = _NAMES[: _NAMES.index("volatility")]
 RISKS = _NAMES[_NAMES.index("volatility") : _NAMES.index("log_growth")]
 FOR_A_PAPER = [
     *("rank", "agent", "final_wealth", "annual_growth", "edge", "edge_before_costs", "sharpe"),
-    *("max_drawdown", "cvar", "alpha", "beta", "information_ratio", "win_rate", "turnover"),
+    *("max_drawdown", "cvar", "alpha", "alpha_interval", "beta", "information_ratio", "win_rate"),
+    "turnover",
 ]
 
 

@@ -81,7 +81,7 @@ def footnotes(board: Leaderboard) -> list[str]:
     if mark := board.benchmark.mark:
         edge += f" The benchmark is marked: {mark}."
     market = board.sample.market
-    said = [edge, *_unchecked_features(board), survival.why_no_capital(market)]
+    said = [edge, *_unchecked_features(board), _gave_way(board), survival.why_no_capital(market)]
     return [*filter(None, said), *(f"Warning: {warning}" for warning in market.warnings)]
 
 
@@ -91,6 +91,13 @@ def _unchecked_features(board: Leaderboard) -> list[str]:
         for each in board.standings_with_benchmark
         if (names := each.runs.unchecked_features)
     ]
+
+
+def _gave_way(board: Leaderboard) -> str:
+    counts = {each.name: each.runs.limits_gave_way for each in board.standings_with_benchmark}
+    said = [f"{count:,} for {name}" for name, count in counts.items() if count]
+    cause = "The limits could not all be kept, and gave way in some periods"
+    return f"{cause}: {few(said, 8)}." if said else ""
 
 
 def caveats(result: Result) -> dict[str, Any]:
@@ -126,6 +133,9 @@ def record(standing: Standing) -> dict[str, Any]:
         "edge_before_costs": standing.edge_before_costs,
         "log10_wealth": standing.runs.log_wealth / math.log(10),
         **standing.survival,
+        "alpha_low": standing.alpha_interval[0],
+        "alpha_high": standing.alpha_interval[1],
+        "limits_gave_way": standing.runs.limits_gave_way,
     }
 
 

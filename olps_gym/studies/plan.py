@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +12,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from olps_gym import checks
-from olps_gym.accounting.terms import Terms
+from olps_gym.accounting.terms import Terms, for_assets, with_files_read
 from olps_gym.comparison.cells import Cell
-from olps_gym.comparison.market_index import resolve_benchmark, with_notes_on
+from olps_gym.comparison.market_index import resolve_benchmark, usual_benchmark, with_notes_on
 from olps_gym.errors import InputError
 from olps_gym.markets.bundled import catalogue
 from olps_gym.markets.market import Market
 from olps_gym.markets.summary import describe
 from olps_gym.reading.loading import load_market
-from olps_gym.registry import AgentSpec, resolve
+from olps_gym.reading.side_tables import is_file
+from olps_gym.registry import AgentSpec, resolve, universe_of
 from olps_gym.studies.folds import cut
 from olps_gym.studies.keys import installation, key_of
 from olps_gym.studies.settings import AgentSettings, MarketSettings, Study
@@ -37,12 +39,26 @@ class Plan(NamedTuple):
 
 def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda sentence: None) -> Plan:
     """Return the work of a study. Paths are taken from the folder `near`."""
-    specs, train_on, benchmark = _specs(study, near)
+    given = with_files_read(
+        {k: _located(v, near) if is_file(v) else v for k, v in study.terms_at(0).items()}
+    )
+
+    @cache
+    def source_of(index: int) -> Market:
+        with _blamed_on(f"markets[{index}]"):
+            return _read(study.markets[index], near)
+
+    def usual() -> str:
+        market = source_of(0)
+        with _blamed_on(f"on {market.name}"):
+            return usual_benchmark(Terms.of(market, **for_assets(given, market.assets)))
+
+    specs, train_on, benchmark = _specs(study, near, usual)
     agents = {name: _digest(spec, train_on.get(name, []), inform) for name, spec in specs.items()}
     cells, described = list[tuple[str, Cell]](), []
     for index, settings in enumerate(study.markets):
+        source = source_of(index)
         with _blamed_on(f"markets[{index}]"):
-            source = _read(settings, near)
             markets = _at_each_offset(with_notes_on(specs[benchmark], source), settings)
             title = next(iter(markets.values())).name
             if any(cell.market.name == title for _, cell in cells):
@@ -61,9 +77,12 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
             data = [installation(), key_of(market).digest, folds]
             with _blamed_on(f"on {title}"):
                 for cost, spec in product(study.costs, playing):
-                    terms = Terms.on(market, folds[0].test_start, **study.terms_at(cost)).keywords
-                    if others := train_on.get(spec.name, []):
-                        terms["floor"] = study.floor  # the default depends on the number of assets
+                    own_terms = for_assets(given, market.assets) | {"cost": cost}
+                    terms = Terms.on(market, folds[0].test_start, **own_terms).keywords
+                    if others := train_on.get(spec.name, []):  # which have assets of their own
+                        terms |= {
+                            k: v for k, v in given.items() if k == "floor" or hasattr(v, "keys")
+                        }
                     trials = study.trials if spec.tuning else 0
                     facts = [data, terms, agents[spec.name], trials]
                     cell = Cell(
@@ -107,7 +126,9 @@ def _digest(spec: AgentSpec, train_on: list[Market], inform: Callable[[str], Non
     return key.digest
 
 
-def _specs(study: Study, near: Path) -> tuple[dict[str, AgentSpec], dict[str, list[Market]], str]:
+def _specs(
+    study: Study, near: Path, usual: Callable[[], str]
+) -> tuple[dict[str, AgentSpec], dict[str, list[Market]], str]:
     """Return the agents by name, the other markets that any train on, and the benchmark's name."""
     specs, train_on = dict[str, AgentSpec](), {}
     for index, settings in enumerate(study.agents):
@@ -122,10 +143,11 @@ def _specs(study: Study, near: Path) -> tuple[dict[str, AgentSpec], dict[str, li
                 next(iter(_at_each_offset(_read(each, near), each).values()))
                 for each in settings.train_on
             ]
-    if isinstance(study.benchmark, str) and study.benchmark in specs:
-        return specs, train_on, study.benchmark
+    use = usual() if study.benchmark is None else study.benchmark
+    if isinstance(use, str) and use in specs:
+        return specs, train_on, use
     with _blamed_on("benchmark"):
-        if isinstance(use := study.benchmark, dict):
+        if isinstance(use, dict):
             for key in use:
                 checks.known("key", key, ("source", "read"))
             use = _read(MarketSettings(source=use.get("source"), read=use.get("read", {})), near)
@@ -144,7 +166,8 @@ def _spec(settings: AgentSettings, trials: int, near: Path) -> AgentSpec:
 def _read(settings: MarketSettings, near: Path) -> Market:
     for option in settings.read:
         checks.known("read option", option, list(inspect.signature(load_market).parameters)[1:])
-    return load_market(_located(settings.source, near), **settings.read)
+    universe = universe_of(settings.read.get("universe"), near)
+    return load_market(_located(settings.source, near), **settings.read | {"universe": universe})
 
 
 def _at_each_offset(market: Market, settings: MarketSettings) -> dict[int, Market]:

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
 
 from olps_gym import checks
 from olps_gym.accounting.terms import DEFAULT_COST, TERMS
-from olps_gym.comparison.lineup import DEFAULT_BENCHMARK
 from olps_gym.errors import InputError
+from olps_gym.reading.side_tables import is_file
 from olps_gym.reports.columns import checked as checked_columns
 
 BUILT_IN = Path(__file__).parent / "builtin"
@@ -90,11 +91,17 @@ def _tables(items: Any, key: str) -> Any:
     return [item if isinstance(item, dict | Section) else {key: item} for item in items]
 
 
+def _kind_of(kind: Any, by: str, **_: Any) -> Any:
+    if by == "pair":
+        return kind | Annotated[list[float], Field(min_length=2, max_length=2)]
+    return kind | str | dict[str, Any] if by else kind  # text names a file
+
+
 # A study has a key for each term of trade, but for the cost, of which it has a list.
 _TERM_KEYS: dict[str, Any] = {
     term.name: (kind | None if term.default is None else kind, term.default)
     for term in TERMS
-    for kind in [term.metadata["kind"]]
+    for kind in [_kind_of(**term.metadata)]
     if term.name != "cost"
 }
 _WithTerms: Any = create_model("_WithTerms", __base__=Section, **_TERM_KEYS)
@@ -106,7 +113,7 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     name: str = "study"
     markets: Annotated[list[MarketSettings], Field(min_length=1)]
     agents: Annotated[list[AgentSettings], Field(min_length=1)]
-    benchmark: Any = DEFAULT_BENCHMARK
+    benchmark: Any = None
     costs: Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)] = [
         DEFAULT_COST
     ]
@@ -124,6 +131,15 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
 
     def terms_at(self, cost: float) -> dict[str, Any]:
         return {"cost": cost} | {name: getattr(self, name) for name in _TERM_KEYS}
+
+    @field_validator(
+        *(term.name for term in TERMS if term.metadata["by"] and term.name != "cost"), mode="before"
+    )
+    @classmethod
+    def _as_in_toml(cls, given: Any) -> Any:
+        if isinstance(given, pd.Series):
+            return {str(name): value for name, value in given.dropna().to_dict().items()}
+        return list(given) if isinstance(given, tuple) else str(given) if is_file(given) else given
 
     @field_validator("markets", "agents", mode="before")
     @classmethod

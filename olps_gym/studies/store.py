@@ -62,13 +62,17 @@ def read_cell(path: Path, name: str, tested: Market) -> CellResult:
         facts |= {"lacked_history": False, "unchecked_features": []}
     if facts["format"] < 4:  # it kept only the best trial
         facts["trials"] = []
-    terms = Terms(**facts["terms"] | {"assets": tuple(facts["terms"]["assets"])})
+    terms = Terms(**{name: _as_tuples(value) for name, value in facts["terms"].items()})
     known = {key: arrays[key] for key in _ARRAYS} | {key: facts[key] for key in _FACTS}
     if "beliefs" in facts:
         effects = pd.MultiIndex.from_tuples(map(tuple, facts["beliefs"]))
         known["beliefs"] = pd.DataFrame(arrays["beliefs"], timeline.from_arrays(arrays), effects)
     result = Result(name, tested, terms, **known)
     return CellResult(result, facts["chosen"], facts["notes"], facts["trials"])
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def encode_market(market: Market) -> bytes:

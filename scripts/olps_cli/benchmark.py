@@ -36,8 +36,12 @@ def benchmark(
     ] = None,
     seeds: Annotated[int, typer.Option(help="How many seeds each learned agent trains with.")] = 1,
     against: Annotated[
-        str, typer.Option(help="The benchmark: an agent, or a file of an index's prices.")
-    ] = "equal-weight",
+        str | None,
+        typer.Option(
+            help="The benchmark: an agent, cash, or a file of an index's prices. By default "
+            "equal-weight, or cash under a neutral mandate."
+        ),
+    ] = None,
     columns: Annotated[
         str | None, typer.Option(help="Those of the saved Markdown and LaTeX, as sharpe,alpha.")
     ] = None,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import Field, fields
 from typing import Annotated, Any, get_args
 
+import pandas as pd
 import typer
 
 from olps_cli.terminal import complain, inform
@@ -16,7 +17,8 @@ from olps_gym import parameters as written
 from olps_gym.accounting.terms import TERMS
 from olps_gym.markets.bundled import catalogue
 from olps_gym.reading.options import ReadingOptions
-from olps_gym.registry import with_code
+from olps_gym.reading.side_tables import is_file
+from olps_gym.registry import universe_of, with_code
 
 Data = Annotated[
     list[str] | None,
@@ -46,10 +48,15 @@ def _flag(declared: Field[Any], kind: Any) -> Any:
     if declared.name == "columns":  # benchmark has another --columns
         flag = typer.Option("--column", metavar="KEY=HEADER", help=declared.metadata["help"])
         return Annotated[list[str] | None, flag]
+    if by := declared.metadata.get("by"):
+        ways = "" if by == "pair" else f" By {by}: NAME=VALUE,... or a CSV file."
+        text, value = declared.metadata["help"] + ways, "NUMBER" if kind is float else "TEXT"
+        return Annotated[str | None, typer.Option(help=text, metavar=value, show_default=False)]
     names = ["--dayfirst/--monthfirst"] if declared.name == "dayfirst" else []
     return Annotated[kind | None, _option(declared.metadata["help"], *names)]
 
 
+_UNIVERSE = "Which assets may be held: most_traded(100), a file by date, or module:function."
 _LISTS = "assets", "fields"  # given as names with commas between them
 _KEYWORDS = {"columns": "column"}  # where a command has another parameter of the option's name
 _GROUPS: dict[str, dict[str, Any]] = {
@@ -59,7 +66,8 @@ _GROUPS: dict[str, dict[str, Any]] = {
             each, str if each.name in _LISTS else get_args(each.type)[0]
         )
         for each in fields(ReadingOptions)
-    },
+    }
+    | {"universe": Annotated[str | None, _option(_UNIVERSE)]},
 }
 Given = dict[str, Any]
 
@@ -82,6 +90,11 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
             values[name] = given(**{flag: values.pop(flag) for flag in group})
         if pairs := values.get("reading", {}).pop("column", None):
             values["reading"]["columns"] = _headers(pairs)
+        if "universe" in values.get("reading", {}):
+            values["reading"]["universe"] = universe_of(values["reading"]["universe"])
+        for term in TERMS:
+            if term.metadata["by"] and term.name in values.get("terms", {}):
+                values["terms"][term.name] = _term(term, values["terms"][term.name])
         command(**values)
 
     regrouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
@@ -151,6 +164,24 @@ def amounts(text: str) -> dict[str, float]:
         except ValueError:
             raise InputError(f"--holdings: {number!r} for {name} is not a number") from None
     return found
+
+
+def _term(term: Field[Any], text: str) -> Any:
+    """Read a term that may be one number, a pair, values by name, or a file."""
+    flag, kind = f"--{term.name.replace('_', '-')}", term.metadata["kind"]
+    if is_file(text):
+        return text
+    try:
+        if "=" not in text:
+            values = [kind(item) for item in text.split(",")]
+            return values[0] if len(values) == 1 else values
+        pairs = [[part.strip() for part in pair.rsplit("=", 1)] for pair in split([text])]
+        return pd.Series([kind(value) for _, value in pairs], [name for name, _ in pairs])
+    except ValueError:
+        raise InputError(
+            f"{flag} takes a number, NAME=VALUE pairs with commas between, or a CSV file, not "
+            f"{text!r}"
+        ) from None
 
 
 def _headers(pairs: list[str]) -> dict[str, str]:

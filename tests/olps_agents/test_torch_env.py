@@ -157,7 +157,7 @@ def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, b
     )
 
     observation, rewards = env.reset()[0], []
-    limits = TensorLimits.of(env.simulator.limits, dtype=torch.float64)
+    limits = TensorLimits(torch.tensor(env.terms.floors), env.terms.short)
     for _ in range(len(env.market)):
         action = network.decide(torch.tensor(observation[None]).double(), limits)
         observation, reward, *_ = env.step(action[0].detach().numpy())
@@ -293,6 +293,7 @@ def test_off_the_cpu_a_step_reads_no_tensor(monkeypatch):
     envs, twin = (TorchEnv(market_of(1, True), 3, episode_length=3, **EVERY_TERM) for _ in range(2))
     envs.reset(seed=0), twin.reset(seed=0)
     envs._on_cpu, actions = False, torch.rand(3, 5)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     with monkeypatch.context() as patch:
         for name in ("__bool__", "item", "tolist", "numpy", "nonzero"):
             patch.setattr(torch.Tensor, name, pytest.fail)

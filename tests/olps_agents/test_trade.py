@@ -1,5 +1,7 @@
 """The trade that pays, against `best_trade` and finite differences."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from olps_agents import load, trade_that_pays, train
+from olps_agents.limits import TensorLimits
+from olps_agents.networks.trade import best_weights
 from olps_baselines.maths.best_trade import best_trade
 from olps_gym import InputError, backtest, synthetic
 
@@ -49,6 +53,19 @@ def test_it_is_the_best_trade(seed, terms):
 
 @given(st.integers(0, 10**6), TERMS)
 def test_its_gradient_equals_finite_differences(seed, terms):
+    assert_gradient_is_right(seed, partial(trade_that_pays, **terms))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 0.1, 1]), st.sampled_from([0, 0.02]))
+def test_so_does_that_within_groups(seed, short, spread):
+    bounds = [[1, 1, 1, 2, 2, 0], [0.2] * 3 + [0.1, 0.1, -np.inf], [0.6] * 3 + [0.3, 0.3, np.inf]]
+    limits = TensorLimits(short=short, spread=spread, groups=torch.tensor(bounds))
+    limits = limits._replace(exposure=(0.6, 0.8))
+    tradable = torch.ones(3, 6, dtype=torch.bool)
+    assert_gradient_is_right(seed, lambda *x: best_weights(*x, tradable, limits))
+
+
+def assert_gradient_is_right(seed, trade):
     tensors, random = inputs(seed), np.random.default_rng(seed + 1)
     probe, *directions = torch.tensor(random.normal(size=(4, 3, 6)))
     directions[1] = (directions[1] - directions[1][:, [0, 1, 3, 4, 5]].mean(-1, keepdim=True)) * (
@@ -57,7 +74,7 @@ def test_its_gradient_equals_finite_differences(seed, terms):
 
     def value(step):
         moved = (x + step * d for x, d in zip(tensors, directions, strict=True))
-        return (trade_that_pays(*moved, **terms) * probe).sum()
+        return (trade(*moved) * probe).sum()
 
     slopes = torch.autograd.grad(value(0.0), tensors)
     slope = sum(float((g * d).sum()) for g, d in zip(slopes, directions, strict=True))

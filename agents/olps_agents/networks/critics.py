@@ -1,5 +1,6 @@
 """Value networks that do not depend on the order or the number of assets."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -45,7 +46,8 @@ class ActionValue(nn.Module):
 
     def __init__(self, layout: Layout, hidden: int, space: Simplex) -> None:
         super().__init__()
-        self.layout, self.limits = layout, TensorLimits(float(space.floor.max()), short=space.short)
+        floor = np.median(space.floor[:-1]) if len(space.floor) > 1 else space.floor[0]
+        self.layout, self.limits = layout, TensorLimits(float(floor), short=space.short)
         self.state, self.worth = StateValue(layout, hidden), Scorer(layout, hidden)
         self.toll = nn.Parameter(torch.zeros(1))
 

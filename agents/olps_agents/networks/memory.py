@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from olps_gym.accounting.limits import clip
+from olps_gym.accounting.levels import clip
 from olps_gym.arrays import Flags, Singles
 from olps_gym.compiling import inner, kernel
 

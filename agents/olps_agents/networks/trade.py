@@ -6,8 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from olps_agents.budgets import within_budgets
 from olps_agents.limits import TensorLimits
 from olps_gym import InputError
+from olps_gym.accounting.limits import ANY_EXPOSURE
+from olps_gym.accounting.mandate import with_share
 from olps_gym.optima import demand
 
 Numbers = Tensor | float
@@ -75,12 +78,8 @@ def best_weights(
     for row, values in enumerate(rows):
         problems[..., row, :] = _array(values)
     problems = problems.reshape(-1, *problems.shape[-2:])
-    books, splits = (
-        np.empty((len(problems), demand.BOOK_ROWS, shape[-1])),
-        np.empty(len(problems), bool),
-    )
-    demand.solve_each.run(problems, np.full(len(problems), limits.short), books, splits)
-    found, slopes = (books[:, row].reshape(shape) for row in (demand.WEIGHT, demand.SLOPE))
+    books, splits = demand.solve_each(problems, float(limits.short), _groups(limits, shape))
+    found, slopes, pools = (books[:, row].reshape(shape) for row in range(demand.PULL))
 
     def tensor(array: Any) -> Tensor:
         return torch.as_tensor(array, dtype=worth.dtype, device=worth.device)
@@ -99,14 +98,10 @@ def best_weights(
         follows |= (slopes == 0) & (moved >= _array(limits.reach) * (1 - 1e-6))
     by_holding = follows + (slopes > 0) * (1 - slopes * _array(risk))  # impact draws it along
     change = tensor(slopes) * (worth - risk * tensor(found - centre)) + tensor(by_holding) * held
-    change = change - change.detach()
     sells = splits.reshape(*shape[:-1], 1) & (found < 0)
-    for side in (~sells, sells) if splits.any() else (True,):
-        own = slopes * side
-        shares = tensor(own / np.maximum(own.sum(-1, keepdims=True), 1e-300))
-        total = change if side is True else change * tensor(side)
-        change = change - shares * total.sum(-1, keepdim=True)
-    return weights + change
+    return weights + within_budgets(
+        change - change.detach(), slopes, pools if pools.any() else None, sells
+    )
 
 
 def holding_values(
@@ -129,14 +124,34 @@ def _centre_and_bounds(held: Any, tradable: Any, limits: TensorLimits) -> tuple[
     caps = _array(limits.caps)
     high = np.where(caps < 1 + limits.short, caps, 2 + limits.short)
     low = -high if limits.short else _array(limits.floors)
+    if limits.exposure != ANY_EXPOSURE:
+        low, high = (np.array(np.broadcast_to(bound, held.shape)) for bound in (low, high))
+        in_cash = np.clip(1 - np.array(limits.exposure), -limits.short, 2 + limits.short)
+        high[..., -1], low[..., -1] = in_cash
+    moves = tradable
+    if limits.leaving is not None:
+        leaving = _array(limits.leaving)
+        moves, low, high = tradable | leaving, low * ~leaving, high * ~leaving
     if limits.reach is not None:
         reach = _array(limits.reach)
         low, high = (np.clip(bound, held - reach, held + reach) for bound in (low, high))
     if tradable.all():
-        return 1 / tradable.shape[-1], low, high
-    free = 1 - (held * ~tradable).sum(-1, keepdims=True)
-    centre = free / np.maximum(tradable.sum(-1, keepdims=True), 1)
-    return centre, np.where(tradable, low, held), np.where(tradable, high, held)
+        centre = np.full(tradable.shape[-1], 1 / tradable.shape[-1])
+        return with_share(centre, limits.opening_share), low, high
+    free = 1 - (held * ~moves).sum(-1, keepdims=True)
+    centre = tradable * free / np.maximum(tradable.sum(-1, keepdims=True), 1)
+    centre = with_share(centre, limits.opening_share, free)
+    return centre, np.where(moves, low, held), np.where(moves, high, held)
+
+
+def _groups(limits: TensorLimits, shape: tuple[int, ...]) -> Any:
+    """Return the limits on groups for each problem, or once for all."""
+    if limits.groups is None or not limits.groups.numel():
+        return np.empty((1, 0, shape[-1]))
+    groups = _array(limits.groups)
+    if groups.ndim > 2:
+        groups = np.broadcast_to(groups, (*shape[:-1], *groups.shape[-2:]))
+    return np.ascontiguousarray(groups, np.float64).reshape(-1, *groups.shape[-2:])
 
 
 def _array(values: Numbers) -> Any:

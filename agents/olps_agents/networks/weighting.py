@@ -44,7 +44,8 @@ class Softmax(NamedTuple):
 def even_logits(tradable: Tensor, floors: Tensor) -> Tensor:
     """Return the logits with which `spread` gives equal weights, even beside floorless cash."""
     even = 1 / tradable.sum(-1, keepdim=True).clamp(min=1).to(floors.dtype)
-    return torch.where(tradable, (even - floors).clamp(min=1e-12).log(), EXCLUDED)
+    above = torch.where(even > floors, even - floors, even / 10)  # a high floor must not be a cap
+    return torch.where(tradable, above.log(), EXCLUDED)
 
 
 def spread(logits: Tensor, floors: Tensor) -> Tensor:

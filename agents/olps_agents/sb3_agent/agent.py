@@ -70,15 +70,18 @@ class SB3Agent:
         check_observation(view, self._setup.layout, self._setup.feature_names)
         if isinstance(self.model.policy, Shared):
             self._network = self.model.policy.network
-            self._limits = TensorLimits.of(view.terms.limits(), self.model.device)
+            self._limits = TensorLimits.of(view.terms, self.model.device)
             return
         check_assets(self._box.shape[0], view)
         if self.trained_on is not None:
             _check_order(self.trained_on, self._box.shape[0], view)
 
+    @property
+    def long_only(self) -> bool:
+        return isinstance(self.model.policy, Shared) and self.model.policy.network.long_only
+
     def act(self, view: View) -> Floats:
-        long_only = isinstance(self.model.policy, Shared) and self._network.long_only
-        return view.project(self._decide(view.observation[None])[0], long_only=long_only)
+        return view.project(self._decide(view.observation[None])[0], long_only=self.long_only)
 
     def batched(self, view: View) -> Policy:
         """Return it as a function of a batch of observations."""

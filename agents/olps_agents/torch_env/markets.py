@@ -8,6 +8,7 @@ import torch
 from array_api_compat import torch as xp
 from torch import Tensor
 
+from olps_agents.torch_env.projection import nearest
 from olps_gym.accounting.accounts import Accounts
 from olps_gym.arrays import Ints
 from olps_gym.envs.episodes import Episodes, Randoms
@@ -60,7 +61,7 @@ class TorchMarkets:
 
     def _source(self) -> Tables:
         simulator = self.episodes.simulator
-        self.rules = Rules.of(simulator, xp)._replace(windows_at=_windows_at)
+        self.rules = Rules.of(simulator, xp)._replace(windows_at=_windows_at, nearest=nearest)
         return Tables.of(simulator, self.rules)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -36,7 +36,9 @@ def equal_weight_returns(relatives: Floats, status: Codes) -> Floats:
 
 def usual_returns(markets: TrainingMarkets, rollouts: int, periods: int) -> Tensor:
     """Return (rollouts, periods) returns like those of a portfolio on these markets."""
-    returns = [equal_weight_returns(each.values, each.status) for each in markets.first_rows]
+    returns = [
+        equal_weight_returns(each.values, each.trading_status) for each in markets.first_rows
+    ]
     drawn = np.random.default_rng(0).choice(np.concatenate(returns), (rollouts, periods))
     return torch.tensor(drawn, dtype=torch.float32)
 

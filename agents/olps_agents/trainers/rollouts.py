@@ -19,7 +19,7 @@ from olps_gym.functional import Accounts
 from olps_gym.functional.observations import features
 from olps_gym.functional.period import money_of, reach_of
 from olps_gym.functional.tables import Period, Terms
-from olps_gym.markets.status import TRADABLE
+from olps_gym.markets.status import OUTSIDE, TRADABLE
 from olps_gym.meter import METER
 
 Decide = Callable[[Accounts, int, TensorLimits], Tensor]
@@ -41,14 +41,17 @@ def roll(
     rules, tables = markets.rules, markets.tables
     rows = accounts.row + torch.arange(periods, device=accounts.row.device)[:, None]
     terms, shorts = tables.terms_at(accounts.terms), markets.episodes.simulator.trading.terms.short
-    limits = TensorLimits(terms.least.clamp(min=0), float(shorts.max()), terms.most, terms.spread)
+    limits = _limits(markets, terms)._replace(short=float(shorts.max()))
+    has_universe = any(each.members is not None for each in markets.episodes.simulator.markets)
     # Any other limit takes a projection.
     allowed = floored and not (rules.has_caps or rules.has_gaps or rules.has_room or np.ptp(shorts))
     columns = ([None] * periods if x is None else x.unbind() for x in tables.period(rows))
     growths, weights = [], []
     for t, period in enumerate(map(Period._make, zip(*columns, strict=True))):
-        if period.borrow is not None:
-            limits = limits._replace(borrow=period.borrow)
+        if period.years is not None:
+            limits = limits._replace(borrow=terms.borrow * period.years)
+        if has_universe and period.status is not None:
+            limits = limits._replace(leaving=period.status == OUTSIDE)
         if period.impact is not None:
             wealth = accounts.wealth.detach()
             impact, reach = (
@@ -63,6 +66,15 @@ def roll(
     growth = torch.stack(growths, -1)
     METER.steps += growth.numel()
     return Played(accounts, growth, weights, limits)
+
+
+def _limits(markets: TorchMarkets, terms: Terms) -> TensorLimits:
+    """Return the accounts' floors, caps, spreads and mandate."""
+    given, floors = markets.episodes.simulator.terms, terms.least.clamp(min=0)
+    if given.exposure is not None:  # which is no floor of cash
+        floors[..., -1] = 0
+    limits = TensorLimits(floors, caps=terms.most, spread=terms.spread, groups=terms.groups)
+    return limits.with_exposure(given)
 
 
 def panel_at(markets: TorchMarkets, rows: Tensor, terms: Terms) -> Panel:
@@ -138,7 +150,7 @@ class Rollouts:
         scores = (GAIN * network.appraise(panel)).unbind(1)
         stickiness = GAIN * network.stickiness
         least = network.least_holding(panel.tradable).unbind()
-        softmaxes = Softmax.over(panel.tradable, TensorLimits(terms.least.clamp(min=0))).by_period()
+        softmaxes = Softmax.over(panel.tradable, _limits(self.markets, terms)).by_period()
 
         def decide(accounts: Accounts, t: int, limits: TensorLimits) -> Tensor:
             tenure = network.tenure(last_order(accounts), least[t])

@@ -32,13 +32,18 @@ def training_env(
 ) -> PortfolioVecEnv:
     """Return `count` environments; unless they must be `whole`, on baskets of wide markets."""
     # Growth above equal weights leaves out the market's own move, which is most of the noise.
-    options: dict[str, Any] = {"reward": "excess-growth"} | markets.options
+    # A neutral book does not hold that move in the first place.
+    terms = markets.whole[0].terms
+    usual = "log-growth" if terms.is_neutral else "excess-growth"
+    options: dict[str, Any] = {"reward": usual} | markets.options
     options |= {
         "start": markets.schedule.start,
         "episode_length": markets.episode_length(max(_EPISODE, int(8 * horizon))),
     }
     own_unit = callable(options["reward"]) or options["reward"] == "differential-sharpe"
     options["reward_scale"] = 1.0 if own_unit else 1 / typical_lead(markets)
+    # A basket can stand for a market only if its assets are all alike.
+    whole |= terms.tells_assets_apart or any(each.members is not None for each in markets.markets)
     source = markets.fitted if whole or callable(options["reward"]) else _narrowed(markets.fitted)
     if objective is None:
         return PortfolioVecEnv(source, count, **options)
@@ -73,6 +78,7 @@ class _ObjectiveEnv(PortfolioVecEnv):
     def _scored(self, rewards: Floats) -> Floats:
         rows = self.envs._accounts.ledger["row"] - 1
         even = equal_weight_returns(*(table[rows] for table in self.envs.simulator.prices))
+        even *= not self.envs.simulator.terms.is_neutral
         returns = torch.tensor(np.stack([(1 + even) * np.exp(rewards) - 1, even])).float()
         both = torch.cat([self._latest[:, 1:].expand(2, -1, -1), returns.unsqueeze(-1)], -1)
         self._latest, (own, plain) = both[0], self._objective(both)

@@ -18,7 +18,7 @@ def forecasts(market: Market) -> dict[str, pd.DataFrame]:
         are 0 for an asset that cannot be traded.
     """
     forecaster = Forecaster(market.n_assets)
-    relatives, status = np.ascontiguousarray(market.values), np.ascontiguousarray(market.status)
+    relatives, status = market.values, market.trading_status
     forecast, uncertainty = np.zeros((2, len(market) + 1, market.n_assets))
     for close in range(1, len(market) + 1):
         forecaster.read(relatives, status)

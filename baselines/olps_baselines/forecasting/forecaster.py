@@ -10,7 +10,7 @@ from olps_baselines.forecasting.effects import EFFECTS, LAGS, OWN_PERSISTENCE, S
 from olps_baselines.forecasting.regression import OwnRegression, Record, SharedRegression
 from olps_baselines.forecasting.risk import RiskModel
 from olps_baselines.maths.vectors import dot
-from olps_gym.arrays import Codes, Flags, Floats, Ints
+from olps_gym.arrays import Codes, Floats, Ints
 from olps_gym.compiling import kernel
 from olps_gym.markets.status import TRADABLE
 
@@ -58,7 +58,7 @@ class Forecaster:
         self._last_market = np.zeros(closes)
         self._volatility = np.full((closes, assets + 1), np.inf)
         self._priced = np.zeros((BLOCK, assets), np.bool_)
-        self._tradable, self._now = np.zeros(assets, np.bool_), 0
+        self._now = 0
 
     def read(
         self, relatives: Floats, status: Codes, bars: Mapping[str, Floats] | None = None
@@ -70,16 +70,14 @@ class Forecaster:
             status: The statuses at their closes.
             bars: Their opens and closes, if orders are filled at the open.
         """
-        priced = self._priced[self.period % BLOCK]
-        last, closes = relatives[self.period], status[self.period : self.period + 2]
-        _mark.run(last, closes, priced, self._tradable)
-        self.risk.observe(last, priced)
+        self.risk.read(relatives, status, self.period)
+        self._priced[self.period % BLOCK] = self.risk.priced
         self.period += 1
         if self.period % BLOCK == 0:
             self._learn(_earned(relatives, bars, self.period, self.assets))
         self._now = now = self.period % len(self._volatility)
         signals = self._shared_signals[now], self._own_signals[now]
-        self._signals.write(self.risk, self._tradable, *signals)
+        self._signals.write(self.risk, status[self.period, : self.assets] == TRADABLE, *signals)
         self._last_market[now], self._volatility[now] = self.risk.surprise[-1], self.risk.volatility
 
     def expected(self, keep: float = 0.0) -> Floats:
@@ -166,14 +164,6 @@ def _earned(
 
 def _bounded(targets: Floats) -> Floats:
     return np.minimum(np.maximum(targets, -_LARGEST_TARGET), _LARGEST_TARGET)
-
-
-@kernel
-def _mark(relatives: Floats, closes: Codes, priced: Flags, tradable: Flags) -> None:
-    """Say which assets have a return of this one period; a last loss at a delisting is one."""
-    for i in range(len(priced)):
-        tradable[i] = closes[1, i] == TRADABLE
-        priced[i] = closes[0, i] == TRADABLE and (tradable[i] or relatives[i] != 1.0)
 
 
 @kernel

@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from olps_baselines.maths.vectors import dot, larger
-from olps_gym.arrays import Flags, Floats
+from olps_gym.arrays import Codes, Flags, Floats
 from olps_gym.compiling import inner, kernel
+from olps_gym.markets.status import has_price
 
 FACTORS = 3  # the market, and two principal components of what it leaves
 _FAST, _SLOW = 0.5 ** (1 / 20), 0.5 ** (1 / 120)  # what a period keeps of a moving average
@@ -29,6 +30,7 @@ class RiskModel:
         surprise: The last period's log leads in volatilities, squashed to within ±3.
         loadings: (factors, assets): each lead's correlation with each factor.
         factors: The factors' last moves, with a variance near 1.
+        priced: Which assets had a return in the last period.
     """
 
     def __init__(self, assets: int) -> None:
@@ -36,12 +38,14 @@ class RiskModel:
         self.loadings, self.factors = np.zeros((FACTORS, assets)), np.zeros(FACTORS)
         self._squares, self._counts = np.zeros((2, 2, assets + 1))
         self._axes, self._unit = np.zeros((FACTORS, assets)), 1.0
+        self.priced = np.zeros(assets, np.bool_)
 
-    def observe(self, relatives: Floats, priced: Flags) -> None:
-        """Take in one period, in which the `priced` assets had a return."""
+    def read(self, relatives: Floats, status: Codes, period: int) -> None:
+        """Take in the next period of a market's rows."""
+        _mark.run(relatives[period], status[period : period + 2], self.priced)
         _volatilities.run(
-            relatives,
-            priced,
+            relatives[period],
+            self.priced,
             self._squares,
             self._counts,
             self.volatility,
@@ -72,6 +76,13 @@ def own_share(loadings: Floats, asset: int) -> float:
     for k in range(FACTORS):
         share -= loadings[k, asset] * loadings[k, asset]
     return larger(share, _LEAST_OWN)
+
+
+@kernel
+def _mark(relatives: Floats, closes: Codes, priced: Flags) -> None:
+    """Say which assets have a return of this one period; a last loss at a delisting is one."""
+    for i in range(len(priced)):
+        priced[i] = has_price(closes[0, i]) and (has_price(closes[1, i]) or relatives[i] != 1.0)
 
 
 @kernel

@@ -9,6 +9,7 @@ prices are searched for, and the time is in proportion to the assets.
 import numpy as np
 
 from olps_gym.accounting import costs
+from olps_gym.accounting.levels import ROUNDS
 from olps_gym.arrays import Floats
 from olps_gym.compiling import inner, kernel
 from olps_gym.optima.demand import (
@@ -22,16 +23,17 @@ from olps_gym.optima.demand import (
     IMPACT,
     LOADINGS,
     LOW,
+    POOL,
     PULL,
-    ROUNDS,
     SLOPE,
     VARIANCE,
     WEIGHT,
     spend_budgets,
+    work_for,
 )
 
 
-def best_trade(problem: Floats, short: float) -> Floats:
+def best_trade(problem: Floats, short: float, groups: Floats | None = None) -> Floats:
     """Return the best weights; where the bounds cannot sum to 1, those that come nearest.
 
     Newton's method minimises the dual over the factors' prices. At the optimum each price equals
@@ -39,25 +41,36 @@ def best_trade(problem: Floats, short: float) -> Floats:
     """
     factors, assets = len(problem) - LOADINGS, problem.shape[1]
     book, by_factor = np.empty((BOOK_ROWS, assets)), np.zeros((3, factors))
-    system = np.empty((factors + 3, factors + 3))
-    _solve.run(np.ascontiguousarray(problem, np.float64), float(short), book, by_factor, system)
+    system, by_pool = np.empty((factors + 2, factors + 2)), np.empty((assets + 1, factors + 2))
+    groups = np.empty((0, assets)) if groups is None else groups
+    problem, work = np.ascontiguousarray(problem, np.float64), work_for(groups)
+    solve = _without_groups if work is None else _with_groups
+    solve.run(problem, float(short), groups, work, book, by_factor, by_pool, system)
     weights: Floats = book[WEIGHT]
     return weights
 
 
-@kernel
-def _solve(problem: Floats, short: float, book: Floats, by_factor: Floats, system: Floats) -> None:
+def _solve(
+    problem: Floats,
+    short: float,
+    groups: Floats,
+    work: Floats | None,
+    book: Floats,
+    by_factor: Floats,
+    by_pool: Floats,
+    system: Floats,
+) -> None:
     factors, assets = len(problem) - LOADINGS, problem.shape[1]
     prices, step, gap = by_factor[0], by_factor[1], by_factor[2]
     least, length, scale = np.inf, 1.0, 0.0
     for i in range(assets):
         scale += problem[VARIANCE, i] * (problem[LOW, i] < problem[HIGH, i])
-    for _ in range(ROUNDS):
+    for attempt in range(ROUNDS):
         for i in range(assets):
             book[PULL, i] = problem[GAIN, i]
             for k in range(factors):
                 book[PULL, i] -= (prices[k] + length * step[k]) * problem[LOADINGS + k, i]
-        split = spend_budgets(problem, book, short)
+        split = spend_budgets(problem, book, short, groups, work, attempt > 0)
         dual, distance, slope = _objective(problem, book), 0.0, 0.0
         for k in range(factors):
             exposure = 0.0
@@ -74,7 +87,10 @@ def _solve(problem: Floats, short: float, book: Floats, by_factor: Floats, syste
         for k in range(factors):
             prices[k] += length * step[k]
         least, length = dual, 1.0
-        _newton_step(problem, book, split, gap, step, system)
+        _newton_step(problem, book, split, gap, step, by_pool, system)
+
+
+_without_groups, _with_groups = kernel(_solve), kernel(_solve)
 
 
 @inner
@@ -93,27 +109,41 @@ def _objective(problem: Floats, book: Floats) -> float:
 
 @inner
 def _newton_step(
-    problem: Floats, book: Floats, split: bool, gap: Floats, step: Floats, system: Floats
+    problem: Floats,
+    book: Floats,
+    split: bool,
+    gap: Floats,
+    step: Floats,
+    by_pool: Floats,
+    system: Floats,
 ) -> None:
-    """Solve for the prices' step, with the budgets' prices as two more unknowns."""
-    size, row = 2 + len(gap), system[-1]
+    """Solve for the prices' step, with the surcharge on shorts as one more unknown, the first.
+
+    Weights that share a price keep their sum, so only their differences from their mean count.
+    """
+    size, row = 1 + len(gap), system[-1]
     for a in range(size):
         for b in range(size):
-            system[a, b] = 1.0 if a == b >= 2 else 0.0
-        system[a, size] = gap[a - 2] if a >= 2 else 0.0
-    for i in range(problem.shape[1]):
-        if book[SLOPE, i] > 0.0:
-            row[1] = split and book[WEIGHT, i] < 0.0
-            row[0] = 1.0 - row[1]
-            for k in range(len(gap)):
-                row[2 + k] = problem[LOADINGS + k, i]
-            for a in range(size):
-                for b in range(size):
-                    system[a, b] += book[SLOPE, i] * row[a] * row[b]
-    for a in range(size):  # Gauss–Jordan; a budget without a free weight has no equation
+            system[a, b] = 1.0 if a == b > 0 else 0.0
+        system[a, size] = gap[a - 1] if a else 0.0
+    for stage in range(3):  # clear the pools' sums, add them up, and use them
+        for i in range(problem.shape[1]):
+            slope = book[SLOPE, i]
+            if slope > 0.0:
+                sums = by_pool[int(book[POOL, i])]
+                row[0], row[size] = split and book[WEIGHT, i] < 0.0, 1.0
+                for k in range(len(gap)):
+                    row[1 + k] = problem[LOADINGS + k, i]
+                for a in range(size + 1 if stage < 2 else 0):
+                    sums[a] = sums[a] + slope * row[a] if stage else 0.0
+                for a in range(size if stage == 2 else 0):
+                    row[a] -= sums[a] / sums[size]
+                    for b in range(a + 1):
+                        system[a, b] = system[b, a] = system[a, b] + slope * row[a] * row[b]
+    for a in range(size):  # Gauss–Jordan; a surcharge that moves nothing has no equation
         for b in range(size):
             factor = system[b, a] / system[a, a] if b != a and system[a, a] > 0.0 else 0.0
             for c in range(size + 1):
                 system[b, c] -= factor * system[a, c]
     for k in range(len(gap)):
-        step[k] = system[2 + k, size] / system[2 + k, 2 + k]
+        step[k] = system[1 + k, size] / system[1 + k, 1 + k]

@@ -13,7 +13,7 @@ from olps_baselines.maths.signals import half_of
 from olps_gym import View
 from olps_gym.arrays import Codes, Flags, Floats, Ints
 from olps_gym.compiling import compiled
-from olps_gym.markets.status import TRADABLE
+from olps_gym.markets.status import has_price
 
 _FEWEST_RETURNS = 10  # an asset with fewer counts as one of average risk
 _LEAST_VARIANCE = 1e-20  # of an asset whose return never varies
@@ -83,7 +83,7 @@ def _moments(
     for t in range(periods):
         for k, i in enumerate(columns):
             moves[t, k] = relatives[t, i] - 1.0
-            quoted = (status[t, i] == TRADABLE) & (status[t + 1, i] == TRADABLE)
+            quoted = has_price(status[t, i] | status[t + 1, i])
             priced[t, k] = quoted & (still[k] < flat)
             still[k] = (still[k] + 1) * (quoted & (moves[t, k] == 0.0))
             if still[k] == flat:

@@ -12,7 +12,7 @@ from olps_baselines.maths.vectors import larger
 from olps_gym import View
 from olps_gym.arrays import Codes, Flags, Floats
 from olps_gym.compiling import compiled, inner
-from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+from olps_gym.markets.status import ABSENT, has_price, is_frozen
 
 LEAST_RELATIVE = 1e-6  # keeps the log and the reciprocal of a total loss finite
 ONE_ROW = cast(int, np.int64(1))  # for a plain 1, compiled code gets its own copy of `recent`
@@ -60,16 +60,16 @@ def write_row(relatives: Floats, status: Codes, t: int, row: Floats) -> None:
     complete = True
     for i in range(len(row)):
         row[i] = larger(relatives[t, i], LEAST_RELATIVE)
-        complete &= (status[t, i] == TRADABLE) & (status[t + 1, i] == TRADABLE)
+        complete &= has_price(status[t, i] | status[t + 1, i])
     if complete:
         return
     average = _average(relatives, status, t)
     for i in range(len(row)):
-        if status[t + 1, i] != TRADABLE or status[t, i] == ABSENT:
+        if not has_price(status[t + 1, i]) or status[t, i] == ABSENT:
             row[i] = average
             continue
         close = t
-        while close > 0 and status[close, i] == FROZEN:
+        while close > 0 and is_frozen(status[close, i]):
             close -= 1
             row[i] /= _average(relatives, status, close)
 
@@ -79,7 +79,7 @@ def _average(relatives: Floats, status: Codes, period: int) -> float:
     """Return the mean relative of the assets that have a price at both ends of a period."""
     total, count = 0.0, 0
     for i in range(relatives.shape[1]):
-        if status[period, i] == TRADABLE and status[period + 1, i] == TRADABLE:
+        if has_price(status[period, i] | status[period + 1, i]):
             total += larger(relatives[period, i], LEAST_RELATIVE)
             count += 1
     return total / count if count else 1.0

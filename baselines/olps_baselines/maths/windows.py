@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from olps_baselines.maths.feasible_set import FeasibleSet
-from olps_baselines.maths.log_optimal import nested_log_optimal
 from olps_baselines.maths.signals import recent
 from olps_baselines.maths.vectors import add_scaled
 from olps_gym import View
@@ -76,8 +75,8 @@ class MarketWindows:
 
     def portfolios(self, matches: Iterable[Match]) -> Floats:
         """Return a row of log-optimal weights for each count of each match; equal ones for 0."""
-        returns, room = self._returns, self._allowed.room
-        shares = [nested_log_optimal(returns, *match, room, self._equal) for match in matches]
+        solve = self._allowed.log_optimal
+        shares = [solve(self._returns, *match, self._equal) for match in matches]
         return self._allowed.weights(np.concatenate(shares))
 
     def _window_sums(self, w: int) -> Floats:

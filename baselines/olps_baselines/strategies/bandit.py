@@ -13,6 +13,7 @@ from olps_baselines.maths.signals import recent
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
 from olps_gym.envs.trend_features import LONG, NAMES, trend_features
+from olps_gym.markets.status import has_price
 from olps_gym.tuning import Range
 
 
@@ -67,7 +68,7 @@ class Bandit(Learner):
     def _learn(self, view: View) -> None:
         """Regress the finished period's excess returns on the features known before it."""
         returns = view.relatives[-1, self._allowed.columns]
-        priced = view.tradable[self._allowed.columns] | (returns == 0)
+        priced = has_price(view.status[-1, self._allowed.columns]) | (returns == 0)
         returns, features = returns[priced], self._features[priced]
         if len(returns) > 1:
             excess = returns - returns.sum() / len(returns)

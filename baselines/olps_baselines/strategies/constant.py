@@ -6,7 +6,7 @@ import numpy as np
 
 from olps_baselines.base import Baseline
 from olps_gym import InputError, View, checks
-from olps_gym.accounting.terms import per_asset
+from olps_gym.accounting.labels import per_asset
 from olps_gym.arrays import Floats
 
 

@@ -12,7 +12,7 @@ from olps_baselines.maths.vectors import dot
 from olps_gym import View, checks
 from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import compiled
-from olps_gym.markets.status import ABSENT, FROZEN, TRADABLE
+from olps_gym.markets.status import TRADABLE, is_frozen, is_member
 from olps_gym.tuning import Range
 
 
@@ -21,11 +21,11 @@ def eg(w: Floats, eta: float, relatives: Floats, holdings: Floats, status: Codes
     """Return each weight of w times exp(η·x/(w·x)), rescaled to the money that is not frozen."""
     x, now = recent(relatives, status, ONE_ROW)[0], status[-1]
     # No multiplication lifts a weight from zero, so a newcomer is given an equal share.
-    newcomers = ((w == 0.0) & (status[-2] != TRADABLE)) / max((now != ABSENT).sum(), 1)
+    newcomers = ((w == 0.0) & (status[-2] != TRADABLE)) / max(is_member(now).sum(), 1)
     logs = np.where(now == TRADABLE, np.log(w + newcomers) + eta / dot(w, x) * x, -np.inf)
     top = logs.max()  # taken off, so that nothing overflows
     grown = np.exp(logs - top) if top > -np.inf else np.ones(len(w))
-    free = 1.0 - (holdings * (now == FROZEN)).sum()
+    free = 1.0 - (holdings * is_frozen(now)).sum()
     rescaled: Floats = grown * (free / grown.sum())
     return rescaled
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from olps_baselines.base import Baseline
 from olps_baselines.maths.feasible_set import FeasibleSet
-from olps_baselines.maths.log_optimal import log_optimal
 from olps_baselines.maths.signals import LEAST_RELATIVE, recent
 from olps_gym import View
 from olps_gym.arrays import Floats
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import ABSENT, is_member
 
 
 class BestAsset(Baseline):
@@ -47,12 +46,12 @@ class BCRP(Baseline):
         self._choose(view)
 
     def act(self, view: View) -> Floats:
-        if not self._allowed.covers(view.status[-1] != ABSENT):
+        if not self._allowed.covers(is_member(view.status[-1])):
             self._choose(view)
         return view.project(self._target, long_only=True)
 
     def _choose(self, view: View) -> None:
-        allowed = self._allowed = FeasibleSet(view, view.status[-1] != ABSENT)
+        allowed = self._allowed = FeasibleSet(view, is_member(view.status[-1]))
         rows, done = np.maximum(view.future, LEAST_RELATIVE), view.period - self._start
         # A newcomer's flat rows would pass for a riskless asset. A gap keeps its own rows, since
         # the move that ends it may still lie ahead.
@@ -60,5 +59,6 @@ class BCRP(Baseline):
         rows[:done][unlisted] = recent(view.relatives, view.status, done)[unlisted]
         shares = allowed.room
         if len(allowed.columns):
-            shares = log_optimal(allowed.returns_of_shares(rows), allowed.room)
+            every = np.arange(len(rows)), np.array([len(rows)])
+            shares = allowed.log_optimal(allowed.returns_of_shares(rows), *every, shares)[0]
         self._target = allowed.weights(shares)

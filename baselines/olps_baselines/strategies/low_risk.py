@@ -10,8 +10,8 @@ import numpy as np
 from olps_baselines.base import FILL_CASH, FILL_LAST, Baseline
 from olps_baselines.maths.covariance import Sample, trailing_sample
 from olps_baselines.maths.feasible_set import FeasibleSet
-from olps_baselines.maths.pivoting import minimise
 from olps_baselines.maths.signals import stopped
+from olps_baselines.maths.within_groups import minimise
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
 from olps_gym.tuning import Range
@@ -74,6 +74,8 @@ class MinimumVariance(LowRisk):
     def allocate(self, sample: Sample, allowed: FeasibleSet) -> Floats:
         start = allowed.floors + allowed.spare * allowed.nearest_shares(self._last)
         limits, last = (allowed.floors, allowed.caps), self._last[allowed.columns]
-        weights = minimise(sample.shrunk_covariance(), 0 * start, *limits, start, last)
+        weights = minimise(
+            sample.shrunk_covariance(), 0 * start, *limits, start, last, allowed.groups
+        )
         self._last[allowed.columns] = weights
         return weights

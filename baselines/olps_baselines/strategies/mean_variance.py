@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from olps_baselines.allocator import Allocator
 from olps_baselines.maths.covariance import trailing_sample
 from olps_baselines.maths.feasible_set import FeasibleSet
-from olps_baselines.maths.pivoting import minimise
+from olps_baselines.maths.within_groups import minimise
 from olps_gym import View
 from olps_gym.arrays import Flags, Floats
 
@@ -34,7 +34,9 @@ class MeanVariance(Allocator):
         def efficient(tau: float) -> Floats:
             """Return the w that maximises τ·μ·w − ½wᵀΣw."""
             nonlocal w
-            w = minimise(covariance, tau * mu, allowed.floors, allowed.caps, w)
+            w = minimise(
+                covariance, tau * mu, allowed.floors, allowed.caps, w, groups=allowed.groups
+            )
             return w
 
         def past_the_tangent(tau: float) -> float:

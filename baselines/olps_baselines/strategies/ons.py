@@ -12,9 +12,9 @@ import numpy as np
 from olps_baselines.base import Learner, positive
 from olps_baselines.maths.feasible_set import FeasibleSet
 from olps_baselines.maths.matrices import Dense
-from olps_baselines.maths.pivoting import minimise
 from olps_baselines.maths.signals import ONE_ROW, recent
 from olps_baselines.maths.vectors import add_scaled, dot
+from olps_baselines.maths.within_groups import minimise
 from olps_gym import View, checks
 from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import compiled
@@ -63,7 +63,7 @@ class ONS(Learner):
         if status[-1].tobytes() != self._status:
             self._choose_among_tradable(view)
         action = self._leader = minimise(
-            self._A, self._delta_b, self._floors, self._caps, self._leader, last
+            self._A, self._delta_b, self._floors, self._caps, self._leader, last, self._groups
         )
         if self.eta:
             action = (1 - self.eta) * action + self.eta * self._equal
@@ -75,3 +75,8 @@ class ONS(Learner):
         self._floors, self._caps = allowed.weights(0 * allowed.room), allowed.weights(allowed.room)
         self._equal = allowed.weights(allowed.nearest_shares())
         self._leader = allowed.weights(allowed.nearest_shares(self.target))
+        self._groups = groups = allowed.groups
+        if groups is not None:
+            members = np.zeros((len(groups.members), len(self.target)))
+            members[:, allowed.columns] = groups.members
+            self._groups = groups._replace(members=members)

@@ -7,7 +7,7 @@ import numpy as np
 from olps_baselines.base import OccasionalTrader
 from olps_gym import View, checks
 from olps_gym.arrays import Floats
-from olps_gym.markets.status import ABSENT
+from olps_gym.markets.status import ABSENT, is_member
 from olps_gym.tuning import Range
 
 _ROUNDING = 1e-12  # a move of exactly a cutoff fires, though 1.015 − 1 < 0.015 in floats
@@ -57,7 +57,7 @@ class Rule(OccasionalTrader):
         priced = np.flatnonzero(view.tradable & (view.status[-2] != ABSENT)).tolist()
         if len(priced) < 2:
             return None
-        largest = int((weights * (view.status[-1] != ABSENT)).argmax())
+        largest = int((weights * is_member(view.status[-1])).argmax())
         position = priced.index(largest) if largest in priced else None
         favourite = self.favourite(view.relatives[-1, priced] - 1, position)
         return None if favourite is None else int(priced[favourite])

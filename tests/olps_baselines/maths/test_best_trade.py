@@ -5,6 +5,8 @@ import pytest
 from scipy.optimize import minimize
 
 from olps_baselines.maths.best_trade import LOADINGS, best_trade
+from olps_gym.accounting.groups import by_group
+from olps_gym.accounting.limits import Limits
 
 
 def random_problem(seed, short, assets=6):
@@ -36,7 +38,7 @@ def worth(problem, weights):
     return gain @ weights - risk / 2 - costs
 
 
-def by_a_general_optimiser(problem, short):
+def by_a_general_optimiser(problem, short, groups):
     """Purchases, sales and shorts are variables of their own, which makes the problem smooth."""
     gain, variance, centre, held, fee, impact, borrow, low, high = problem[:LOADINGS]
 
@@ -51,7 +53,11 @@ def by_a_general_optimiser(problem, short):
 
     def slack(z):
         owed = z.reshape(3, -1)[2]
-        return np.r_[weights(z) - low, high - weights(z), owed + weights(z), short - owed.sum()]
+        plain = np.r_[weights(z) - low, high - weights(z), owed + weights(z), short - owed.sum()]
+        if groups is None:
+            return plain
+        members, least, most = by_group(groups)
+        return np.r_[plain, members @ weights(z) - least, most - members @ weights(z)]
 
     start = np.zeros(3 * len(held))
     constraints = [
@@ -62,12 +68,21 @@ def by_a_general_optimiser(problem, short):
     return weights(minimize(loss, start, bounds=bounds, constraints=constraints, tol=1e-12).x)
 
 
+GROUPS = np.array(
+    [[1, 1, 2, 3, 2, 3], [0.3, 0.3, 0.2, 0, 0.2, 0], [0.7, 0.7, 0.25, 0.4, 0.25, 0.4]]
+)
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS])
 @pytest.mark.parametrize("short", [0.0, 0.05, 2.0])
 @pytest.mark.parametrize("seed", range(8))
-def test_it_finds_the_optimum(seed, short):
+def test_it_finds_the_optimum(seed, short, groups):
     problem = random_problem(seed, short)
-    found, expected = best_trade(problem, short), by_a_general_optimiser(problem, short)
+    found = best_trade(problem, short, groups)
+    expected = by_a_general_optimiser(problem, short, groups)
     assert found.sum() == pytest.approx(1, abs=1e-12)
     assert np.maximum(-found, 0).sum() <= short + 1e-12
     assert found == pytest.approx(expected, abs=1e-4)
-    assert worth(problem, found) >= worth(problem, expected) - 1e-8
+    # SciPy passes the limits by a little, and would gain by that.
+    limits = Limits(*problem[7:9], short, False, np.empty((0, 6)) if groups is None else groups)
+    assert worth(problem, found) >= worth(problem, limits.nearest(expected)) - 1e-8

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from olps_gym.arrays import Floats
-from olps_gym.envs import feature_dates, foresight, look_ahead
-from olps_gym.envs.look_ahead import Feature
-from olps_gym.errors import InputError
+from olps_gym.errors import InputError, LeakError
+from olps_gym.features import dates, foresight, look_ahead
+from olps_gym.features.look_ahead import Feature
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 
@@ -35,9 +35,16 @@ def aligned(
             own = [each._replace(checked=each.checked or each.name in signals) for each in own]
         for feature in () if trusted else own:
             if not (feature.checked and feature.name in signals):
-                foresight.check(feature.name, feature.values, market)
+                foresight.check(feature.name, feature.filled, market)
         if callable(given) and not trusted:
-            own = look_ahead.checked(own, partial(read, given=given, trusted=True), market, first)
+            compute = partial(read, given=given, trusted=True)
+            try:
+                own = look_ahead.checked(own, compute, market, first)
+            except LeakError as error:
+                raise LeakError(
+                    f"{error}. Feature functions must compute each row from that row and earlier "
+                    "ones, as rolling() and expanding() do; trust_features=True skips this check"
+                ) from None
         features += own
     return features
 
@@ -106,11 +113,11 @@ def _lone_name(given: Any) -> str:
 
 
 def _align(what: str, table: pd.DataFrame, market: Market, trusted: bool) -> Floats:
-    """Give each close the latest value known at or before it, and 0 where there is none."""
+    """Give each close the latest value known at or before it, and NaN where there is none."""
     if table.columns.has_duplicates:
         raise InputError(f"{what} has two columns {table.columns[table.columns.duplicated()][0]!r}")
     table = table[table.index.notna()] if isinstance(table.index, pd.DatetimeIndex) else table
-    table = table.set_axis(feature_dates.known_at(what, table.index, market, trusted))
+    table = table.set_axis(dates.known_at(what, table.index, market, trusted))
     try:
         table = table.sort_index().astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -123,6 +130,6 @@ def _align(what: str, table: pd.DataFrame, market: Market, trusted: bool) -> Flo
             f"{timeline.label(table.index[row])}: rescale it to within ±{BOUND:g}"
         )
     known = np.asarray(market.closes.notna())
-    values = np.zeros((len(known), table.shape[1]))
-    values[known] = table.ffill().reindex(market.closes[known], method="ffill").fillna(0.0)
+    values = np.full((len(known), table.shape[1]), np.nan)
+    values[known] = table.ffill().reindex(market.closes[known], method="ffill")
     return values

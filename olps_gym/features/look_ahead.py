@@ -24,7 +24,8 @@ class Feature(NamedTuple):
     """A user's feature.
 
     Attributes:
-        values: A row for each close, and a column for each asset or one for all.
+        values: A row for each close, and a column for each asset or one for all. It is NaN
+            until the first value is known.
         checked: Whether it is known not to look ahead.
     """
 
@@ -32,6 +33,11 @@ class Feature(NamedTuple):
     values: Floats
     per_asset: bool
     checked: bool = False
+
+    @property
+    def filled(self) -> Floats:
+        """The values, with 0 before the first."""
+        return np.where(np.isnan(self.values), 0.0, self.values)
 
 
 Compute = Callable[[Market], list[Feature]]
@@ -87,7 +93,7 @@ def _first_change(feature: Feature, others: dict[str, Feature], closes: int) -> 
     """Return the first of these many closes at which the other version differs, or −1."""
     if feature.name not in others:
         return -1
-    ours, theirs = feature.values[:closes], others[feature.name].values[:closes]
+    ours, theirs = feature.filled[:closes], others[feature.name].filled[:closes]
     allowed = _ROUNDING * (np.abs(ours) + np.abs(ours).mean(axis=0))
     changed = (np.abs(ours - theirs) > allowed).any(axis=1)
     return int(changed.argmax()) if changed.any() else -1
@@ -100,9 +106,7 @@ def _refuse_changes(
         if (close := _first_change(feature, others, closes)) >= 0:
             raise LeakError(
                 f"the feature {feature.name!r} looks ahead: its value at close "
-                f"{_label(market, close)} changes when {cause}. Feature functions must compute "
-                "each row from that row and earlier ones, as rolling() and expanding() do; "
-                "trust_features=True skips this check"
+                f"{_label(market, close)} changes when {cause}"
             )
 
 
@@ -123,13 +127,17 @@ def _from_prices_alone(
             if _first_change(usual[n], found, len(market) + 1) < 0
         }
 
+    def changed(fields: Callable[[Any], dict[str, Any]]) -> Market:
+        finer = market.with_source(lambda source: replace(source, **fields(source)))
+        return replace(finer, **fields(market))
+
     # Other labels leave such a feature as it is. Calendar rules need the first kind, and a function
     # that also returns a table can only run on the second.
     cycle: Any = _CALENDAR_CYCLE if market.dated else 10**9
-    names = unchanged(replace(market, closes=market.closes + cycle))
+    names = unchanged(changed(lambda each: {"closes": each.closes + cycle}))
     names = names or unchanged(replace(market, closes=next_closes))
     if market.indicators is not None:
-        names &= unchanged(replace(market, indicators=market.indicators[::-1] + 1))
+        names &= unchanged(changed(lambda each: {"indicators": np.flip(each.indicators, 0) + 1}))
     relatives = np.exp(np.random.default_rng(0).normal(0, 0.02, market.values.shape))
     with market.altered(0, relatives, market.status[1:]):
         return names - unchanged(market[:])

@@ -17,25 +17,41 @@ _WAY_OUT = "Index it like market.relatives, each row dated by the close at which
 def known_at(what: str, stamps: pd.Index[Any], market: Market, trusted: bool) -> pd.Index[Any]:
     """Return a label for each row that can be compared with the market's closes."""
     closes = market.closes.dropna()
-    if isinstance(stamps, pd.DatetimeIndex) and isinstance(closes, pd.DatetimeIndex):
-        if not trusted:
-            _refuse_period_starts(what, stamps, closes)
-        stamps, matching = _on_the_clock_of(closes, what, stamps)
-    else:
-        matching = not market.dated and stamps.dtype.kind in "iu" and any(stamps.isin(closes))
+    if (
+        isinstance(stamps, pd.DatetimeIndex)
+        and isinstance(closes, pd.DatetimeIndex)
+        and not trusted
+    ):
+        _refuse_period_starts(what, stamps, closes)
+    stamps, matching = on_the_clock_of(market, what, stamps)
     if not matching:
-        raise InputError(f"the dates of {what} match none of {market}. {_WAY_OUT}")
-    if stamps.has_duplicates:
-        twice = timeline.label(stamps[stamps.duplicated()][0])
-        raise InputError(f"{what} has two rows for {twice}")
+        raise _no_match(what, market)
     _refuse_an_early_end(what, stamps.sort_values(), market)
     return stamps
 
 
-def _on_the_clock_of(
+def on_the_clock_of(market: Market, what: str, stamps: pd.Index[Any]) -> tuple[pd.Index[Any], bool]:
+    """Return when the stamps are known, and whether any of them belongs to a close."""
+    closes = market.closes.dropna()
+    if isinstance(stamps, pd.DatetimeIndex) and isinstance(closes, pd.DatetimeIndex):
+        stamps, matching = _as_times(closes, what, stamps)
+    elif not market.dated and stamps.dtype.kind in "iu":
+        matching = bool(stamps.isin(closes).any())
+    else:
+        raise _no_match(what, market)
+    if stamps.has_duplicates:
+        twice = timeline.label(stamps[stamps.duplicated()][0])
+        raise InputError(f"{what} has two rows for {twice}")
+    return stamps, matching
+
+
+def _no_match(what: str, market: Market) -> InputError:
+    return InputError(f"the dates of {what} match none of {market}. {_WAY_OUT}")
+
+
+def _as_times(
     closes: pd.DatetimeIndex, what: str, stamps: pd.DatetimeIndex
 ) -> tuple[pd.DatetimeIndex, bool]:
-    """Return when the stamps are known, and whether any of them belongs to a close."""
     if stamps.tz is not None and closes.tz is not None and not _are_days(stamps):
         # Reading with utc=True moves days from their midnight; they are days all the same.
         zones = stamps.tz_convert(closes.tz), stamps.tz_convert("America/New_York")

@@ -1,0 +1,92 @@
+"""The quadratic and the log-optimal solver, where the sums of groups have limits too."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from olps_baselines.maths import pivoting
+from olps_baselines.maths.log_optimal import BOUND, log_optimal
+from olps_baselines.maths.matrices import Dense, LowRank
+from olps_baselines.maths.quadratic import SolverError
+from olps_gym.arrays import Flags, Floats
+
+_SLACK = 1e-10
+_STIFFNESS = 1e3  # of the penalty on a group's sum, against the problem's largest coefficient
+_ROUNDS = 1000
+
+
+class Groups(NamedTuple):
+    """(groups, assets) of 1 for each member, and finite limits on their sums that can be kept."""
+
+    members: Floats
+    least: Floats
+    most: Floats
+
+    def kept_by(self, weights: Floats) -> Flags:
+        sums = weights @ self.members.T
+        return np.asarray(((sums >= self.least - _SLACK) & (sums <= self.most + _SLACK)).all(-1))
+
+
+def minimise(
+    matrix: Dense | LowRank,
+    linear: Floats,
+    lower: Floats,
+    upper: Floats,
+    start: Floats,
+    last: Floats | None = None,
+    groups: Groups | None = None,
+) -> Floats:
+    """Return what `pivoting.minimise` does, but within any groups' limits, as `start` is.
+
+    This is the method of multipliers. Each group gets one more weight, between its negated limits,
+    and a penalty with a price ties that to the group's sum.
+    """
+    weights = pivoting.minimise(matrix, linear, lower, upper, start, last)
+    if groups is None or groups.kept_by(weights):
+        return weights
+    count, assets = groups.members.shape
+    ties = np.block([[groups.members, np.eye(count)], [np.ones(assets), np.zeros(count)]])
+    sums = np.append(np.zeros(count), start.sum())
+    stiffness = _STIFFNESS * max(matrix.diagonal().max(), np.abs(linear).max())
+    penalised = Dense(np.pad(matrix.dense(), (0, count)) + stiffness * ties.T @ ties)
+    lower, upper = np.append(lower, -groups.most), np.append(upper, -groups.least)
+    point, aims = np.append(start, -groups.members @ start).clip(lower, upper), sums.copy()
+    for _ in range(_ROUNDS):
+        pulls = np.pad(linear, (0, count)) + stiffness * aims @ ties
+        point = pivoting.minimise(penalised, pulls, lower, upper, point)
+        if np.abs(misses := ties @ point - sums).max() <= _SLACK:
+            return point[:assets]
+        aims -= misses
+    raise SolverError("the quadratic solver did not meet the limits on groups")
+
+
+def log_optimal_within(returns: Floats, room: Floats, groups: Groups) -> Floats:
+    """Return the log-optimal shares within the groups' limits.
+
+    This is simplicial decomposition: it finds the best mix of a few corners of the allowed set,
+    and adds the corner that would gain most, until none would.
+    """
+    corners = _best_corner(returns.mean(axis=0), room, groups)[None]
+    for _ in range(_ROUNDS):
+        mix = log_optimal(returns @ corners.T, np.ones(len(corners)))
+        shares: Floats = mix @ corners
+        gains = 1 / (returns @ shares) @ returns / len(returns) - 1
+        corner = _best_corner(gains, room, groups)
+        if gains @ corner <= 2 * BOUND:
+            return shares
+        corners = np.vstack([corners[mix > 0], corner])
+    raise SolverError("the log-optimal solver did not reach its bound within the limits on groups")
+
+
+def _best_corner(gains: Floats, room: Floats, groups: Groups) -> Floats:
+    """Fill each group to its floor with its best assets, and then take the best of all."""
+    order = np.argsort(-gains, kind="stable")
+    members, room = groups.members[:, order], room[order]
+    before = (np.cumsum(members * room, axis=1) * members).sum(axis=0) - room
+    must = (groups.least @ members - before).clip(0, room)
+    may = (groups.most @ members - before).clip(0, room) - must
+    corner = np.empty(len(gains))
+    corner[order] = must + (1 - must.sum() - (may.cumsum() - may)).clip(0, may)
+    return corner

@@ -1,0 +1,143 @@
+"""Universes: which of a market's assets may be held at each close."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from olps_gym import checks
+from olps_gym.arrays import Flags
+from olps_gym.errors import InputError, LeakError
+from olps_gym.features import dates, look_ahead
+from olps_gym.features.look_ahead import Feature
+from olps_gym.markets import calendars, timeline
+from olps_gym.markets.market import Market
+from olps_gym.markets.names import few, repeated
+from olps_gym.markets.notes import Findings
+from olps_gym.markets.status import ABSENT, is_member
+
+Universe = pd.DataFrame | Callable[[Market], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class MostTraded:
+    """What `most_traded` returns."""
+
+    count: int
+    every: int | str
+
+    def __call__(self, market: Market) -> pd.DataFrame:
+        market = market.original
+        market.require("most_traded", "volume")
+        if isinstance(self.every, str):
+            _, rows, unfinished = calendars.schedule(market.closes, market.status, self.every, 0)
+            rows = rows[:-1] if unfinished else rows
+        else:
+            rows = np.arange(0, len(market) + 1, self.every)
+        rows = np.union1d(rows, market.closes.notna().argmax())
+        money = np.where(market.status[rows] == ABSENT, 0.0, market.liquidity.money[rows])
+        ranks = np.argsort(-money, kind="stable").argsort()
+        chosen = (ranks < self.count) & (money > 0)
+        return pd.DataFrame(chosen, market.closes[rows], list(market.assets))
+
+
+def most_traded(count: int, every: int | str = "ME") -> MostTraded:
+    """Return a universe for `load_market`: the assets with the most money traded of late.
+
+    That is their mean over the last 20 closes, before any resampling. They are chosen at the
+    market's first close, and again at the end of each period.
+
+    Args:
+        count: How many are chosen, if so many are listed.
+        every: A pandas frequency, such as "ME" for months, or a number of closes.
+    """
+    every = every if isinstance(every, str) else checks.whole("every", every, 1)
+    return MostTraded(checks.whole("the count of most_traded", count, 1), every)
+
+
+def with_universe(market: Market, given: Universe) -> Market:
+    """Return the market with this universe, in place of any other. A function is checked."""
+    market = _with_members(market, lambda _: None)
+    table = _checked(given(market.blinded()) if callable(given) else given)
+    findings = Findings()
+    is_checked = callable(given) and _is_past_only(given, table, market.blinded())
+    market = _with_members(market, lambda each: _aligned(table, each))
+    if not (counts := is_member(market.trading_status).sum(axis=1)).any():
+        raise InputError(
+            f"the universe holds no asset of {market} at any close. Its columns are "
+            f"{few(list(table.columns))}, and its rows run from {timeline.label(table.index[0])} "
+            f"to {timeline.label(table.index[-1])}"
+        )
+    sizes = " to ".join(dict.fromkeys([f"{counts.min():,}", f"{counts.max():,}"]))
+    last = timeline.label(table.index[-1])
+    origin = "" if is_checked else " It comes from a table, so looking ahead cannot be ruled out."
+    findings.note(f"The universe holds {sizes} assets, and was last chosen on {last}.{origin}")
+    if unnamed := [asset for asset in market.assets if asset not in table.columns]:
+        findings.note(f"The universe never names {few(unnamed)}, which cannot be held.")
+    if unpriced := sorted(set(table.columns[table.any()]) - set(market.assets)):
+        findings.warn(
+            f"The universe has members without prices, which are left out: {few(unpriced)}."
+        )
+    findings.issue(market.name)
+    notes = (note for note in market.notes if not note.startswith("The universe "))
+    warnings = *market.warnings, *findings.warnings
+    return replace(market, notes=(*notes, *findings.notes), warnings=warnings)
+
+
+def _with_members(market: Market, members: Callable[[Market], Flags | None]) -> Market:
+    # A process's best policy counts on all its assets.
+    finer = market.with_source(lambda source: _with_members(source, members))
+    return replace(finer, members=members(market), process=None)
+
+
+def _checked(table: Any) -> pd.DataFrame:
+    """Return a table of booleans in the order of its dates. An empty cell is no member."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            "a universe must be a DataFrame of booleans by date and asset, or a function of the "
+            f"market that returns one, not a {type(table).__name__}"
+        )
+    if table.empty:
+        raise InputError("the universe has no rows, or no columns")
+    table = table.rename(columns=str)[table.index.notna()].sort_index()
+    if twice := repeated(list(table.columns)):
+        raise InputError(f"the universe has two columns for {few(twice)}")
+    cells = table.to_numpy(na_value=False)
+    if len(wrong := np.argwhere((cells != 0) & (cells != 1))):
+        row, column = wrong[0]
+        raise InputError(
+            f"a universe holds True or False, or 1 or 0, with a column for each asset, but "
+            f"{table.columns[column]} has {cells[row, column]} on "
+            f"{timeline.label(table.index[row])}"
+        )
+    return pd.DataFrame(cells == 1, table.index, table.columns)
+
+
+def _aligned(table: pd.DataFrame, market: Market) -> Flags:
+    """Give each close the latest row at or before it. Before the first, there are no members."""
+    stamps = dates.on_the_clock_of(market, "the universe", table.index)[0]
+    cells = table.reindex(columns=list(market.assets), fill_value=False).to_numpy(bool)
+    rows, known = np.zeros(len(market.closes), np.int64), market.closes.notna()
+    rows[known] = 1 + stamps.get_indexer(market.closes[known], "ffill")
+    return np.asarray(np.pad(cells, ((1, 0), (0, 0)))[rows])
+
+
+def _is_past_only(function: Callable[[Market], Any], table: pd.DataFrame, market: Market) -> bool:
+    """Refuse a function that reads later rows. Say whether it reads the prices alone."""
+
+    def as_feature(chosen: pd.DataFrame, part: Market) -> list[Feature]:
+        return [Feature("universe", _aligned(chosen, part).astype(np.float64), True)]
+
+    def compute(part: Market) -> list[Feature]:
+        return as_feature(_checked(function(part)), part)
+
+    try:
+        return look_ahead.checked(as_feature(table, market), compute, market, 0)[0].checked
+    except LeakError as error:
+        raise LeakError(
+            f"{error}. Choose each row's members from that row and earlier ones"
+        ) from None
