@@ -30,7 +30,7 @@ docs: .venv/installed
 
 speed: .venv/installed .venv-peers/installed .venv-integrations/installed
 	$(BIN)/python scripts/speed.py --peers .venv-peers/bin/python
-	.venv-integrations/bin/python scripts/speed_arrays.py
+	taskset -c 0 .venv-integrations/bin/python scripts/speed_arrays.py
 
 learning: .venv/installed
 	$(BIN)/python scripts/learning.py

@@ -20,6 +20,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
+import forecast_case
 import olps_agents
 import olps_baselines
 from measuring import REAL_TERMS, Row, best, print_ratios, python, stepping
@@ -161,6 +162,34 @@ def trading(peers: dict[str, float]) -> Iterator[Row]:
     yield work, text, ours / theirs, "≥ 500"
 
 
+def mandates(peers: dict[str, float]) -> Iterator[Row]:
+    market, steps = synthetic.noise(1000, 500), 5000
+    chosen = np.random.default_rng(0).random((len(market) // 21, 500)).argsort() < 100
+    members = pd.DataFrame(chosen, market.closes[: 21 * len(chosen) : 21], list(market.assets))
+    narrowed = load_market(market, universe=members)
+    neutral = forecast_case.mandate(market)
+    long = {"floor": 0, "groups": neutral["groups"], "group_cap": 0.1}
+    for work, limits, gaussian, target in (
+        (
+            "A step on 500 assets with a universe and 11 groups, over one without",
+            long,
+            0,
+            "≥ 0.333",
+        ),
+        ("The same, Gaussian actions", long, 1, "≥ 0.333"),
+        ("The same in a neutral book, Gaussian actions", neutral, 1, ""),
+    ):
+        envs = PortfolioEnv(narrowed, **limits), PortfolioEnv(market, floor=0)
+        on, off = (steps / t for t in best(*(stepping(e, steps, bool(gaussian)) for e in envs)))
+        yield work, f"{on:,.0f} against {off:,.0f} steps/s", on / off, target
+    (seconds,) = best(forecast_case.run)
+    ours, theirs = forecast_case.PERIODS / seconds, peers["single-period"]
+    text = f"{ours:,.0f} against {theirs:,.0f} periods/s"
+    yield "`ForecastTrader`, over cvxportfolio's single-period policy", text, ours / theirs, "≥ 100"
+    off_by = 1e3 * peers["single-period error"]
+    yield "Thousandths by which their weights differ, at most", "the same run", off_by, "≤ 1"
+
+
 def training(_: dict[str, float]) -> Iterator[Row]:
     market, inside = load_market("sectors").resample("W-FRI"), 0.0
     olps_agents.train("ppo", market, steps=4096)
@@ -269,6 +298,7 @@ def time_peers(executable: str) -> dict[str, float]:
     bars = synthetic.bounce(BARS)
     money = (bars.fields["close"] * bars.fields["volume"]).to_numpy()
     arrays |= {"bounce": bars.values, "money": money, "weights": LONG_SHORT}
+    arrays |= forecast_case.problems()
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "markets.npz")
         np.savez(file, sectors=sectors.values, dates=sectors.dates.to_numpy(), **arrays)  # type: ignore[arg-type]
@@ -283,6 +313,7 @@ def main() -> None:
         environments,
         many_markets,
         trading,
+        mandates,
         training,
         baselines,
         growth,
@@ -298,7 +329,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # Idle BLAS threads spin, which would add to the peers' CPU time.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    needed = {"environments", "trading", "baselines"} & set(arguments.parts)
+    needed = {"environments", "trading", "mandates", "baselines"} & set(arguments.parts)
     peers = time_peers(arguments.peers) if needed else {}
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

@@ -1,6 +1,7 @@
 """Measure `JaxEnv`, `TorchEnv` and the JAX PPO in one run: the second half of `make speed`.
 
-It needs the `jax` extra. Times are CPU time, summed over any threads.
+It needs the `jax` extra. Run it on one core, with `taskset -c 0`: on more, JAX spends CPU time on
+threads that do not make it faster.
 """
 
 import argparse

@@ -77,6 +77,36 @@ def cvxportfolio(data: Any) -> float:
     return (len(days) - 21) / seconds
 
 
+def single_period(data: Any) -> dict[str, float]:
+    """Solve each of `forecast_case`'s problems, from the same holdings. Only that is timed."""
+    cvx = importlib.import_module("cvxportfolio")
+    periods, factors, assets = data["loadings"].shape
+    days, names = pd.bdate_range("2000", periods=periods), [*map(str, range(assets))]
+    by_factor = pd.MultiIndex.from_product([days, range(factors)])
+    loadings = pd.DataFrame(data["loadings"].reshape(-1, assets), by_factor, names)
+    risk = cvx.FactorModelCovariance(loadings, pd.DataFrame(data["variances"], days, names))
+    gains = cvx.ReturnsForecast(pd.DataFrame(data["gains"], days, names))
+    fee, cap, net, short = data["limits"].tolist()
+    members = pd.DataFrame(data["members"], names)
+    limits = [cvx.DollarNeutral(), cvx.LeverageLimit(2 * short)]
+    limits += [cvx.MaxWeights(cap), cvx.MinWeights(-cap)]
+    limits += [cvx.FactorMaxLimit(members, net), cvx.FactorMinLimit(members, -net)]
+    objective = gains - 0.5 * risk - cvx.TransactionCost(a=fee, b=None)
+    policy = cvx.SinglePeriodOptimization(objective, limits, include_cash_return=False)
+    universe = pd.Index([*names, "cash"])
+    policy.initialize_estimator_recursive(universe=universe, trading_calendar=days)
+    unused = dict.fromkeys(("past_returns", "past_volumes", "current_prices"))
+
+    def solve(k: int) -> Any:
+        held = pd.Series(data["held"][k], universe)
+        return policy.values_in_time_recursive(days[k], held, 1.0, **unused)
+
+    found = [solve(0)]  # compiles the problem
+    seconds = cpu_seconds(lambda: found.extend(map(solve, range(1, periods))))
+    error = float(np.abs(np.array(found) - data["traded"]).max())
+    return {"single-period": (periods - 1) / seconds, "single-period error": error}
+
+
 def main() -> None:
     data = np.load(sys.argv[1])
     prices = pd.DataFrame(data["sectors"].cumprod(axis=0), data["dates"], list("ABCDE"))
@@ -86,6 +116,7 @@ def main() -> None:
             "rlportfolio": rlportfolio(prices),
             **{name: universal(name, data["nyse"]) for name in ("PAMR", "OLMAR", "ONS")},
             "cvxportfolio": cvxportfolio(data),
+            **single_period(data),
             "CORN": universal("CORN", data["djia"]),
         }
     print(json.dumps(found))

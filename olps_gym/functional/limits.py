@@ -22,15 +22,15 @@ def project(
     Frozen holdings and the reach come first. The other limits give way to them, evenly.
     """
     xp, short = rules.xp, rules.layout.short
-    if status is None and reach is None and not rules.has_caps:
-        if short:
-            return _long_and_short(xp, action, terms.short)
+    is_unbounded = status is None and reach is None and not rules.has_caps
+    if is_unbounded and not short:
         return terms.least + _on_simplex(xp, action, terms.least, 1 - total(xp, terms.least))
-
     if rules.nearest is not None:
         weights = rules.nearest(terms, action, holdings, status, reach)
         if weights is not None:
             return weights
+    if is_unbounded:
+        return _long_and_short(xp, action, terms.short)
 
     lowest, highest = reachable(rules, terms, holdings, status, reach)
     low, high = clip(xp, terms.least, lowest, highest), clip(xp, terms.most, lowest, highest)

@@ -1,5 +1,6 @@
 """The compiled projection, with a gradient. On the CPU it is faster than many small operations."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def nearest(
 
     inputs = [each for each in (action, holdings, reach) if each is not None]
     learns = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
-    found = np.empty((_ROWS if learns else 1, int(np.prod(shape[:-1])), assets))
+    found = np.empty((_ROWS if learns else 1, math.prod(shape[:-1]), assets))
     held, groups = rows(holdings), rows(terms.groups, axes=2)
     work = work_for(assets) if groups.shape[1] else None
     is_smooth = (_without_groups if work is None else _with_groups).run(

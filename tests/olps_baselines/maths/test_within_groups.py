@@ -23,7 +23,7 @@ def drawn(random, size):
 
 def assert_nothing_gains(slope, point, caps, groups, most=1e-8):
     assert point.sum() == pytest.approx(1, abs=1e-9)
-    assert ((-1e-12 <= point) & (point <= caps + 1e-12)).all()
+    assert ((point >= -1e-12) & (point <= caps + 1e-12)).all()
     sums = groups.members @ point
     assert ((groups.least - 1e-9 <= sums) & (sums <= groups.most + 1e-9)).all()
     rows, sides = np.vstack([groups.members, -groups.members]), np.r_[groups.most, -groups.least]

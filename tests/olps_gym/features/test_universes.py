@@ -152,7 +152,7 @@ def test_a_faulty_universe_is_refused(bars, universe, cause):
 def test_members_without_prices_are_named(bars):
     with pytest.warns(PriceWarning, match="without prices.*ENRON"):
         load_market(bars, universe=c_leaves().assign(ENRON=True))
-    with pytest.raises(InputError, match="most_traded needs.*volume"):
+    with pytest.raises(InputError, match=r"most_traded needs.*volume"):
         load_market("djia", universe=most_traded(5))
 
 
