@@ -18,6 +18,7 @@ nav:
   - Manual:
       - Environment: environment.md
       - Trading: trading.md
+      - Mandates: mandates.md
       - Many markets: many-markets.md
       - The task suite: suite.md
       - Data: data.md
