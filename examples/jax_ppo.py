@@ -10,7 +10,7 @@ from jax import numpy as jnp
 import olps_agents
 from olps_gym import PolicyAgent, backtest, synthetic
 
-ENVS, ROLLOUT, MINIBATCHES, HIDDEN = 256, 8, 2, 8
+ENVS, ROLLOUT, MINIBATCHES, HIDDEN = 256, 8, 8, 8
 LAMBDA, CLIP, RATE, REWARD_SCALE = 0.8, 0.2, 0.02, 50
 
 
