@@ -27,29 +27,49 @@ EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "jax_ppo.p
 BUDGETS = [round(50_000 * 2 ** (k / 2)) for k in range(7)]
 
 
-def drawn_actions(assets: int) -> Any:
-    return np.random.default_rng(0).dirichlet(np.ones(assets), (64, BATCH)).astype(np.float32)
+def drawn_actions(assets: int, batch: int) -> Any:
+    drawn = np.random.default_rng(0).dirichlet(np.ones(assets), (64, BATCH)).astype(np.float32)
+    return drawn[:, np.arange(batch) % BATCH]
 
 
-def scanning(market: Market, **terms: Any) -> Callable[[], object]:
+def scanning(market: Market, batch: int = BATCH, **terms: Any) -> Callable[[], object]:
     env = olps_agents.JaxEnv(market, episode_length=LENGTH, **terms)
-    actions = jnp.asarray(drawn_actions(env.num_actions))
+    given = env.default_params, jnp.asarray(drawn_actions(env.num_actions, batch))
 
-    def play(params: Any) -> Any:
+    def play(params: Any, actions: Any) -> Any:
         def one(carry: Any, drawn: Any) -> Any:
             (seen, state), (key, t) = carry, drawn
             step = jax.vmap(env.step, (0, 0, 0, None))
             later, state, reward, *_ = step(
-                jax.random.split(key, BATCH), state, actions[t % 64], params
+                jax.random.split(key, batch), state, actions[t % 64], params
             )
             # To read one number that changes keeps the compiler from dropping the observations.
-            return (later, state), reward.sum() + seen[t % BATCH, t % seen.shape[1]]
+            return (later, state), reward.sum() + seen[t % batch, t % seen.shape[1]]
 
-        first = jax.vmap(env.reset, (0, None))(jax.random.split(KEY, BATCH), params)
+        first = jax.vmap(env.reset, (0, None))(jax.random.split(KEY, batch), params)
         return jax.lax.scan(one, first, (jax.random.split(KEY, STEPS), jnp.arange(STEPS)))
 
-    compiled = jax.jit(play).lower(env.default_params).compile()
-    return lambda: jax.block_until_ready(compiled(env.default_params))
+    compiled = jax.jit(play).lower(*given).compile()
+    return lambda: jax.block_until_ready(compiled(*given))
+
+
+def playing(envs: olps_agents.TorchEnv, compiled: bool) -> Callable[[], object]:
+    drawn = drawn_actions(len(envs.terms.assets), envs.num_envs)
+    actions = torch.tensor(drawn, device=envs.device)
+    step = torch.compile(envs.step, fullgraph=True, dynamic=False) if compiled else envs.step
+
+    def play() -> float:
+        for t in range(STEPS):
+            rewards = step(actions[t % 64])[1]
+        return float(rewards[0])  # waits for the device
+
+    return play
+
+
+def begun(market: Market, batch: int = BATCH, **options: Any) -> olps_agents.TorchEnv:
+    envs = olps_agents.TorchEnv(market, batch, episode_length=LENGTH, **options)
+    envs.reset(seed=0)
+    return envs
 
 
 def rates(*works: Callable[[], object]) -> list[float]:
@@ -72,24 +92,13 @@ def jax_env() -> Iterator[Row]:
 
 
 def torch_env() -> Iterator[Row]:
-    def playing(compiled: bool, **terms: Any) -> Callable[[], None]:
-        envs = olps_agents.TorchEnv(synthetic.bounce(1500), BATCH, episode_length=LENGTH, **terms)
-        envs.reset(seed=0)
-        actions = torch.tensor(drawn_actions(len(envs.terms.assets)))
-        step = torch.compile(envs.step, fullgraph=True) if compiled else envs.step
-
-        def play() -> None:
-            for t in range(STEPS):
-                step(actions[t % 64])
-
-        return play
-
+    market = synthetic.bounce(1500)
     torch.set_num_threads(1)
     for work, terms in (
         ("`TorchEnv` under `torch.compile`, over without", {}),
         ("The same with every term", REAL_TERMS),
     ):
-        compiled, eager = rates(playing(True, **terms), playing(False, **terms))
+        compiled, eager = rates(*(playing(begun(market, **terms), way) for way in (True, False)))
         yield compared(work, compiled, eager)
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import olps_agents
+from devices import NEEDS_GPU
 from olps_agents import train
 from olps_agents.networks.rollout import AttentionNetwork
 from olps_gym import (
@@ -194,7 +195,7 @@ def test_an_objective_is_tried_on_the_training_device(name, monkeypatch):
     assert devices == {"meta"}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@NEEDS_GPU
 @pytest.mark.parametrize("name", STEPS)
 def test_an_objective_may_hold_a_tensor_on_the_gpu(name):
     weights = torch.linspace(0, 1, 8, device="cuda")

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import olps_agents
+from devices import ON_EACH_DEVICE
 from olps_agents import train
 from olps_agents.trainers import sb3
 from olps_cli.app import main
@@ -72,10 +73,12 @@ def interrupted(name, market=STRONG, **keywords):
 @pytest.mark.parametrize(
     "market", [STRONG, synthetic.family(synthetic.planted, strength=-0.6)], ids=["one", "many"]
 )
-def test_a_training_goes_on_from_where_it_was(name, market, tmp_path):
-    first, shares = interrupted(name, market), []
+@ON_EACH_DEVICE
+def test_a_training_goes_on_from_where_it_was(name, market, device, tmp_path):
+    first, shares = interrupted(name, market, device=device), []
     first.save(tmp_path)
-    agent = train(name, market, steps=STEPS[name], resume=tmp_path, progress=shares.append)
+    given = {"steps": STEPS[name], "device": device}
+    agent = train(name, market, resume=tmp_path, progress=shares.append, **given)
     before, after = first.description, agent.description
     assert 0.55 < shares[0] < 0.7
     assert (after.interrupted, after.reached_step, agent.unfinished) == (False, STEPS[name], {})

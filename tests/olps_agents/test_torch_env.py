@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import olps_agents
 from array_cases import CASES, market_of, one_of
+from devices import NEEDS_GPU, ON_EACH_DEVICE
 from olps_agents import TorchEnv
 from olps_agents.limits import TensorLimits
 from olps_agents.networks.own import OwnNetwork
@@ -32,12 +33,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::olps_gym.PriceWarning")
 
 
 def assert_same(ours, theirs, tolerance=1e-10):
-    np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(torch.as_tensor(ours).cpu(), theirs, tolerance, tolerance)
 
 
-def play_both(market, seed, draw, steps, **options):
+def play_both(market, seed, draw, steps, device="cpu", **options):
     theirs = PortfolioVectorEnv(market, num_envs=4, autoreset_mode="SameStep", **options)
-    ours = TorchEnv(market, 4, dtype=torch.float64, **options)
+    ours = TorchEnv(market, 4, dtype=torch.float64, device=device, **options)
     assert_same(ours.reset(seed=seed)[0].float(), theirs.reset(seed=seed)[0], 1e-6)
     ruins = 0
     for _ in range(steps):
@@ -58,15 +59,16 @@ def play_both(market, seed, draw, steps, **options):
     return ruins
 
 
+@ON_EACH_DEVICE
 @given(*CASES, st.sampled_from(NAMES))
-def test_it_equals_the_compiled_step(seed, ragged, options, reward):
+def test_it_equals_the_compiled_step(device, seed, ragged, options, reward):
     random = np.random.default_rng(seed)
 
     def draw(shape):
         return random.normal(0, random.choice([0, 0.1, 2, 1e200], (4, 1)), shape)
 
     options |= {"reward": reward, "window": seed % 3, "episode_length": 7}
-    play_both(market_of(seed, ragged), seed, draw, 10, **options)
+    play_both(market_of(seed, ragged), seed, draw, 10, device, **options)
 
 
 @pytest.mark.parametrize("fill", ["close", "open"])
@@ -82,10 +84,11 @@ def test_ruin_is_the_same_and_has_finite_gradients(fill):
     assert actions.grad.isfinite().all()
 
 
+@ON_EACH_DEVICE
 @settings(max_examples=40)
 @given(*CASES, st.sampled_from(NAMES))
-def test_gradients_equal_finite_differences(seed, ragged, options, reward):
-    options |= {"reward": reward, "episode_length": 5}
+def test_gradients_equal_finite_differences(device, seed, ragged, options, reward):
+    options |= {"reward": reward, "episode_length": 5, "device": device}
     envs = TorchEnv(market_of(seed, ragged), 2, dtype=torch.float64, **options)
     random, shape = np.random.default_rng(seed), (6, 2, len(envs.terms.assets))
     actions = torch.tensor(random.normal(0.2, 0.3, shape), requires_grad=True)
@@ -165,10 +168,8 @@ def test_a_training_rollout_earns_what_the_policy_earns(seed, ragged, options, b
     np.testing.assert_allclose(trained_on.log(), rewards, atol=1e-7)  # it sees float32 holdings
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@ON_EACH_DEVICE
 def test_single_precision_stays_close(device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
     options = {"short": 0.3, "fill": "open", "capital": 1e7, "participation": 0.1, "delay": 1}
     single = TorchEnv(market_of(3, True), 8, device=device, episode_length=9, **options)
     double = TorchEnv(market_of(3, True), 8, dtype=torch.float64, episode_length=9, **options)
@@ -176,7 +177,7 @@ def test_single_precision_stays_close(device):
     for actions in np.random.default_rng(0).normal(size=(20, 8, 5)):
         seen, rewards, *_ = single.step(actions)
         assert (seen.dtype, rewards.device.type) == (torch.float32, device)
-        assert_same(rewards.cpu(), double.step(actions)[1], 1e-5)
+        assert_same(rewards, double.step(actions)[1], 1e-5)
 
 
 def test_bad_input_changes_nothing():
@@ -215,11 +216,12 @@ DRAWN = st.tuples(
 ).map(lambda parts: {key: value for part in parts for key, value in part.items()})
 
 
+@ON_EACH_DEVICE
 @settings(max_examples=40)
 @given(st.integers(0, 10**6), st.sampled_from(MANY), DRAWN)
-def test_many_markets_equal_the_compiled_step(seed, many, options):
+def test_many_markets_equal_the_compiled_step(device, seed, many, options):
     draw = np.random.default_rng(seed).standard_normal
-    play_both(many(seed), seed, draw, 10, window=2, episode_length=3, **options)
+    play_both(many(seed), seed, draw, 10, device, window=2, episode_length=3, **options)
 
 
 def test_a_built_in_family_equals_the_compiled_step():
@@ -242,14 +244,16 @@ def test_an_action_that_is_not_finite_is_named_and_harms_no_other():
     assert actions.grad.isfinite().all()
 
 
-def test_gymnasium_records_its_episodes():
-    envs = gym.wrappers.vector.RecordEpisodeStatistics(TorchEnv("djia", 3, episode_length=4))
+@ON_EACH_DEVICE
+def test_gymnasium_records_its_episodes(device):
+    envs = TorchEnv("djia", 3, episode_length=4, device=device)
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(envs)
     envs.reset(seed=0)
     actions = torch.rand(3, 30, requires_grad=True)
     steps = [envs.step(actions) for _ in range(4)]
     total, info = sum(step[1] for step in steps), steps[-1][4]
     assert (type(total), total.requires_grad) == (torch.Tensor, True)
-    assert_same(info["episode"]["r"], total.detach(), 1e-6)
+    assert_same(info["episode"]["r"], total.detach().cpu(), 1e-6)
     assert info["episode"]["l"].tolist() == [4] * 3
 
 
@@ -265,6 +269,7 @@ EVERY_TERM = {"short": 0.3, "fill": "open", "capital": 1e7, "participation": 0.1
 
 
 @pytest.mark.slow
+@ON_EACH_DEVICE
 @pytest.mark.parametrize(
     ("market", "options", "backend"),
     [
@@ -273,9 +278,10 @@ EVERY_TERM = {"short": 0.3, "fill": "open", "capital": 1e7, "participation": 0.1
         (market_of(1, False), {}, "inductor"),
     ],
 )
-def test_the_step_compiles_whole_and_is_the_same(market, options, backend):
+def test_the_step_compiles_whole_and_is_the_same(device, market, options, backend):
     torch.compiler.reset()
-    plain, other = (TorchEnv(market, 3, episode_length=2, window=2, **options) for _ in range(2))
+    options = options | {"episode_length": 2, "window": 2, "device": device}
+    plain, other = (TorchEnv(market, 3, **options) for _ in range(2))
     plain.reset(seed=0), other.reset(seed=0)
     step = torch.compile(other.step, fullgraph=True, backend=backend)
     for actions in torch.rand(5, 2, 3, 5):  # five episodes, of which a generator draws two ahead
@@ -300,6 +306,22 @@ def test_off_the_cpu_a_step_reads_no_tensor(monkeypatch):
         seen = [envs.step(actions)[0] for _ in range(40)]
     seen += [envs.step(actions)[0] for _ in range(60)]  # for these it must draw more episodes
     assert torch.equal(torch.stack(seen), torch.stack([twin.step(actions)[0] for _ in range(100)]))
+
+
+@NEEDS_GPU
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@settings(max_examples=20)
+@given(*CASES)
+def test_a_step_never_waits_for_the_gpu(seed, ragged, options):
+    envs = TorchEnv(market_of(seed, ragged), 3, episode_length=3, device="cuda", **options)
+    envs.reset(seed=0)
+    actions = torch.rand(envs.action_space.shape, device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        rewards = [envs.step(actions)[1] for _ in range(7)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert torch.stack(rewards).isfinite().all()
 
 
 def test_without_jax_the_way_out_is_named(monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import olps_agents
+from devices import NEEDS_GPU, ON_EACH_DEVICE
 from olps_agents import train
 from olps_agents.networks.base import Network
 from olps_gym import (
@@ -57,9 +58,10 @@ def same_weights(one, other):
         ),
     ],
 )
-def test_defaults_learn_a_planted_signal(name, strength, lag, least):
+@ON_EACH_DEVICE
+def test_defaults_learn_a_planted_signal(name, strength, lag, least, device):
     market = synthetic.planted(8000, strength=strength, lag=lag, seed=7)
-    agent = train(name, market[:4000], floor=0, cost=0)
+    agent = train(name, market[:4000], floor=0, cost=0, device=device)
     result = backtest(agent, market, start=4000, floor=0, cost=0)
     assert result.edge_share > least
     assert not result.in_sample
@@ -287,10 +289,45 @@ def test_ppo_logs_its_finished_episodes(tmp_path):
     assert 0 < lengths[-1].value <= 60
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+SECTORS = {"groups": dict(zip(STRONG.assets, "xyxzy", strict=True)), "group_cap": 0.45}
+
+
+@NEEDS_GPU
 @pytest.mark.parametrize("name", BRIEF)
-def test_a_gpu_trains_an_agent_for_the_cpu(name):
-    assert backtest(brief(name, device="cuda"), STRONG).held.std() > 0
+@pytest.mark.parametrize(
+    ("market", "terms"),
+    [
+        (STRONG, {}),
+        (STRONG, {"cost": 0.002, "cash": 0.0, "exposure": (0.6, 0.9), **SECTORS}),
+        (
+            synthetic.bounce(400),
+            {"short": 0.3, "fill": "open", "capital": 1e7, "participation": 0.1, "delay": 1},
+        ),
+    ],
+    ids=["plain", "mandate", "real"],
+)
+def test_a_gpu_trains_an_agent_for_the_cpu(name, market, terms, tmp_path):
+    agent = brief(name, market, device="cuda", validation=0.25, **terms)
+    agent.save(tmp_path / "agent")
+    held = backtest(agent, market, **terms).held
+    assert held.std() > 0
+    np.testing.assert_array_equal(
+        held, backtest(olps_agents.load(tmp_path / "agent"), market, **terms).held
+    )
+
+
+@NEEDS_GPU
+def test_an_agent_from_the_gpu_learns_as_it_trades():
+    online, fixed = (
+        brief("direct", STRONG[:200], device="cuda", online=way) for way in (True, False)
+    )
+    assert not np.allclose(*(backtest(each, STRONG, start=200).held for each in (online, fixed)))
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("name", BRIEF)
+def test_a_seed_fixes_a_training_on_the_gpu(name):
+    assert same_weights(*(brief(name, synthetic.planted, device="cuda") for _ in range(2)))
 
 
 def test_results_on_training_rows_are_marked():
