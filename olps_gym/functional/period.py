@@ -5,7 +5,7 @@ from typing import NamedTuple
 import array_api_compat
 
 from olps_gym.accounting import costs
-from olps_gym.functional.arithmetic import FEW, at_least, over, total
+from olps_gym.functional.arithmetic import at_least, over, total
 from olps_gym.functional.limits import hold, project
 from olps_gym.functional.tables import Array, Period, Rules, Terms
 
@@ -108,11 +108,13 @@ def trade(
     if period.years is not None:
         fees = fees + costs.borrow(terms.borrow * period.years, weights)
     fee, grown = xp.sum(fees, axis=-1), weights * relatives
-    gross = at_least(xp, total(xp, grown), 0)
-    earned = gross if overnight is None else overnight * gross
-    if not allowed and weights.shape[-1] > FEW:
-        # So many weights can miss a sum of 1 by 1e-4 in float32, which would pass for a return.
-        earned = over(xp, earned, total(xp, weights))
+    earned = gross = at_least(xp, total(xp, grown), 0)
+    if not allowed:
+        # Rounding in the weights' sum, or in a GPU's division, would pass for a return in float32.
+        # Summing the returns keeps it out, but would miss a total loss by a hair.
+        returns = relatives - 1 if moves is None else (period.relatives - moves) / moves
+        earned = xp.where(gross > 0.5, 1 + total(xp, weights * returns), gross)
+    earned = earned if overnight is None else overnight * earned
     growth = at_least(xp, 1 - fee, 0) * earned[..., 0]
     after = accounts._replace(
         row=accounts.row + 1,
