@@ -108,7 +108,12 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def ppo() -> Iterator[Row]:
-    markets = [synthetic.planted(10_000, strength=s, lag=lag, seed=100) for s, lag in SIGNALS]
+    # The shares level off near 90%, so on one seed luck would decide how many steps that takes.
+    markets = [
+        synthetic.planted(10_000, strength=strength, lag=lag, seed=seed)
+        for seed in range(100, 105)
+        for strength, lag in SIGNALS
+    ]
     envs = [EXAMPLE["on_market"](market[:5000]) for market in markets]
     compiling = []
 
