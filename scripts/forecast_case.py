@@ -32,7 +32,7 @@ def problems() -> dict[str, Floats]:
     posed = {}
 
     class Recording(ForecastTrader):
-        def problem(self, view: View, *numbers: Any) -> Floats:  # type: ignore[override]
+        def problem(self, view: View, *numbers: Any) -> Floats:
             posed[view.period] = super().problem(view, *numbers)
             return posed[view.period]
 

@@ -118,8 +118,8 @@ def supervised(
 ) -> Supervised:
     """Return a trainer for `compare` and studies, which returns a `ForecastTrader`.
 
-    It fits one model for all assets, from an asset's features at a close to its mean return per
-    period over the next `horizon`.
+    It fits one model for all assets, from an asset's features at a close to its return over the
+    next `horizon`, divided by that.
 
     Args:
         estimator: Anything with `fit(X, y)` and `predict(X)`. X is a DataFrame of the features.
@@ -144,7 +144,7 @@ def supervised(
 
 
 def labels_of(market: Market, terms: Terms, horizon: int) -> Floats:
-    """Return the mean return per period that an order at each close earns, from its fill on.
+    """Return the return per period that an order at each close earns, from its fill on.
 
     It is NaN where the asset cannot be bought, and where the market ends too soon.
     """

@@ -143,6 +143,11 @@ class Terms:
             term_checks.check_cap(market, rows, self.cap)
         if self.cash is None and market.members is not None:
             term_checks.check_universe(market, rows)
+        if (least := self.exposures[0]) > 1 and not self.short:
+            raise InputError(
+                f"an exposure of {least:g}, which is {percent(least)} of the wealth, needs "
+                f"borrowed money: lower it, or allow that with short={least - 1:g}"
+            )
         if self.has_mandate or market.members is not None:
             self._check_limits(market)
         if self.capital is not None and (lacking := term_checks.without_volume(market)):
@@ -358,10 +363,11 @@ def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
     read = dict(options)
     for term in TERMS:
         if term.metadata["by"] in ("asset", "group") and side_tables.is_file(read.get(term.name)):
-            texts = side_tables.by_name(read[term.name])
-            numbers = pd.to_numeric(texts, errors="coerce").astype(object)
-            is_text = term.metadata["kind"] is str
-            read[term.name] = texts if is_text else numbers.where(numbers.notna(), texts.to_numpy())
+            found = side_tables.by_name(read[term.name])
+            if term.metadata["kind"] is float:
+                groups = read.get("groups") if term.metadata["by"] == "group" else None
+                found = side_tables.as_numbers(found, pd.Series(groups).astype(str))
+            read[term.name] = found
     return read
 
 

@@ -59,12 +59,22 @@ def next_weights(
             replay's.
         period_ended: Rebalance although the last week or month of a resampled market seems to go
             on, as it does before a holiday.
-        **options: `floor`, `cost` and the other keywords of `backtest`.
+        **options: `floor`, `cost` and the other keywords of `backtest`. A trained agent's own
+            terms are the defaults.
     """
-    order = next_order(agent, load_market(market), start, holdings, waiting, period_ended, options)
+    market = load_market(market)
+    options = with_own_terms(Profile.of(agent), market, options)
+    order = next_order(agent, market, start, holdings, waiting, period_ended, options)
     for note in order.notes:
         warnings.warn(note, stacklevel=2)
     return order.table
+
+
+def with_own_terms(profile: Profile, market: Market, given: dict[str, Any]) -> dict[str, Any]:
+    """Add the terms that the agent was trained on, where no others are given."""
+    if profile.trained_on and profile.trained_on.terms:
+        return Terms(market.assets, **profile.trained_on.terms).changed(**given)
+    return given
 
 
 def next_order(
@@ -100,6 +110,11 @@ def next_order(
         ]
     else:
         target, trades = replay.next_weights()
+        if market.unfinished and market.members is not None:
+            notes.append(
+                f"The universe is still that of an unfinished {market.unfinished}. To have "
+                "most_traded choose anew at each trade, give it every=1."
+            )
         if trades and not simulator.limits.kept_by(target, SLACK, view.tradable):
             notes.append(
                 "The target does not keep every limit, since no trade could at this close."

@@ -103,6 +103,7 @@ def _over_periods(table: pd.DataFrame, market: Market) -> tuple[Ints, pd.DataFra
             table = pd.concat([table[:1], table[rows[1] :]])
             rows = np.arange(len(rows))
     lacking = [timeline.label(each) or "the first close" for each in labels[rows < 0]]
+    lacking = lacking or _skipped(stamps[rows[0] : rows[-1] + 1], market.original)
     if not lacking:
         growths = 1 + table[rows[0] + 1 : rows[-1] + 1]
         lacking = [*map(timeline.label, growths.index[growths.isna().any(axis=1)])]
@@ -114,6 +115,16 @@ def _over_periods(table: pd.DataFrame, market: Market) -> tuple[Ints, pd.DataFra
         )
     compounded = np.multiply.reduceat(growths.to_numpy(), rows[:-1] - rows[0]) - 1
     return ends, pd.DataFrame(compounded, columns=table.columns)
+
+
+def _skipped(stamps: pd.Index[Any], market: Market) -> list[str]:
+    """Return the weekdays that the market has between these dates, if they are most of its own."""
+    if not (isinstance(stamps, pd.DatetimeIndex) and market.dated and timeline.are_days(stamps)):
+        return []
+    days = pd.DatetimeIndex(market.closes).tz_localize(None).normalize().unique()
+    days = days[(days > stamps.min()) & (days < stamps.max()) & (days.day_of_week < 5)]
+    skipped = days.difference(stamps)
+    return [*map(timeline.label, skipped)] if 2 * len(skipped) < len(days) else []
 
 
 def _on_one_calendar(

@@ -14,7 +14,7 @@ from olps_gym.arrays import Floats
 from olps_gym.envs.options import only
 from olps_gym.errors import InputError
 from olps_gym.evaluation.agent import Agent, Profile
-from olps_gym.evaluation.allocation import NextOrder, next_order
+from olps_gym.evaluation.allocation import NextOrder, next_order, with_own_terms
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 
@@ -53,8 +53,7 @@ def allocate(
 ) -> Allocation:
     """Trade from `amounts` by asset, or the replay's holdings; by default on training's terms."""
     profile = Profile.of(agent)
-    if profile.trained_on and profile.trained_on.terms:
-        given = Terms(market.assets, **profile.trained_on.terms).changed(**given)
+    given = with_own_terms(profile, market, given)
     terms = Terms.on(market, len(market), **only(TERM_NAMES, profile.options(given)))
     total, holdings, prices = 1.0, None, _last_prices(market, terms) if in_shares else None
     if amounts is not None:

@@ -16,6 +16,9 @@ from olps_gym.markets.market import Market
 
 BOUND = 1e12
 UNNAMED = "feature"  # a lone table; from a function, "feature:" and the function's name
+_ADVICE = (
+    "Date each row by the close at which it is known, or pass trust_features=True if you mean it"
+)
 
 
 def aligned(
@@ -35,7 +38,7 @@ def aligned(
             own = [each._replace(checked=each.checked or each.name in signals) for each in own]
         for feature in () if trusted else own:
             if not (feature.checked and feature.name in signals):
-                foresight.check(feature.name, feature.filled, market)
+                foresight.check(f"the feature {feature.name!r}", feature.filled, market, _ADVICE)
         if callable(given) and not trusted:
             compute = partial(read, given=given, trusted=True)
             try:

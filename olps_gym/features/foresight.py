@@ -17,21 +17,21 @@ _STANDARD_ERRORS, _LEAST_PERIODS = 6.0, 12  # so that chance never refuses a sho
 _LAGS, _ABOVE_THE_PAST = 50, 0.15  # where past returns foretell much, so may a feature
 
 
-def check(name: str, feature: Floats, market: Market) -> None:
+def check(what: str, feature: Floats, market: Market, advice: str) -> None:
     """Check a feature with a row for each close, and a column for each asset or one for all."""
     tradable = market.status == TRADABLE
-    _check(name, feature, market.values, tradable[:-1] & tradable[1:], market.assets)
+    found = _foretold(feature, market.values, tradable[:-1] & tradable[1:], market.assets)
     # A weekly figure that is dated by its Monday foretells the week far better than the day.
     changes = np.flatnonzero(np.diff(feature, axis=0).any(axis=1)) + 1
-    if _LEAST_PERIODS <= len(changes) < len(market) / 2:
+    if not found and _LEAST_PERIODS <= len(changes) < len(market) / 2:
         spans = np.multiply.reduceat(market.values[: changes[-1]], changes[:-1], axis=0)
         listed = market.status[changes] != ABSENT
-        _check(name, feature[changes], spans, listed[:-1] & listed[1:], market.assets)
+        found = _foretold(feature[changes], spans, listed[:-1] & listed[1:], market.assets)
+    if found:
+        raise LeakError(f"{what} foretells {found}, so it seems to hold the future. {advice}")
 
 
-def _check(
-    name: str, feature: Floats, relatives: Floats, priced: Flags, assets: tuple[str, ...]
-) -> None:
+def _foretold(feature: Floats, relatives: Floats, priced: Flags, assets: tuple[str, ...]) -> str:
     returns = _without_outliers(relatives) - 1
     leads = returns - returns.mean(axis=1, keepdims=True)
     # Tomorrow's price gives tomorrow's return away only by how it changes.
@@ -49,12 +49,9 @@ def _check(
                 beyond &= found > _from_the_past(outcome, priced) + _ABOVE_THE_PAST
             if beyond.any():
                 which = int(np.flatnonzero(beyond)[-1])
-                raise LeakError(
-                    f"the feature {name!r} foretells the next return of "
-                    f"{[*assets, 'the assets'][which]} with a correlation of "
-                    f"{found[which]:.2f}, so it seems to hold the future. Date each row by the "
-                    "close at which it is known, or pass trust_features=True if you mean it"
-                )
+                whose = [*assets, "the assets"][which]
+                return f"the next return of {whose} with a correlation of {found[which]:.2f}"
+    return ""
 
 
 def _without_outliers(values: Floats) -> Floats:

@@ -12,7 +12,7 @@ import pandas as pd
 from olps_gym import checks
 from olps_gym.arrays import Flags
 from olps_gym.errors import InputError, LeakError
-from olps_gym.features import dates, look_ahead
+from olps_gym.features import dates, foresight, look_ahead
 from olps_gym.features.look_ahead import Feature
 from olps_gym.markets import calendars, timeline
 from olps_gym.markets.market import Market
@@ -21,6 +21,8 @@ from olps_gym.markets.notes import Findings
 from olps_gym.markets.status import ABSENT, is_member
 
 Universe = pd.DataFrame | Callable[[Market], pd.DataFrame]
+UNCHECKED = "The universe comes from a table, so looking ahead cannot be ruled out."
+_ADVICE = "Date each row by the close at which its members were known"
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,10 @@ def with_universe(market: Market, given: Universe) -> Market:
         )
     sizes = " to ".join(dict.fromkeys([f"{counts.min():,}", f"{counts.max():,}"]))
     last = timeline.label(table.index[-1])
-    origin = "" if is_checked else " It comes from a table, so looking ahead cannot be ruled out."
-    findings.note(f"The universe holds {sizes} assets, and was last chosen on {last}.{origin}")
+    findings.note(f"The universe holds {sizes} assets, and was last chosen on {last}.")
+    if not is_checked:
+        foresight.check("the universe", np.asarray(market.members, np.float64), market, _ADVICE)
+        findings.note(UNCHECKED)
     if unnamed := [asset for asset in market.assets if asset not in table.columns]:
         findings.note(f"The universe never names {few(unnamed)}, which cannot be held.")
     if unpriced := sorted(set(table.columns[table.any()]) - set(market.assets)):
@@ -106,15 +110,15 @@ def _checked(table: Any) -> pd.DataFrame:
     table = table.rename(columns=str)[table.index.notna()].sort_index()
     if twice := repeated(list(table.columns)):
         raise InputError(f"the universe has two columns for {few(twice)}")
-    cells = table.to_numpy(na_value=False)
-    if len(wrong := np.argwhere((cells != 0) & (cells != 1))):
+    inside, outside = (table.eq(flag).to_numpy(bool, na_value=False) for flag in (1, 0))
+    if len(wrong := np.argwhere(~(inside | outside | table.isna().to_numpy()))):
         row, column = wrong[0]
         raise InputError(
             f"a universe holds True or False, or 1 or 0, with a column for each asset, but "
-            f"{table.columns[column]} has {cells[row, column]} on "
+            f"{table.columns[column]} has {table.iloc[row, column]} on "
             f"{timeline.label(table.index[row])}"
         )
-    return pd.DataFrame(cells == 1, table.index, table.columns)
+    return pd.DataFrame(inside, table.index, table.columns)
 
 
 def _aligned(table: pd.DataFrame, market: Market) -> Flags:

@@ -249,8 +249,9 @@ def _days(written: pd.Index[Any], dayfirst: bool | None) -> pd.DatetimeIndex:
     differ = (readings[True] != readings[False]) & filled
     if dayfirst is None and not any(failures.values()) and differ.any():
         raise InputError(
-            f"dates such as {written[differ][0]!r} fit both day-first and month-first: "
-            "set dayfirst to True or False (--dayfirst or --monthfirst), in load_market"
+            f"dates such as {written[differ][0]!r} fit both day-first and month-first: write them "
+            "as 2015-06-30, or for prices set dayfirst to True or False (--dayfirst or "
+            "--monthfirst), in load_market"
         )
     result = readings[failures[True] <= failures[False] if dayfirst is None else dayfirst]
     chosen, days, written, plain = result[filled], days[filled], written[filled], plain[filled]

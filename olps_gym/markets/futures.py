@@ -88,6 +88,6 @@ def bar_prices(power: float) -> Rule:
 def scrambled(rows: Floats, future: Future) -> Floats:
     """Alter numbers of any sign or size, and the assets' order by them."""
     shape = *future.relatives.shape, *[1] * (rows.ndim - 2)
-    moves, known = future.relatives.reshape(shape), np.nan_to_num(rows)
-    altered = np.roll(known, 1, axis=1) * moves**8 + (known == 0) * moves
+    moves, others = future.relatives.reshape(shape), np.roll(np.nan_to_num(rows), 1, axis=1)
+    altered = others * moves**8 + (others == 0) * moves
     return np.where(future.status.reshape(shape) == TRADABLE, altered, np.nan)

@@ -21,6 +21,7 @@ from olps_gym.markets.processes import Process
 from olps_gym.markets.timeline import TRADING_DAYS
 
 Array = NDArray[Any]
+_SOURCE = "source."  # before the names of its arrays
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,14 @@ class NamedArrays:
         known: dict[str, Any] = {
             key: np.array(arrays[key]) for key in cls._declared() if key in arrays
         }
+        if "source_rows" in arrays:
+            finer = {k.removeprefix(_SOURCE): arrays[k] for k in arrays if k.startswith(_SOURCE)}
+            known["source_rows"] = np.array(arrays["source_rows"])
+            known["source"] = cls.from_arrays(
+                finer, assets=assets, name=name, periods_per_year=float(finer["periods_per_year"])
+            )
         return cls(
+            unfinished=str(arrays.get("unfinished", "")),
             closes=timeline.from_arrays(arrays),
             assets=tuple(assets),
             name=name,
@@ -171,6 +179,13 @@ class NamedArrays:
             arrays["intraday_periods_per_year"] = np.array(self.intraday_periods_per_year)
         if self.indicator_names:
             arrays["indicator_names"] = np.array(self.indicator_names)
+        if self.unfinished:
+            arrays["unfinished"] = np.array(self.unfinished)
+        if self.source is not None:
+            finer = self.source.to_arrays()
+            finer["periods_per_year"] = np.array(self.source.undated_periods_per_year)
+            arrays |= {_SOURCE + name: array for name, array in finer.items()}
+            arrays["source_rows"] = np.asarray(self.source_rows)
         return arrays | timeline.to_arrays(self.closes)
 
     def copy(self) -> Self:

@@ -23,9 +23,9 @@ from olps_gym.reading import grid, table, workbooks
 from olps_gym.reading.numerals import EVENT, is_number
 from olps_gym.reading.options import MAX_BYTES, MAX_COLUMNS, ReadingOptions
 
-_EXCEL, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+EXCEL, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".gz")
-SUFFIXES = (*_TEXT, *_EXCEL, *_PARQUET, ".xls")  # .xls is refused, not passed over
+SUFFIXES = (*_TEXT, *EXCEL, *_PARQUET, ".xls")  # .xls is refused, not passed over
 _UNSUPPORTED = {
     ".zip": "unpack it first",
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "save it as .xlsx or .csv"),
@@ -56,24 +56,24 @@ def tables(path: Path, options: ReadingOptions, findings: Findings) -> list[tabl
     suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED:
         raise InputError(f"cannot read {suffix} files: {_UNSUPPORTED[suffix]}")
-    if suffix not in _EXCEL:
+    if suffix not in EXCEL:
         options.refuse("this is not an Excel workbook", "sheet")
     try:
-        _check_bytes(path.stat().st_size)
-        if suffix in _EXCEL:
+        check_bytes(path.stat().st_size)
+        if suffix in EXCEL:
             with zipfile.ZipFile(path) as book:
-                _check_bytes(sum(part.file_size for part in book.infolist()))
+                check_bytes(sum(part.file_size for part in book.infolist()))
             return workbooks.tables(path, stem(path), options, findings)
         if suffix in _PARQUET:
             return [table.of_frame(_parquet(path), stem(path), options, from_file=True)]
-        cells = _split(_text(path, options.encoding, findings), options.decimal)
+        cells = _split(text_of(path, options.encoding, findings), options.decimal)
     except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the file: {reason}") from error
     return [grid.first_table(cells, stem(path), options, findings)]
 
 
-def _check_bytes(size: int, or_else: str = "") -> None:
+def check_bytes(size: int, or_else: str = "") -> None:
     if size > MAX_BYTES:
         raise InputError(f"the file holds more than the limit of {MAX_BYTES / 1e9:g} GB{or_else}")
 
@@ -82,9 +82,9 @@ def _unzipped(path: Path) -> bytes:
     packed = path.read_bytes()
     # The last four bytes state the size, so most files that are too large need no unpacking.
     if len(packed) * _BEST_COMPRESSION > MAX_BYTES:
-        _check_bytes(int.from_bytes(packed[-4:], "little"), ", or is cut off")
+        check_bytes(int.from_bytes(packed[-4:], "little"), ", or is cut off")
         with gzip.open(path) as file:  # that size starts again at 4 GB, and seeking needs no memory
-            _check_bytes(file.seek(MAX_BYTES + 1))
+            check_bytes(file.seek(MAX_BYTES + 1))
     return gzip.decompress(packed)
 
 
@@ -92,11 +92,11 @@ def _parquet(path: Path) -> pd.DataFrame:
     import pyarrow.parquet  # slow to import
 
     shape = pyarrow.parquet.read_metadata(path)
-    _check_bytes(8 * shape.num_rows * shape.num_columns)
+    check_bytes(8 * shape.num_rows * shape.num_columns)
     return pd.read_parquet(path)
 
 
-def _text(path: Path, encoding: str | None, findings: Findings) -> str:
+def text_of(path: Path, encoding: str | None, findings: Findings) -> str:
     content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     if encoding is None:
         import charset_normalizer  # slow to import

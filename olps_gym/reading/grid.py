@@ -67,7 +67,7 @@ def first_table(grid: Grid, name: str, options: ReadingOptions, findings: Findin
     for row in reversed(head[:start]):  # the nearest block of rows above the data
         if any(row):
             above.insert(0, row)
-        elif any(sum(map(bool, each)) > 1 for each in above):
+        elif any(any(each[1:]) for each in above):  # a title fills only the first cell
             break
     rows = _body(grid, anchor, anchored, dated, start, above, findings)
     if not dated:

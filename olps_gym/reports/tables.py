@@ -14,6 +14,8 @@ from olps_gym.comparison.leaderboard import Leaderboard, Standing
 from olps_gym.comparison.verdict import verdict
 from olps_gym.evaluation import survival
 from olps_gym.evaluation.result import Result
+from olps_gym.features.universes import UNCHECKED
+from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 from olps_gym.reports import columns, escaping, numbers
 from olps_gym.reports.numbers import NONE
@@ -81,8 +83,13 @@ def footnotes(board: Leaderboard) -> list[str]:
     if mark := board.benchmark.mark:
         edge += f" The benchmark is marked: {mark}."
     market = board.sample.market
-    said = [edge, *_unchecked_features(board), _gave_way(board), survival.why_no_capital(market)]
+    said = [edge, *_unchecked_features(board), _gave_way(board), *_doubts(market)]
     return [*filter(None, said), *(f"Warning: {warning}" for warning in market.warnings)]
+
+
+def _doubts(market: Market) -> list[str]:
+    universe = [note for note in market.notes if note == UNCHECKED]
+    return [*filter(None, [*universe, survival.why_no_capital(market)])]
 
 
 def _unchecked_features(board: Leaderboard) -> list[str]:
@@ -103,7 +110,7 @@ def _gave_way(board: Leaderboard) -> str:
 def caveats(result: Result) -> dict[str, Any]:
     """Return the columns that keep a row of a CSV file from being misread."""
     a_side = costs.one_side(np.asarray(result.terms.cost)).tolist()
-    warnings = " ".join([*result.market.warnings, survival.why_no_capital(result.market)]).strip()
+    warnings = " ".join([*result.market.warnings, *_doubts(result.market)])
     return {
         "cost_a_side": a_side,
         "terms": str(result.terms),

@@ -127,13 +127,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif issubclass(kind, FunctionType | type | ModuleType):
             return self._definition(value)
         elif issubclass(kind, Market):
-            return [
-                value.name,
-                value.checksum,
-                value.periods_per_year,
-                value.to_arrays(),
-                value.source,
-            ]
+            return [value.name, value.checksum, value.periods_per_year, value.to_arrays()]
         elif kind is pd.arrays.DatetimeArray:  # its own pickle changes as it is used
             return [str(value.dtype), value.asi8]
         elif kind is cached_property:

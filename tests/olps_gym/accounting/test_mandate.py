@@ -5,7 +5,16 @@ import pandas as pd
 import pytest
 
 from olps_baselines import make
-from olps_gym import InputError, Market, PortfolioEnv, backtest, load_market, next_weights
+from olps_gym import (
+    InputError,
+    Market,
+    PortfolioEnv,
+    Training,
+    TrainingSpan,
+    backtest,
+    load_market,
+    next_weights,
+)
 
 NAMES = list("ABCDEF")
 GROUPS = dict(zip(NAMES, ["oil"] * 3 + ["tech"] * 2 + ["bank"], strict=True))
@@ -71,6 +80,34 @@ def test_labels_count_and_not_their_order(market, tmp_path):
         np.testing.assert_array_equal(backtest(make("pamr"), market, **terms | same).held, expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("plain.csv", lambda x, path: x.to_csv(path)),
+        ("named.csv", lambda x, path: x.rename("its value").rename_axis("a name").to_csv(path)),
+        ("half-named.csv", lambda x, path: x.rename_axis("name").to_csv(path)),
+        ("bare.csv", lambda x, path: x.to_csv(path, header=False, encoding="utf-8-sig")),
+        ("french.csv", lambda x, path: x.to_csv(path, sep=";", decimal=",", encoding="cp1252")),
+        ("unicode.txt", lambda x, path: x.to_csv(path, sep="\t", encoding="utf-16")),
+        ("padded.csv", lambda x, path: path.write_text(f"\n{x.to_csv()},\n,\n", "utf-8")),
+        ("book.xlsx", lambda x, path: x.to_excel(path)),
+    ],
+)
+def test_terms_as_people_save_them(market, tmp_path, name, save):
+    terms = {
+        "groups": GROUPS | {"F": "santé et soins"},
+        "group_cap": {"santé et soins": 0, "oil": 0.55},
+        "cap": by_name(0.3, 0.1, 0.2, 0.4, 0.5, 0.6),
+    }
+    files = {term: tmp_path / f"{term}-{name}" for term in terms}
+    for term, path in files.items():
+        values = pd.Series(terms[term])
+        save(values.astype(object).replace(0.0, "0"), path)
+    assert (
+        PortfolioEnv(market, floor=0, **files).terms == PortfolioEnv(market, floor=0, **terms).terms
+    )
+
+
 class Constant:
     def __init__(self, weights):
         self.weights = np.array(weights)
@@ -99,6 +136,14 @@ def test_replay_and_the_next_order_keep_the_limits(market):
     np.testing.assert_allclose(backtest(agent, market).replay(**limits).held, expected.held)
     np.testing.assert_allclose(next_weights(agent, market, **limits)["target"], expected.held[0])
     assert expected.replay(groups=None).final_wealth == backtest(agent, market).final_wealth
+
+
+def test_the_next_order_of_a_trained_agent_keeps_its_own_limits(market):
+    agent = Constant([1, 0, 0, 0, 0, 0, 0])
+    terms = {"floor": 0, "cash": 0, "cap": 0.2, "exposure": 0.2}
+    agent.trained_on = Training(TrainingSpan.of(market[:40]), terms)
+    assert next_weights(agent, market)["target"]["A"] == pytest.approx(0.2)
+    assert next_weights(agent, market, cap=0.1)["target"]["A"] == pytest.approx(0.1)
 
 
 def test_limits_give_way_while_the_universe_is_small_and_the_result_says_so(market):
@@ -132,6 +177,7 @@ def test_limits_give_way_while_the_universe_is_small_and_the_result_says_so(mark
         ({"exposure": 0, "cash": 0}, "floors sum to 0.3, but the exposure asks for at most 0"),
         ({"exposure": 0, "cash": 0, "floor": 0}, "short=1"),
         ({"exposure": 2, "cash": 0, "short": 0.5}, "need 1 sold short or borrowed"),
+        ({"exposure": (1.2, 1.5), "cash": 0}, "120% of the wealth.*short=0.2"),
         ({"exposure": (0.5, 0.2), "cash": 0}, "higher exposure"),
         ({"exposure": 0.9, "cash": 0, "cap": 0.1}, "caps sum to 0.6, but the exposure"),
     ],

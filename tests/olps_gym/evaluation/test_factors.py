@@ -85,6 +85,18 @@ def test_fama_and_frenchs_files_are_read_as_they_publish_them(market, factors, t
         pd.testing.assert_frame_equal(run(market).regress(path), run(market).regress(table))
 
 
+def test_a_file_of_one_factor_under_prose_with_commas(market, factors, tmp_path):
+    prose = "This file was created by a program.\r\nIt sorts NYSE, AMEX, and NASDAQ stocks.\r\n\r\n"
+    text = prose + published(factors[["SMB"]], "%Y%m%d") + FOOT
+    (path := tmp_path / "momentum.CSV").write_text(text, "utf-8-sig", newline="")
+    pd.testing.assert_frame_equal(run(market).regress(path), run(market).regress(factors["SMB"]))
+
+
+def test_a_monthly_run_needs_every_day_of_daily_factors(market, factors):
+    with pytest.raises(InputError, match="no value for 2016-05-19"):
+        run(market.resample("ME")).regress(factors.drop(DAYS[100]))
+
+
 def test_months_may_be_dated_by_their_first_day_or_be_periods(market, factors):
     months = by_month(factors)
     expected, periods = run(market).regress(months), months.to_period("M")

@@ -10,10 +10,12 @@ from olps_baselines import make
 from olps_gym import (
     InputError,
     LookAheadError,
+    Market,
     PortfolioEnv,
     PriceWarning,
     audit,
     backtest,
+    compare,
     load_market,
     most_traded,
     next_weights,
@@ -91,11 +93,46 @@ def test_files_give_what_the_table_does(bars, tmp_path):
     expected = load_market(bars, universe=c_leaves())
     c_leaves().to_csv(tmp_path / "words.csv", index_label="date")
     c_leaves().astype(int).to_csv(tmp_path / "digits.csv", index_label="Date", sep=";")
+    c_leaves().to_excel(tmp_path / "book.xlsx")
     (tmp_path / "names.csv").write_text('date,tickers\n2021-01-04,"A,B,C"\n2021-01-18,"B, A"\n')
     for path in tmp_path.iterdir():
         assert load_market(bars, universe=path).checksum == expected.checksum
     assert expected.checksum != load_market(bars).checksum
     assert pickle.loads(pickle.dumps(expected)).universe.equals(expected.universe)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ticker,start,end\nA,2021-01-04,2021-03-15\nB,2021-01-18,\n", "both start and end"),
+        ("ticker,added\nA,2021-01-04\nB,2021-01-18\n", "who joined"),
+        ("date,tickers\n2021-01-04,A,B\n2021-01-18,B,C,D\n", "in quotes"),
+        ("date,A,B\n2021-01-04,x,x\n2021-01-18,,x\n", "A has x on 2021-01-04"),
+    ],
+)
+def test_a_file_of_another_layout_is_refused(bars, tmp_path, text, cause):
+    (path := tmp_path / "members.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_market(bars, universe=path)
+
+
+def test_a_table_of_coming_winners_is_refused_and_any_other_is_named_in_rankings(bars):
+    market = load_market("us20")["2012":"2014"]
+    with pytest.raises(LookAheadError, match="the universe foretells"):
+        load_market(market, universe=market.relatives.resample("MS").prod().rank(axis=1) > 10)
+    for universe, is_named in ((c_leaves(), True), (most_traded(3), False)):
+        ranking = compare(["pamr"], load_market(bars, universe=universe))
+        assert ("from a table" in ranking.to_latex()) == is_named
+
+
+def test_before_a_holiday_the_next_order_says_how_to_choose_anew(bars):
+    def weekly(rows, every):
+        return load_market(rows, universe=most_traded(3, every)).resample("W-FRI")
+
+    whole, agent = bars.drop(DAYS[14]), make("equal-weight")
+    with pytest.warns(UserWarning, match="every=1"):
+        next_weights(agent, weekly(whole[:14], "W-FRI"), period_ended=True)
+    assert weekly(whole[:14], 1).universe.equals(weekly(whole, "W-FRI").universe[: DAYS[13]])
 
 
 def test_a_function_that_looks_ahead_is_refused(bars):
@@ -176,6 +213,19 @@ def test_a_monthly_agent_reads_daily_rows(bars):
     expected = 50 * bars["Close"].pct_change()[: monthly.closes[2]][-10:].std()
     np.testing.assert_allclose(env.reset()[0].reshape(6, -1)[:, 0], expected, rtol=1e-6)
     assert not audit(make("pamr"), monthly, asset_features=daily_volatility)
+
+
+def test_arrays_keep_the_daily_rows(bars, tmp_path):
+    for daily in (
+        load_market(bars),
+        Market.from_prices(bars["Close"].to_numpy(), periods_per_year=365),
+    ):
+        coarse = daily.resample("ME" if daily.dated else 5)[1:]
+        np.savez(tmp_path / "market.npz", **coarse.to_arrays())
+        again = Market.from_arrays(np.load(tmp_path / "market.npz"), assets=daily.assets, name="x")
+        assert again[:2].original.checksum == coarse[:2].original.checksum != coarse[:2].checksum
+        assert again.original.periods_per_year == coarse.original.periods_per_year
+        assert again.unfinished == coarse.unfinished
 
 
 def test_daily_rows_are_checked_for_a_leak_of_one_day(bars):
