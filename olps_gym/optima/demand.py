@@ -129,20 +129,18 @@ def _spend(
 def _demand(problem: Floats, i: int, pull: float, surcharge: float) -> tuple[float, float]:
     """Return an asset's best weight without bounds at a gain of `pull`, and its derivative."""
     held, variance, impact = problem[HELD, i], problem[VARIANCE, i], 0.75 * problem[IMPACT, i]
-    borrow = 0.0
-    while True:  # a weight that turns out short is worked out again, with the fee for borrowing
-        net = pull + borrow - variance * (held - problem[CENTRE, i])
-        spare = abs(net) - problem[FEE, i]
-        if spare < 0.0:
-            size, slope = 0.0, 0.0
-        elif impact == 0.0:
-            size, slope = spare / variance, 1.0 / variance
-        else:
-            root = spare / (impact + np.sqrt(impact * impact + variance * spare))  # of the size
-            size, slope = root * root, root / (variance * root + impact)
-        weight = held + size if net > 0.0 else held - size
-        if borrow > 0.0 and weight > 0.0:
-            return 0.0, 0.0
-        if borrow > 0.0 or not (weight < 0.0 < problem[BORROW, i] + surcharge):
-            return weight, slope
-        borrow = problem[BORROW, i] + surcharge
+    centre, fee = problem[CENTRE, i], problem[FEE, i]
+    # A weight is short if selling still pays at 0. To know that first saves an erratic branch.
+    marginal_cost = fee + 2.0 * impact * np.sqrt(abs(held)) if impact else fee
+    is_short = pull + variance * centre < (marginal_cost if held < 0.0 else -marginal_cost)
+    borrow = is_short * (problem[BORROW, i] + surcharge)
+    net = pull + borrow - variance * (held - centre)
+    spare = clip(abs(net) - fee, 0.0, np.inf)
+    if impact == 0.0:
+        size, slope = spare / variance, 1.0 / variance
+    else:
+        root = spare / (impact + np.sqrt(impact * impact + variance * spare))  # of the size
+        size, slope = root * root, root / (variance * root + impact)
+    weight = held + np.copysign(size, net)
+    is_free = (borrow == 0.0) | (weight <= 0.0)  # else the fee for borrowing keeps it at 0
+    return weight * is_free, slope * (is_free & (abs(net) >= fee))
