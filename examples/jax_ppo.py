@@ -11,7 +11,7 @@ import olps_agents
 from olps_gym import PolicyAgent, backtest, synthetic
 
 ENVS, ROLLOUT, MINIBATCHES, HIDDEN = 256, 8, 8, 8
-LAMBDA, CLIP, RATE, REWARD_SCALE = 0.8, 0.2, 0.02, 50
+LAMBDA, CLIP, RATE, REWARD_SCALE = 0.8, 0.2, 0.12, 50
 
 
 def first_params(key, features):
@@ -37,7 +37,8 @@ def log_density(params, mean, actions):
 def learn(env, updates, gamma, key, env_params):
     """Return the parameters after so many updates. All of it can be compiled, and mapped."""
     network = partial(policy_and_value, assets=env.num_actions)
-    optimizer = optax.adam(optax.linear_schedule(RATE, RATE / 10, updates * MINIBATCHES))
+    rate = RATE / updates**0.5  # a long run can afford small steps, which average out more noise
+    optimizer = optax.adam(optax.linear_schedule(rate, rate / 10, updates * MINIBATCHES))
     reset, step = jax.vmap(env.reset, (0, None)), jax.vmap(env.step, (0, 0, 0, None))
 
     def play(params, carry, drawn):
