@@ -37,7 +37,7 @@ def log_density(params, mean, actions):
 def learn(env, updates, gamma, key, env_params):
     """Return the parameters after so many updates. All of it can be compiled, and mapped."""
     network = partial(policy_and_value, assets=env.num_actions)
-    rate = RATE / updates**0.5  # a long run can afford small steps, which average out more noise
+    rate = RATE / max(updates, 1) ** 0.5  # a long run can afford small steps, and so less noise
     optimizer = optax.adam(optax.linear_schedule(rate, rate / 10, updates * MINIBATCHES))
     reset, step = jax.vmap(env.reset, (0, None)), jax.vmap(env.step, (0, 0, 0, None))
 
