@@ -40,7 +40,7 @@ def by_month(returns):
 def assert_as_in_statsmodels(found, returns, factors, lags, per_year):
     design = sm.add_constant(factors.drop(columns="RF").loc[returns.index])
     excess = returns - factors["RF"][returns.index]
-    fit = sm.OLS(excess, design).fit(cov_type="HAC", cov_kwds={"maxlags": lags})
+    fit = sm.OLS(excess.to_numpy(), design).fit(cov_type="HAC", cov_kwds={"maxlags": lags})
     scale = [per_year, 1, 1]
     assert list(found.index) == ["alpha", "Mkt-RF", "SMB"]
     expected = {"estimate": fit.params * scale, "error": fit.bse * scale, "t": fit.tvalues}
