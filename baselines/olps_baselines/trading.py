@@ -40,13 +40,19 @@ class Trader(OccasionalTrader):
         self._share = terms.opening_share  # of u, outside cash
 
     def problem(
-        self, view: View, gains: Floats, risk: RiskModel, horizon: float, aversion: float
+        self,
+        view: View,
+        liquidity: tuple[Floats, Floats, Codes],
+        gains: Floats,
+        risk: RiskModel,
+        horizon: float,
+        aversion: float,
     ) -> Floats:
         """Return the formula's numbers as `best_trade` takes them. The aversion is γH."""
         terms, held = view.terms, view.weights
         if len(waiting := view.waiting):  # the next trade starts from the last order on its way
             held = view.project(waiting[-1])
-        impact, room, status = self._liquidity(view)
+        impact, room, status = liquidity
         problem = np.zeros((rows.LOADINGS + FACTORS, len(held)))
         problem[rows.FEE], problem[rows.IMPACT] = self._spread, impact
         if terms.short:
@@ -137,8 +143,9 @@ class ForecastTrader(Trader):
         self.lacked_history = False
         if view.terms.cash is not None:
             gains[-1] = self.horizon * ((1 + view.terms.cash) ** _period_years(view) - 1)
-        aversion = self.horizon * self.risk_aversion
-        return self._trade(view, self.problem(view, gains, self._risk, self.horizon, aversion))
+        liquidity, aversion = self._liquidity(view), self.horizon * self.risk_aversion
+        problem = self.problem(view, liquidity, gains, self._risk, self.horizon, aversion)
+        return self._trade(view, problem)
 
 
 def _period_years(view: View) -> float:

@@ -15,7 +15,7 @@ from olps_gym.envs.simulator import Simulator
 from olps_gym.errors import AgentError, InputError
 from olps_gym.evaluation.agent import Agent, Profile
 from olps_gym.evaluation.backtester import Backtester
-from olps_gym.evaluation.books import SLACK
+from olps_gym.evaluation.books import LIMIT_SLACK
 from olps_gym.evaluation.training import has_seen
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
@@ -115,7 +115,7 @@ def next_order(
                 f"The universe is still that of an unfinished {market.unfinished}. To have "
                 "most_traded choose anew at each trade, give it every=1."
             )
-        if trades and not simulator.limits.kept_by(target, SLACK, view.tradable):
+        if trades and not simulator.limits.kept_by(target, LIMIT_SLACK, view.tradable):
             notes.append(
                 "The target does not keep every limit, since no trade could at this close."
             )

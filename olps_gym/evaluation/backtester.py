@@ -163,9 +163,8 @@ class Backtester:
         frictions = simulator.frictions
         room = frictions.room[view.period] if frictions.has_room else None
         order, status = None if no_trade else weights, frictions.status[view.period]
-        return simulator.limits.nearest(
-            order, view.weights, status, room, view.wealth
-        ), not no_trade
+        target = simulator.limits.nearest(order, view.weights, status, room, view.wealth)
+        return target, not no_trade
 
     @property
     def indicators_read(self) -> list[str]:

@@ -26,7 +26,7 @@ PER_PERIOD = {
     **dict.fromkeys(("overnight", "growth"), 1.0),
     "orders": np.nan,
 }
-SLACK = 1e-9  # by which rounding may pass a limit
+LIMIT_SLACK = 1e-9  # by which rounding may pass a limit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +100,8 @@ class Books:
         """In how many periods an order was filled outside the limits, which none could keep."""
         late, tradable = self.terms.delay, np.ones(self.held.shape, bool)
         tradable[:, : self.market.n_assets] = self.market.trading_status[:-1] == TRADABLE
-        outside = ~self.terms.limits().kept_by(self.held, SLACK, tradable) & self.held.any(axis=1)
+        kept = self.terms.limits().kept_by(self.held, LIMIT_SLACK, tradable)
+        outside = ~kept & self.held.any(axis=1)
         return int((outside[late:] & ~np.isnan(self.orders[: len(outside[late:]), 0])).sum())
 
     @cached_property

@@ -33,14 +33,10 @@ def solve_each(problems: Floats, short: float, groups: Floats) -> tuple[Floats, 
         groups: Those of `Limits`, for each problem or once for all.
     """
     count, _, assets = problems.shape
-    books, splits, work = (
-        np.empty((count, BOOK_ROWS, assets)),
-        np.empty(count, bool),
-        work_for(groups),
-    )
-    (_without_groups if work is None else _with_groups).run(
-        problems, short, groups, work, books, splits
-    )
+    books, splits = np.empty((count, BOOK_ROWS, assets)), np.empty(count, bool)
+    work = work_for(groups)
+    solve = _without_groups if work is None else _with_groups
+    solve.run(problems, short, groups, work, books, splits)
     return books, splits
 
 

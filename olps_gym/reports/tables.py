@@ -88,8 +88,8 @@ def footnotes(board: Leaderboard) -> list[str]:
 
 
 def _doubts(market: Market) -> list[str]:
-    universe = [note for note in market.notes if note == UNCHECKED]
-    return [*filter(None, [*universe, survival.why_no_capital(market)])]
+    universe = UNCHECKED if UNCHECKED in market.notes else ""
+    return [*filter(None, [universe, survival.why_no_capital(market)])]
 
 
 def _unchecked_features(board: Leaderboard) -> list[str]:

@@ -126,20 +126,23 @@ def _newton_step(
         for b in range(size):
             system[a, b] = 1.0 if a == b > 0 else 0.0
         system[a, size] = gap[a - 1] if a else 0.0
-    for stage in range(3):  # clear the pools' sums, add them up, and use them
-        for i in range(problem.shape[1]):
-            slope = book[SLOPE, i]
-            if slope > 0.0:
-                sums = by_pool[int(book[POOL, i])]
-                row[0], row[size] = split and book[WEIGHT, i] < 0.0, 1.0
-                for k in range(len(gap)):
-                    row[1 + k] = problem[LOADINGS + k, i]
-                for a in range(size + 1 if stage < 2 else 0):
-                    sums[a] = sums[a] + slope * row[a] if stage else 0.0
-                for a in range(size if stage == 2 else 0):
-                    row[a] -= sums[a] / sums[size]
-                    for b in range(a + 1):
-                        system[a, b] = system[b, a] = system[a, b] + slope * row[a] * row[b]
+    for i in range(problem.shape[1]):
+        for a in range(size + 1):
+            by_pool[int(book[POOL, i]), a] = 0.0
+    for i in range(problem.shape[1]):
+        slope, sums = book[SLOPE, i], by_pool[int(book[POOL, i])]
+        if slope > 0.0:
+            _write_row(problem, book, split, i, row)
+            for a in range(size + 1):
+                sums[a] += slope * row[a]
+    for i in range(problem.shape[1]):
+        slope, sums = book[SLOPE, i], by_pool[int(book[POOL, i])]
+        if slope > 0.0:
+            _write_row(problem, book, split, i, row)
+            for a in range(size):
+                row[a] -= sums[a] / sums[size]
+                for b in range(a + 1):
+                    system[a, b] = system[b, a] = system[a, b] + slope * row[a] * row[b]
     for a in range(size):  # Gauss–Jordan; a surcharge that moves nothing has no equation
         for b in range(size):
             factor = system[b, a] / system[a, a] if b != a and system[a, a] > 0.0 else 0.0
@@ -147,3 +150,11 @@ def _newton_step(
                 system[b, c] -= factor * system[a, c]
     for k in range(len(gap)):
         step[k] = system[1 + k, size] / system[1 + k, 1 + k]
+
+
+@inner(forceinline=True)
+def _write_row(problem: Floats, book: Floats, split: bool, i: int, row: Floats) -> None:
+    """Write what an asset pays of the surcharge, of each factor's price and of its pool's."""
+    row[0], row[-1] = split and book[WEIGHT, i] < 0.0, 1.0
+    for k in range(len(problem) - LOADINGS):
+        row[1 + k] = problem[LOADINGS + k, i]

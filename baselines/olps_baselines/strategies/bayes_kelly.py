@@ -44,12 +44,13 @@ class BayesKelly(Trader):
         self._forecaster = Forecaster(len(view.weights) - terms.has_cash, self.half_life, wait)
 
     def order(self, view: View) -> Floats | None:
-        forecaster, (impact, _, status) = self._read(view), self._liquidity(view)
+        forecaster = self._read(view)
+        impact, _, status = liquidity = self._liquidity(view)
         risk, fees = forecaster.risk, self._spread
         horizon = _holding_time.run(fees, impact, status, risk.volatility, forecaster.strength)
         gains = forecaster.expected(keep=1 - 1 / horizon)
         aversion = horizon / (self.fraction * max(forecaster.certainty, _LEAST_CERTAINTY))
-        return self._trade(view, self.problem(view, gains, risk, horizon, aversion))
+        return self._trade(view, self.problem(view, liquidity, gains, risk, horizon, aversion))
 
     def beliefs(self) -> pd.DataFrame:
         """Return what it learned in its last run.
