@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The markets of finance-v1 that an agent can play without selling short.
+LONG_ONLY := merton,volatility,timing,rotation,followers,pairs
 
 .PHONY: run test test-slow test-integrations test-lowest lint docs speed learning leaderboard
 
@@ -32,13 +34,19 @@ speed: .venv/installed .venv-peers/installed .venv-integrations/installed
 	$(BIN)/python scripts/speed.py --peers .venv-peers/bin/python
 	$(BIN)/python scripts/speed_solvers.py
 	$(BIN)/python scripts/speed_account.py
+	$(BIN)/python scripts/speed_suite.py
 	taskset -c 0 .venv-integrations/bin/python scripts/speed_arrays.py
 
 learning: .venv/installed
 	$(BIN)/python scripts/learning.py
 
 leaderboard: .venv/installed
-	$(BIN)/olps-gym leaderboard leaderboard --page docs/leaderboard.md
+	$(BIN)/olps-gym leaderboard leaderboard/core-v1 --page docs/leaderboard.md
+	$(BIN)/olps-gym leaderboard leaderboard/finance-v1 --page docs/leaderboard-finance.md
+	$(BIN)/olps-gym leaderboard leaderboard/finance-v1 --page docs/leaderboard-finance.md \
+		--marker markets --tasks $(LONG_ONLY),hedged,characteristics
+	$(BIN)/olps-gym leaderboard leaderboard/finance-v1 --page docs/leaderboard-finance.md \
+		--marker long-only --tasks $(LONG_ONLY)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

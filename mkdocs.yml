@@ -23,7 +23,8 @@ nav:
       - The account: account.md
       - A retirement plan: retirement.md
       - Studies: studies.md
-      - The task suite: suite.md
+      - The task suites: suite.md
+      - Your own tasks: own-tasks.md
   - Reference:
       - Environment: environment.md
       - Data: data.md
@@ -37,7 +38,8 @@ nav:
       - Architecture: architecture.md
       - Changelog: changelog.md
   - Results:
-      - Leaderboard: leaderboard.md
+      - Leaderboard of core-v1: leaderboard.md
+      - Leaderboard of finance-v1: leaderboard-finance.md
       - Real markets: results.md
       - Performance: performance.md
 

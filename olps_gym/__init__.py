@@ -3,7 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from olps_gym import synthetic
+from olps_gym import (
+    suite,  # noqa: F401 - importing it registers the tasks with Gymnasium
+    synthetic,
+)
 from olps_gym.envs.portfolio import PortfolioEnv
 from olps_gym.envs.registration import register_environments
 from olps_gym.envs.sources import baskets
@@ -32,7 +35,6 @@ from olps_gym.registry import make_agent
 from olps_gym.simulation.outcomes import Simulation
 from olps_gym.simulation.simulating import simulate
 from olps_gym.spaces import Simplex
-from olps_gym.suite.catalogue import register_tasks
 from olps_gym.tuning import Range
 
 if TYPE_CHECKING:
@@ -72,7 +74,6 @@ __all__ = [
 ]
 
 register_environments()
-register_tasks()
 
 
 def __getattr__(name: str) -> Any:

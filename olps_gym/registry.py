@@ -178,7 +178,7 @@ def _named(spec: AgentSpec, given: Mapping[str, Any]) -> AgentSpec:
 def with_code(params: Mapping[str, Any], near: Path = Path()) -> dict[str, Any]:
     """Import the networks, objectives, rewards and features that are given as module:Name."""
     return {
-        key: _import(value, near)
+        key: imported(value, near)
         if key in _CODE and isinstance(value, str) and ":" in value
         else value
         for key, value in params.items()
@@ -198,7 +198,7 @@ def universe_of(given: Any, near: Path = Path()) -> Any:
         if len(items) > 2 or not {"count"} <= found.keys() <= {"count", "every"}:
             raise InputError(f"write most_traded(100) or most_traded(100, every=QE), not {given}")
         return most_traded(**found)
-    return _import(given, near) if ":" in given and not is_file(given) else near / given
+    return imported(given, near) if ":" in given and not is_file(given) else near / given
 
 
 def make_agent(use: Any, /, **params: Any) -> Agent:
@@ -233,7 +233,7 @@ def _find(use: str, params: Mapping[str, Any], near: Path) -> AgentSpec:
     if use in plugins:
         return _load_plugin(use, plugins[use]).with_params(params)
     if ":" in use:
-        return _spec_of(_import(use, near)).with_params(params)
+        return _spec_of(imported(use, near)).with_params(params)
     unknown = checks.unknown("agent", use, [*built_in, *plugins])
     raise InputError(f"{unknown}; or give module:Class, or a saved agent's folder")
 
@@ -276,7 +276,8 @@ def _spec_of(use: Any) -> AgentSpec:
     return AgentSpec(name, use, tuning=getattr(use, "tuning", {}), about=about.partition("\n")[0])
 
 
-def _import(reference: str, near: Path) -> Any:
+def imported(reference: str, near: Path) -> Any:
+    """Return the object at module:Name. The module may be a file, or lie in the folder `near`."""
     module, _, name = reference.rpartition(":")
     if module.endswith(".py"):
         near, module = (near / module).parent, Path(module).stem

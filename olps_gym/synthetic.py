@@ -13,6 +13,7 @@ from olps_gym.generators.crashes import crashes
 from olps_gym.generators.hidden_regimes import hidden_regimes
 from olps_gym.generators.kelly import kelly
 from olps_gym.generators.lead_lag import lead_lag
+from olps_gym.generators.lognormal import lognormal
 from olps_gym.generators.planted import noise, planted
 from olps_gym.generators.regimes import regimes
 from olps_gym.generators.signals import signals
@@ -29,6 +30,7 @@ __all__ = [
     "hidden_regimes",
     "kelly",
     "lead_lag",
+    "lognormal",
     "noise",
     "optimal_growth",
     "planted",

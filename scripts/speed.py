@@ -64,17 +64,6 @@ unit = 1 if sys.platform == "darwin" else 1024
 print(unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
-SCORING = """
-import json, time
-from olps_gym import suite
-seconds = {}
-for task in suite.tasks():
-    began = time.perf_counter()
-    task.score(task.best)
-    seconds[task.name] = time.perf_counter() - began
-print(json.dumps(seconds))
-"""
-
 
 def wall_seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
@@ -133,12 +122,6 @@ def many_markets(_: dict[str, float]) -> Iterator[Row]:
             rate / one,
             target,
         )
-    python("-c", SCORING)  # compiles
-    seconds = json.loads(python("-c", SCORING))
-    wide, slowest = seconds.pop("wide"), max(seconds, key=seconds.get)
-    text = f"`{slowest}`, the slowest; reference policies included"
-    yield "Seconds to score a batched policy on a task", text, seconds[slowest], "≤ 2"
-    yield "The same on `wide`", "reference policies included", wide, "≤ 10"
 
 
 class Constant:

@@ -18,15 +18,19 @@ from olps_gym.arrays import Codes, Floats
 from olps_gym.compiling import kernel
 from olps_gym.markets.status import TRADABLE
 from olps_gym.portfolio.constraints import ROUNDING
-from olps_gym.portfolio.problem import ANY_SHARE, Conditions, Optimiser, Problem, reference_weights
+from olps_gym.portfolio.problem import (
+    ANY_SHARE,
+    CASH_VARIANCE_SHARE,
+    Conditions,
+    Optimiser,
+    Problem,
+    reference_weights,
+)
 from olps_gym.portfolio.risk import Covariance, RiskModel
 from olps_gym.vectors import summed
 
 _RECENT = 250  # the next period's length is estimated from so many past periods
 _MOST_FORECAST = 0.5  # if most forecasts are larger, they cannot be returns of one period
-# The optimiser needs a variance for cash too. It gets this share of the least variance that a mix
-# of the assets' specific risks can have.
-_CASH_VARIANCE_SHARE = 1e-4
 
 
 class Trader(OccasionalTrader):
@@ -216,7 +220,7 @@ def _scale_risk(
         variances[i] = aversion * own[i]
         precision += 1.0 / variances[i] if status[i] == TRADABLE else 0.0
     for i in range(len(own), len(variances)):
-        variances[i] = _CASH_VARIANCE_SHARE / precision if precision else 1.0
+        variances[i] = CASH_VARIANCE_SHARE / precision if precision else 1.0
     for i in range(len(variances)):
         for k in range(shared.shape[1]):
             loadings[i, k] = np.sqrt(aversion) * shared[i, k] if i < len(own) else 0.0

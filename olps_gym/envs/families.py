@@ -19,8 +19,8 @@ from olps_gym.reading.loading import load_market
 from olps_gym.tuning import Range
 
 SEEDS = 2**32  # an environment draws seeds below this, which any library's generator takes
-_MOST_SEED = 2**62
-_SHAPE = "periods", "assets"
+MOST_SEED = 2**62
+_SHAPE = "periods", "assets", "periods_per_year"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,13 +28,11 @@ class Family:
     """What `family` returns.
 
     Attributes:
-        stream: Families that differ in this share no market, whatever their seeds.
         record: A `DrawnMarkets` that all the environments of one training share.
     """
 
     generator: Callable[..., Any]
     constants: Mapping[str, Any] = field(default_factory=dict)
-    stream: int = 0
     record: Any = None
 
     def __call__(self, seed: int = 0) -> Market:
@@ -42,16 +40,16 @@ class Family:
 
     def market(self, seed: int, **instead: Any) -> Market:
         """Return a seed's market, with some of its constants changed."""
-        seeds = np.array([checks.whole("seed", seed, 0, _MOST_SEED)])
+        seeds = np.array([checks.whole("seed", seed, 0, MOST_SEED)])
         drawn = {name: values.item() for name, values in self._drawn(seeds).items()}
-        constants, own = {**self.constants, **drawn, **instead}, self._in_stream(int(seed))
+        constants, own = {**self.constants, **drawn, **instead}, self.generator_seed(int(seed))
         try:
             if self._names_its_seed:
                 return load_market(self.generator(seed=own, **constants))
             return load_market(self.generator(own, **constants))
         except Exception as error:  # the generator may be the user's code
             pass_on_interrupt(error)
-            raise InputError(f"{self} failed with seed {seed}: {explain(error)}") from error
+            raise InputError(f"{self} failed with seed {own}: {explain(error)}") from error
 
     @cached_property
     def sample(self) -> Market:
@@ -70,7 +68,7 @@ class Family:
     def draw(self, seeds: Ints, periods: int) -> Paths:
         """Return the first periods of these seeds' markets."""
         assert self.process is not None
-        randoms = [np.random.default_rng(self._in_stream(seed)) for seed in seeds.tolist()]
+        randoms = [np.random.default_rng(self.generator_seed(seed)) for seed in seeds.tolist()]
         drawn: dict[str, Any] = self._drawn(seeds)
         return replace(self.process, **drawn).draw(randoms, periods)
 
@@ -95,8 +93,9 @@ class Family:
         spans = enumerate(self._ranges.items())
         return {name: span.at(_shares(seeds, k)) for k, (name, span) in spans}
 
-    def _in_stream(self, seed: int) -> int:
-        return seed + 4 * _MOST_SEED * self.stream
+    def generator_seed(self, seed: int) -> int:
+        """Return the seed that the generator is given for one of the family's."""
+        return seed
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Family:
         return self  # immutable, and environments copy their arguments

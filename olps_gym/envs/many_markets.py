@@ -228,7 +228,8 @@ class Generated(VariedEpisodes):
                 self._copy(draw, k, schedule, source)
                 self._set_terms(draw, k, market, source)
             except (InputError, LookAheadError) as error:
-                raise InputError(f"the market of seed {seed} cannot be used: {error}") from error
+                own = self.family.generator_seed(seed)
+                raise InputError(f"the market of seed {own} cannot be used: {error}") from error
             self._remember(market)
 
     def _after_the_window(self, schedule: Schedule, from_start: bool) -> Schedule:
@@ -270,7 +271,8 @@ class Generated(VariedEpisodes):
             self.simulator.record.add(market)
         kept = self.simulator.markets
         if len(kept) <= (_REMEMBERED if self.family.process is None else _REMEMBERED_IF_BUILT_IN):
-            if all(each.checksum != market.checksum for each in kept):
+            alike = (each for each in kept if np.array_equal(each.values[-1], market.values[-1]))
+            if all(each.checksum != market.checksum for each in alike):
                 kept.append(market)
         elif market.dated and kept[-1].dated:
             kept[-1] = max(kept[-1], market, key=lambda each: each.closes[-1].value)

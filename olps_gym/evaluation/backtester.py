@@ -17,6 +17,7 @@ from olps_gym.errors import AgentError, InputError, pass_on_interrupt
 from olps_gym.evaluation import progress
 from olps_gym.evaluation.agent import Agent, Profile, check_long_only
 from olps_gym.evaluation.intentions import Intentions, note_intention
+from olps_gym.evaluation.oracle import Oracle
 from olps_gym.evaluation.result import Result
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.evaluation.view import History, Past, View
@@ -86,6 +87,8 @@ class Backtester:
         self.agent, self.first = agent, first
         self.end = min(first + (simulator.episode_length or len(market)), len(market))
         self.trace = simulator.open_trace(first, holdings, self.end)
+        if isinstance(agent, Oracle):
+            agent.prepare(market, simulator.terms, range(first, self.end))
         self._show_until(first)
         self._intentions = Intentions(self.end - first, simulator.n_assets)
         relatives, status, bars = self._shown

@@ -12,6 +12,7 @@ from olps_gym.envs.playing import play
 from olps_gym.envs.rewards import LUCK_FREE
 from olps_gym.envs.simulator import Simulator
 from olps_gym.evaluation.books import Books
+from olps_gym.evaluation.oracle import best_weights, why_not_myopic
 from olps_gym.markets.market import Market
 from olps_gym.meter import METER
 
@@ -53,6 +54,8 @@ def _references(market: Market, first: int, terms: Terms, holdings: Floats) -> t
 
     if market.optimum is not None and terms.is_frictionless and not terms.delay:
         return of_orders(market.optimum[first:]), of_orders(0.0)
+    if market.covariances is not None and not why_not_myopic(terms):
+        return of_orders(best_weights(market, terms, range(first, len(market)))), of_orders(0.0)
     if (policy := best_policy(market, terms)) is None:
         return math.nan, math.nan
     simulator = Simulator(market, policy.env_options | {"reward": LUCK_FREE}, terms=terms)

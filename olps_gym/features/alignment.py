@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from olps_gym.arrays import Floats
 from olps_gym.errors import InputError, LeakError
 from olps_gym.leaks import dates, foresight, look_ahead
 from olps_gym.leaks.look_ahead import Feature
@@ -60,6 +61,9 @@ def aligned(
     features, signals = [], market.process.signal_names if market.process else ()
     market = market.blinded()
     for of_kind, given in ((_of_assets, of_assets), (_of_market, of_market)):
+        if trusted and observed and (own := _plain_fields(market, given, of_kind, signals)):
+            features += own
+            continue
         read = partial(_tables, of_kind, given)
         tables = read(market)
         own = [_aligned(table, market, observed) for table in tables]
@@ -67,7 +71,7 @@ def aligned(
             own = _past_only(own, read, market, first, observed)
         for table, feature in zip(tables, own, strict=True):
             # A generator's signals never look ahead.
-            is_signal = _names_fields(given) and feature.name in signals
+            is_signal = names_fields(given) and feature.name in signals
             feature = feature._replace(checked=feature.checked or is_signal)
             # A function of the prices has the market's own dates, and is never out of date.
             is_computed = feature.checked or (trusted and callable(given))
@@ -81,6 +85,19 @@ def aligned(
                 _refuse_lacking_values(table, feature, market, is_computed)
             features.append(feature)
     return features
+
+
+def _plain_fields(
+    market: Market, given: Any, of_kind: Any, signals: Sequence[str]
+) -> list[Feature]:
+    """Return named fields that need no filling in, or none. This is the generators' quick way."""
+    names, per_asset = [*dict.fromkeys(field_names(given))], of_kind is _of_assets
+    if market.dated or not {*names} <= {*market.indicator_names}:
+        return []
+    tables = [market.at_closes(x) if per_asset else _for_all_assets(market, x) for x in names]
+    if not all(np.abs(x[1:]).max() <= BOUND and not (abs(x[0]) > BOUND).any() for x in tables):
+        return []
+    return [Feature(x, own, per_asset, x in signals) for x, own in zip(names, tables, strict=True)]
 
 
 def _tables(
@@ -155,15 +172,20 @@ def are_named_alike(ones: Sequence[str], others: Sequence[str]) -> bool:
     )
 
 
-def _names_fields(given: Any) -> bool:
+def names_fields(given: Any) -> bool:
     return isinstance(given, str | list | tuple) and not is_file(given)
+
+
+def field_names(given: Any) -> list[str]:
+    """Return the fields that a feature option names, if that is how it was given."""
+    return ([given] if isinstance(given, str) else [*given]) if names_fields(given) else []
 
 
 def _of_assets(market: Market, given: Any) -> list[_GivenFeature]:
     sole, of_bars = _lone_name(given), set[str]()
     given = given(market) if callable(given) else given
-    if _names_fields(given):
-        names = [given] if isinstance(given, str) else given
+    if names_fields(given):
+        names = field_names(given)
         market.require("asset_features", *names)
         of_bars = set(names) - set(market.indicator_names)
         given = {
@@ -203,6 +225,12 @@ def _of_market(market: Market, given: Any) -> list[_GivenFeature]:
     given = given(market) if callable(given) else given
     if given is None:
         return []
+    if names_fields(given):
+        columns = {name: _for_all_assets(market, name) for name in field_names(given)}
+        return [
+            _GivenFeature(name, "market_features", pd.DataFrame(column, market.closes), False)
+            for name, column in columns.items()
+        ]
     frame, *others = _read(given, "market_features", market).frames.values()
     if others:
         raise InputError(
@@ -218,6 +246,16 @@ def _of_market(market: Market, given: Any) -> list[_GivenFeature]:
         _GivenFeature(name, "market_features", frame.iloc[:, [k]], False)
         for k, name in enumerate(names)
     ]
+
+
+def _for_all_assets(market: Market, name: str) -> Floats:
+    """Return a field that is the same for all assets, as one column."""
+    market.require("market_features", name)
+    table = market.at_closes(name)
+    lowest, highest = (each.reduce(table, axis=1, keepdims=True) for each in (np.fmin, np.fmax))
+    if (lowest < highest).any():
+        raise InputError(f"the field {name!r} differs among the assets: give it as asset_features")
+    return np.asarray(lowest)
 
 
 def _read(source: Any, what: str, market: Market) -> dated_tables.Dated:

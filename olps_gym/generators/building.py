@@ -39,7 +39,7 @@ def one_or_more(given: Any) -> list[Any]:
 
 def check_paired(what: str, *constants: tuple[Any, ...]) -> None:
     if len(set(counts := [len(each) for each in constants])) > 1 or not counts[0]:
-        raise InputError(f"{what} need one value each for every effect, but have {counts}")
+        raise InputError(f"{what} need one value each for every effect or asset, but have {counts}")
 
 
 def generated_market(name: str, relatives: Floats, expected: Floats, **known: Any) -> Market:

@@ -19,6 +19,8 @@ from olps_gym.markets import (
     assembly,
     bars,
     calendars,
+    generated,
+    moments,
     names,
     plausibility,
     quotes,
@@ -66,15 +68,29 @@ class Market(NamedArrays):
         name: str = "market",
         periods_per_year: float = TRADING_DAYS,
         max_gap: int | None = None,
+        expected: ArrayLike | pd.DataFrame | None = None,
+        covariance: ArrayLike | pd.DataFrame | Mapping[str, ArrayLike] | None = None,
+        fields: Mapping[str, ArrayLike | pd.DataFrame] | None = None,
     ) -> Market:
         """Make a market from price relatives (close over previous close), a row per period.
 
         The relatives are copied, and checked as `load_market` does. A DataFrame keeps
         its names and dates; `periods_per_year` is for a table without dates. NaN means that the
         period ended without a price, and 0 is a total loss that ends the asset.
+
+        Args:
+            expected: For a generated market, the mean of each relative, given all earlier draws.
+                It gives luck-free growth. No agent sees it.
+            covariance: That of the returns around those means: one matrix, or one for each period.
+                For many assets, give `{"specific": variances, "loadings": loadings}`, which stands
+                for `diag(variances) + loadings @ loadings.T`. It gives the best weights without
+                costs. No agent sees it.
+            fields: Tables by name, with a column for each asset or one for all. Row t is known at
+                the end of period t, so it can predict row t + 1 of the relatives. A table with one
+                row more begins with the first close.
         """
         findings = Findings()
-        return cls.from_quotes(
+        market = cls.from_quotes(
             plausibility.checked(quotes.of(relatives, name), "relatives", findings),
             findings,
             name=name,
@@ -82,6 +98,13 @@ class Market(NamedArrays):
             max_gap=max_gap,
             periods_per_year=None if periods_per_year == TRADING_DAYS else periods_per_year,
         )
+        if expected is None and covariance is None and fields is None:
+            return market
+        known = generated.known_arrays(market, relatives, expected, covariance, fields)
+        market = replace(market, **known)
+        if expected is not None:
+            moments.check_draws([market], thorough=False)
+        return market
 
     @classmethod
     def from_quotes(
@@ -110,6 +133,12 @@ class Market(NamedArrays):
     def relatives(self) -> pd.DataFrame:
         """The relatives, a row per period, labelled by the date it ends."""
         return pd.DataFrame(self.values, self.dates, list(self.assets), copy=False)
+
+    @property
+    def covariance(self) -> Floats | None:
+        """For a generated market, (periods, assets, assets): that of each period's returns."""
+        shape = len(self), self.n_assets, self.n_assets
+        return np.broadcast_to(self.covariances.dense(), shape) if self.covariances else None
 
     @property
     def field_names(self) -> tuple[str, ...]:

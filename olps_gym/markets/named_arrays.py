@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from olps_gym.arrays import Codes, Flags, Floats, Ints, read_only
 from olps_gym.errors import InputError
 from olps_gym.markets import bars, futures, resampling, timeline
+from olps_gym.markets.covariances import Covariances
 from olps_gym.markets.timeline import TRADING_DAYS
 
 Array = NDArray[Any]
@@ -73,6 +74,8 @@ class NamedArrays:
             policy without costs.
         expected: For a generated market, each period's mean relatives, given all that the generator
             knew.
+        covariances: For a generated market, those of each period's returns. They are not stored
+            with it.
         process: The `generators.process.Process` that drew it, if there is one.
         warnings: The sentences that were raised as `PriceWarning`.
         intraday_periods_per_year: For a slice of intraday bars, the frequency of the whole. A
@@ -121,6 +124,7 @@ class NamedArrays:
     mean_money: Floats | None = _optional(alter=futures.scrambled, derived=True)
     volatility: Floats | None = _optional(alter=futures.scrambled, derived=True)
     expected: Floats | None = _optional(per_close=False, checksummed=False, derived=True)
+    covariances: Covariances | None = None
     process: Any = None
     members: Flags | None = _optional(resampling.at_kept, futures.members, dtype="?")
     next_members: tuple[pd.Timestamp, Flags] | None = None
@@ -204,7 +208,7 @@ class NamedArrays:
         own = self.with_source(lambda source: source.blinded())
         if self.expected is None and self.optimum is None:
             return own
-        return replace(own, expected=None, optimum=None, process=None)
+        return replace(own, expected=None, covariances=None, optimum=None, process=None)
 
     def with_source(self, change: Callable[[Self], Self]) -> Self:
         """Return the market with a change made to any source, which keeps its closes."""
@@ -270,6 +274,7 @@ class NamedArrays:
             self if kept.stop == len(self) else self._without_what_follows(),
             closes=self.closes[kept.start : kept.stop + 1],
             intraday_periods_per_year=self._intraday_frequency(),
+            covariances=self.covariances and self.covariances.of_rows(kept),
             **self._source_of(np.arange(kept.start, kept.stop + 1)),
             **arrays,
         )
@@ -292,6 +297,7 @@ class NamedArrays:
             closes=self.closes[kept],
             undated_periods_per_year=self.undated_periods_per_year / step,
             intraday_periods_per_year=None,
+            covariances=None,
             process=None,
             **self._source_of(kept),
             **arrays,
@@ -314,6 +320,7 @@ class NamedArrays:
             for name, array, rules in self._arrays()
         }
         own = self.with_source(lambda source: source.with_columns(chosen))
+        arrays["covariances"] = self.covariances and self.covariances.of_assets(chosen)
         if self.next_members:
             arrays["next_members"] = self.next_members[0], self.next_members[1][chosen]
         return replace(own, assets=tuple(self.assets[i] for i in chosen), process=None, **arrays)

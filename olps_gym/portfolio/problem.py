@@ -27,6 +27,9 @@ from olps_gym.portfolio.optimiser import Objective, bounds_in, scratch_for
 from olps_gym.portfolio.solution import Solution, maximise_any
 
 ANY_SHARE = 0.0, 1.0  # of the wealth that the reference portfolio holds outside cash
+# The optimiser needs a variance for cash too. It gets this share of the least variance that a mix
+# of the assets' specific risks can have.
+CASH_VARIANCE_SHARE = 1e-4
 # The penalty is this share of each variance. Over the number of rounds, it bounds the error too.
 _PROXIMAL, _PROXIMAL_ROUNDS, _SETTLED = 1e-3, 1000, 1e-7
 

@@ -36,20 +36,23 @@ class Covariance(NamedTuple):
     def of(cls, matrix: Floats) -> Covariance:
         """Split a positive semidefinite matrix. A singular one gains a millionth of its diagonal.
 
+        A stack of matrices gives stacks.
+
         Raises:
             ValueError: It is not symmetric, or gives some portfolio a variance below 0.
         """
-        variances = matrix.diagonal()
-        deviations = np.sqrt(variances.clip(min=_LEAST_OWN * variances.max()))
-        correlation = matrix / np.outer(deviations, deviations)
-        if np.abs(correlation - correlation.T).max() > 1e-6:
+        variances = np.einsum("...ii->...i", matrix)
+        deviations = np.sqrt(variances.clip(min=_LEAST_OWN * variances.max(-1, keepdims=True)))
+        correlation = matrix / (deviations[..., None] * deviations[..., None, :])
+        if np.abs(correlation - correlation.swapaxes(-1, -2)).max() > 1e-6:
             raise ValueError("it is not symmetric")
         values, axes = np.linalg.eigh(correlation)
-        if values[0] < -1e-6 * values[-1]:
+        if (values[..., 0] < -1e-6 * values[..., -1]).any():
             raise ValueError("it gives some portfolio a variance below 0")
-        own = max(values[0], _LEAST_OWN)
-        shared = values > own * (1 + 1e-9)
-        loadings = deviations[:, None] * axes[:, shared] * np.sqrt(values[shared] - own)
+        own = values[..., :1].clip(min=_LEAST_OWN)
+        shared = (values > own * (1 + 1e-9)).reshape(-1, values.shape[-1]).any(axis=0)
+        sizes = np.sqrt((values - own)[..., None, shared].clip(min=0))
+        loadings = deviations[..., None] * axes[..., shared] * sizes
         return cls(own * deviations**2, np.ascontiguousarray(loadings))
 
     def dense(self) -> Floats:

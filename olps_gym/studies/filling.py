@@ -60,10 +60,15 @@ def fill(
     scheduler: str | None,
     progress: Callable[[int, int], None],
     running: Running,
+    shared: object = None,
 ) -> Filled:
-    """Run and store the cells that are missing or out of date, in order."""
+    """Run and store the cells that are missing or out of date, in order.
+
+    Args:
+        shared: Any code of the user's that the cells run beside their agents.
+    """
     specs = {cell.spec.name: cell.spec for cell in cells.values()}
-    codes = {name: key_of([spec.build, spec.params]) for name, spec in specs.items()}
+    codes = {name: key_of([spec.build, spec.params, shared]) for name, spec in specs.items()}
     run = uuid.uuid4().hex
     every = {
         key: Job(cell, code.modules, code.hints._replace(run=run))

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from olps_gym.suite.catalogue import task, tasks
 from olps_gym.suite.definition import Task
 from olps_gym.suite.scoring import Score
+from olps_gym.suite.suites import Suite
 
 if TYPE_CHECKING:
     from olps_gym.suite.card import Card, load
     from olps_gym.suite.evaluating import evaluate
 
-__all__ = ["Card", "Score", "Task", "evaluate", "load", "task", "tasks"]
+__all__ = ["Card", "Score", "Suite", "Task", "evaluate", "load", "task", "tasks"]
 
 _HOMES = {"Card": "card", "load": "card", "evaluate": "evaluating"}  # slow to import
 

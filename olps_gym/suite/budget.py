@@ -10,12 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from olps_gym.arrays import Ints
-from olps_gym.envs.families import Family
-from olps_gym.generators.process import Paths
-from olps_gym.markets.market import Market
 from olps_gym.meter import METER
 
 _ATTEMPTS: list[Attempt] = []  # of this process, so that a trainer's own threads count too
@@ -102,19 +96,3 @@ def _inherited() -> dict[str, Any]:
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork
     os.register_at_fork(after_in_parent=note_other_process)
-
-
-class Blind(Family):
-    """A task's markets without their answers. Each row that is drawn directly counts as a step."""
-
-    def __call__(self, seed: int = 0) -> Market:
-        market = self.market(seed)
-        METER.steps += len(market)
-        return market
-
-    def market(self, seed: int, **instead: Any) -> Market:
-        return super().market(seed, **instead).blinded()
-
-    def draw(self, seeds: Ints, periods: int) -> Paths:
-        paths = super().draw(seeds, periods)
-        return paths._replace(drifts=np.broadcast_to(np.nan, paths.drifts.shape))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,13 +20,15 @@ from olps_gym.markets.names import few
 from olps_gym.reports import escaping
 from olps_gym.reports.folder import CARD_INDEX, check_free, replace_run
 from olps_gym.studies import manifest
+from olps_gym.suite import catalogue, ids
+from olps_gym.suite.outline import TaskOutline, merged, outlines_of
 from olps_gym.suite.reporting import charts, frames, storage, tables
 from olps_gym.suite.reporting.page import page
-from olps_gym.suite.reporting.scoreboard import Scoreboard
+from olps_gym.suite.reporting.scoreboard import Scoreboard, failures_on
 from olps_gym.suite.reporting.storage import Facts, Stored
 from olps_gym.suite.reporting.verdict import verdict
 from olps_gym.suite.runs import Run
-from olps_gym.suite.versions import LATEST, SUITES
+from olps_gym.suite.suites import chosen_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,13 +58,15 @@ class Card:
         failures: Why each missing run did not finish.
         facts: What a leaderboard says about an agent, by its name.
         versions: Those of the libraries that made each agent's runs; by default the installed ones.
+        tasks: Those of a suite that is not built in.
     """
 
     runs: Sequence[Run]
-    suite: str = LATEST
+    suite: str = catalogue.DEFAULT
     failures: Sequence[str] = ()
     facts: Mapping[str, Facts] = field(default_factory=dict)
     versions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    tasks: Sequence[TaskOutline] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -74,36 +78,68 @@ class Card:
         versions = {run.agent: stored.versions.get(run.agent, installed) for run in stored.runs}
         # Copies, so that a caller who changes a list cannot put the cached tables out of date.
         vars(self).update(runs=tuple(stored.runs), failures=tuple(stored.failures))
-        vars(self).update(facts=stored.facts, versions=versions)
+        vars(self).update(facts=stored.facts, versions=versions, tasks=tuple(stored.tasks))
 
     @classmethod
     def joined(cls, cards: Iterable[Card]) -> Card:
-        """Return one card with the agents of all, on the newest of their suites."""
+        """Return one card with the agents of all. Only their suite's newest version is ranked."""
         if not (cards := list(cards)):
             raise InputError("there are no cards to join")
+        if len({ids.name_and_version(card.suite)[0] for card in cards}) > 1:
+            raise InputError(
+                f"these cards are of different suites, {few(sorted({c.suite for c in cards}))}, "
+                "whose scores cannot be ranked together: join those of one suite"
+            )
         names = Counter(name for card in cards for name in card.agents)
         if twice := [repr(name) for name, count in names.items() if count > 1]:
             raise InputError(f"more than one card has {few(twice)}: keep one, or rename the agent")
-        suites = {card.suite for card in cards}
+        newest = max(cards, key=lambda c: (bool(c._known), ids.name_and_version(c.suite)[1] or 0))
         return cls(
             [run for card in cards for run in card.runs],
-            next((suite for suite in reversed(SUITES) if suite in suites), LATEST),
+            newest.suite,
             [failure for card in cards for failure in card.failures],
             {name: facts for card in cards for name, facts in card.facts.items()},
             {name: versions for card in cards for name, versions in card.versions.items()},
+            merged(newest.suite, [card.tasks for card in cards if card.suite == newest.suite]),
         )
 
-    def entry(self, agent: str, *, about: str = "", command: str = "", rerun: bool = False) -> Card:
+    def entry(
+        self,
+        agent: str,
+        *,
+        about: str = "",
+        command: str = "",
+        rerun: bool = False,
+        known_tasks: Sequence[str] | None = None,
+    ) -> Card:
         """Return one agent's card, with its `Facts` and the failures that name it."""
         checks.known("agent", agent, self.agents)
         facts: Any = {"about": about, "command": command, "rerun": rerun}  # the card checks them
-        return Card(
-            [run for run in self.runs if run.agent == agent],
-            self.suite,
-            [failure for failure in self.failures if failure.startswith(f"{agent} ")],
-            {agent: facts},
-            {agent: self.versions[agent]},
+        if known_tasks is not None:
+            facts["known_tasks"] = known_tasks and chosen_names(known_tasks, self._names)
+        return replace(
+            self,
+            runs=[run for run in self.runs if run.agent == agent],
+            failures=[failure for failure in self.failures if failure.startswith(f"{agent} ")],
+            facts={agent: facts},
         )
+
+    def subset(self, tasks: str | Sequence[str]) -> Card:
+        """Return the card on some of its tasks, where agents that lack the others are compared."""
+        kept = chosen_names(tasks, self._names)
+        if lacking := [name for name in kept if name not in self.scoreboard.tasks]:
+            raise InputError(f"no agent of this card has run {few(lacking)}")
+        runs = [run for run in self.runs if run.task in kept]
+        facts = {run.agent: self.facts[run.agent] for run in runs if run.agent in self.facts}
+        return replace(self, runs=runs, failures=failures_on(kept, self.failures), facts=facts)
+
+    @property
+    def _known(self) -> list[TaskOutline]:
+        return outlines_of(self.suite, self.tasks)
+
+    @property
+    def _names(self) -> list[str]:
+        return [each.name for each in self._known] or self.scoreboard.tasks
 
     @property
     def agents(self) -> list[str]:
@@ -112,7 +148,7 @@ class Card:
 
     @cached_property
     def scoreboard(self) -> Scoreboard:
-        return Scoreboard(self.runs, self.suite, self.failures)
+        return Scoreboard(self.runs, self.suite, self._known, self.failures)
 
     @property
     def score(self) -> pd.Series[float]:
@@ -121,7 +157,7 @@ class Card:
 
     @property
     def verdict(self) -> str:
-        """Who scores highest, who does worse than equal weights, and who has no rank, in words."""
+        """Who scores highest, who does worse than the baseline, and who has no rank, in words."""
         return verdict(self.scoreboard)
 
     @property
@@ -206,7 +242,7 @@ class Card:
     def _repr_html_(self) -> str:
         board = self.scoreboard
         cells = pd.DataFrame(tables.scores(board) | tables.by_task(board)).set_index("Agent")
-        notes = tables.score_note(board), tables.TASK_NOTE, *tables.caveats(board)
+        notes = tables.score_note(board), tables.task_note(board), *tables.caveats(board)
         below = self.verdict, *notes, *self.failures
         return notebook.table(board.title, cells, *below)
 
@@ -227,7 +263,9 @@ def load(path: str | Path) -> Card:
     # A file that does not say what made its runs must not be given the installed versions.
     versions = {run.agent: stored.versions.get(run.agent, {}) for run in stored.runs}
     try:
-        return Card(stored.runs, stored.suite, stored.failures, stored.facts, versions)
+        return Card(
+            stored.runs, stored.suite, stored.failures, stored.facts, versions, stored.tasks
+        )
     except InputError as error:
         raise InputError(f"{file} is damaged: {error}") from None
 
@@ -241,11 +279,12 @@ def check_folder(folder: str | Path) -> None:
 
 def _check(stored: Stored) -> None:
     # A suite that we do not know may be a later release's. Its agents are flagged.
-    if all(run.suite != stored.suite for run in stored.runs):
-        checks.known("suite", stored.suite, SUITES)
+    names = [each.name for each in outlines_of(stored.suite, stored.tasks)]
+    if not names and all(run.suite != stored.suite for run in stored.runs):
+        checks.known("suite", stored.suite, catalogue.BUILT_IN)
     for run in stored.runs:
-        if run.suite in SUITES:
-            checks.known("task", run.task, SUITES[run.suite])
+        if names and run.suite == stored.suite:
+            checks.known("task", run.task, names)
     counts = Counter((run.agent, run.task, run.seed) for run in stored.runs)
     for (agent, task, seed), count in counts.items():
         if count > 1:

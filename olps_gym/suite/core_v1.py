@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from olps_gym import synthetic
-from olps_gym.envs.families import Family
 from olps_gym.markets.market import Market
 from olps_gym.suite.definition import Task
+from olps_gym.suite.suites import Suite
 
-_USUAL = {"floor": 0.0, "cost": 0.0, "window": 20, "episode_length": 1000}
+_USUAL: dict[str, Any] = {"floor": 0.0, "cost": 0.0, "window": 20, "episode_length": 1000}
 
 
 def _task(
@@ -17,17 +17,13 @@ def _task(
     about: str,
     generator: Callable[..., Market],
     constants: dict[str, Any],
-    history: int | None = None,
     **options: Any,
 ) -> Task:
-    options = _USUAL | options
-    options["start"] = options["window"]
-    periods = options["start"] + options["episode_length"]
-    family = Family(generator, {"periods": periods, "volatility": 0.02} | constants)
-    return Task(name, "core-v1", asks_for, family, options, history=history, about=about)
+    markets = synthetic.family(generator, **{"volatility": 0.02} | constants)
+    return Task(name, markets, asks_for=asks_for, about=about, **_USUAL | options)
 
 
-TASKS = (
+_TASKS = (
     _task(
         "signal",
         "Reading a signal",
@@ -65,6 +61,7 @@ TASKS = (
         synthetic.planted,
         {"assets": 10, "strength": -0.1, "lag": 2},
         history=1000,
+        new_test_markets=True,
     ),
     _task(
         "adapt",
@@ -115,3 +112,5 @@ TASKS = (
         borrow=0.0,
     ),
 )
+
+SUITE = Suite("core-v1", _TASKS)

@@ -10,7 +10,7 @@ from olps_gym.evaluation.agent import is_agent
 from olps_gym.evaluation.policy_agent import PolicyAgent
 from olps_gym.markets.names import repeated
 from olps_gym.registry import AgentSpec, Copier, resolve
-from olps_gym.suite.definition import Task
+from olps_gym.suite.definition import Task, problem_of
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,12 @@ class Entrant:
     spec: AgentSpec
     trainer: Callable[..., Any] | None
 
-    @property
-    def varies(self) -> bool:
-        return self.trainer is not None or self.spec.varies
+    def varies_on(self, task: Task) -> bool:
+        """Whether its score depends on the seed, through itself or through the task's market."""
+        if self.trainer is not None or self.spec.varies:
+            return True
+        # An agent that exists already may have learned one seed's history.
+        return problem_of(task).continues and not isinstance(self.spec.build, Copier)
 
     def make(self, task: Task, seed: int) -> Any:
         if self.trainer is None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from olps_cli import flags
 from olps_cli.terminal import complain, inform, print_card
 from olps_gym import InputError
 from olps_gym.reports.folder import CARD_INDEX
@@ -25,8 +26,18 @@ def leaderboard(
             "and <!-- leaderboard: end -->, and the picture is written beside it."
         ),
     ] = None,
+    tasks: Annotated[
+        list[str] | None, typer.Option(help="Compare on only these tasks, as merton,timing.")
+    ] = None,
+    marker: Annotated[
+        str,
+        typer.Option(
+            help="With another NAME, only the scores go into the page, between "
+            "<!-- NAME: start --> and <!-- NAME: end -->."
+        ),
+    ] = "leaderboard",
 ) -> None:
-    """Join stored cards of the task suite, and rank their agents."""
+    """Join stored cards of one suite, and rank their agents."""
     from olps_gym.suite.card import Card, check_folder, load  # slow to import
     from olps_gym.suite.reporting.leaderboard import around, rewrite
 
@@ -36,8 +47,9 @@ def leaderboard(
             raise InputError(f"{out} holds a card that is being joined: choose another --out")
         check_folder(out)
     if page is not None:
-        around(page)
+        around(page, marker)
     card = Card.joined(map(load, files.values()))
+    card = card.subset(flags.split(tasks)) if tasks else card
     for failure in card.failures:
         complain(f"Failed: {failure}")
     if not card.runs:
@@ -49,7 +61,8 @@ def leaderboard(
                 f"Saved {card.save(out) / 'report.html'}, with the tables and figures beside it."
             )
         if page is not None:
-            inform(f"Wrote {page} and {rewrite(page, card.scoreboard, card.facts)}.")
+            written = rewrite(page, card.scoreboard, card.facts, marker)
+            inform(f"Wrote {' and '.join(map(str, written))}.")
     finally:
         print_card(card)
 

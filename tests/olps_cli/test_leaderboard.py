@@ -4,9 +4,9 @@ import markdown
 import pytest
 
 from olps_cli.app import main
+from olps_gym.suite import tasks
 from olps_gym.suite.card import Card, load
 from olps_gym.suite.runs import Run
-from olps_gym.suite.versions import SUITES
 
 START, END = "<!-- leaderboard: start -->", "<!-- leaderboard: end -->"
 PAGE = f"# Leaderboard\n\n{START}\nstale\n{END}\n\nHow to enter.\n"
@@ -15,8 +15,8 @@ PAGE = f"# Leaderboard\n\n{START}\nstale\n{END}\n\nHow to enter.\n"
 def card_of(agent, score, **facts):
     fixed = {"error": 0.01, "budget": 9000, "steps": 8000, "seconds": 59, "test_seconds": 1}
     runs = [
-        Run(suite="core-v1", agent=agent, task=task, seed=0, score=score, **fixed)
-        for task in SUITES["core-v1"]
+        Run(suite="core-v1", agent=agent, task=task.name, seed=0, score=score, **fixed)
+        for task in tasks()
     ]
     return Card(runs).entry(agent, **facts)
 
@@ -60,12 +60,25 @@ def test_only_the_marked_part_of_a_page_is_rewritten_and_names_stay_text(run):
     assert run("cards --page board.md")[0] == 0 and Path("board.md").read_text() == text
 
 
+def test_a_subset_goes_between_markers_of_its_own_and_says_who_knew_its_tasks(run):
+    card_of("fitted", 0.9, known_tasks=["wide", "late"]).write("cards/fitted.json")
+    card_of("fresh", 0.8, known_tasks=[]).write("cards/fresh.json")
+    Path("board.md").write_text(PAGE + "<!-- some: start -->\n<!-- some: end -->\n")
+    assert run("cards --page board.md")[0] == 0
+    assert run("cards --page board.md --tasks late,wide --marker some")[0] == 0
+    whole, some = Path("board.md").read_text().split("<!-- some: start -->")
+    assert "| 1 | fitted | 0.90 | 2 of 10 |" in whole and "| ppo | 0.70 | not stated |" in whole
+    assert "| Agent | Subset score | Knew the tasks | wide | late |" in some
+    assert "| fitted | 0.90 | yes |" in some and "| fresh | 0.80 | no |" in some
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("cards missing.json", "cannot read the card missing.json"),
         ("empty", "empty holds no cards"),
         ("cards again.json", "more than one card has 'ppo'"),
+        ("cards --tasks lat", "unknown task 'lat'"),
         ("failed.json", "have no runs"),
         ("cards --out cards", "choose another --out"),
         ("cards --out all --page missing.md", "cannot read the page"),

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from olps_baselines.accounts.base import AccountRule, Part
-from olps_baselines.maths.backward_induction import AccountProblem, Lognormal, solved
 from olps_baselines.maths.signals import LEAST_RELATIVE
 from olps_gym import InputError, Training, TrainingSpan, View, load_market
 from olps_gym.accounting.frictions import Prices
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Floats
+from olps_gym.envs.backward_induction import AccountProblem, Lognormal, solved
 from olps_gym.reading.loading import Source
 
 _LEAST_PERIODS = 10

@@ -63,7 +63,7 @@ def scores(board: Scoreboard) -> HeatTable | None:
     overall = [each.score for each in board.entries]
     middle, low, high = np.array(overall).T
     texts = [*map(tables.with_interval, overall)]
-    notes = [tables.TASK_NOTE, tables.score_note(board), *tables.caveats(board)]
+    notes = [tables.task_note(board), tables.score_note(board), *tables.caveats(board)]
     return HeatTable(
         board.title,
         " ".join(notes).removesuffix("."),

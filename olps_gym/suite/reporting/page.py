@@ -5,12 +5,10 @@ from typing import Any
 
 from olps_gym.figures.heat import shade
 from olps_gym.reports.page import filled
-from olps_gym.suite import catalogue
 from olps_gym.suite.reporting import charts, tables
 from olps_gym.suite.reporting.scoreboard import Scoreboard
 from olps_gym.suite.reporting.storage import Stored
 from olps_gym.suite.reporting.verdict import verdict
-from olps_gym.suite.versions import SUITES
 
 
 def page(board: Scoreboard, stored: Stored, files: Sequence[str]) -> str:
@@ -21,21 +19,22 @@ def page(board: Scoreboard, stored: Stored, files: Sequence[str]) -> str:
     for name, versions in stored.versions.items():
         libraries = ", ".join(map(" ".join, versions.items())) or "unknown versions"
         made_with.setdefault(libraries, []).append(name)
-    known = catalogue.tasks(board.suite) if board.suite in SUITES else []
     return filled(
         "card.html.jinja",
         [{"profile": charts.profile(board), "learning": charts.learning(board)}],
         title=board.title,
         verdict=verdict(board),
-        tasks=[task for task in known if task.name in board.tasks],
+        tasks=board.outlines,
+        baseline=board.baseline,
         failures=stored.failures,
         files=files,
         overall=tables.overall(board),
         footnotes=tables.footnotes(board),
         by_task=_named_scores(board) | texts,
         task_shades={task: [shade(each.value) for each in own] for task, own in tasks.items()},
-        task_note=f"{tables.TASK_NOTE} Below it is its 95% interval over seeds.",
+        task_note=f"{tables.task_note(board)} Below it is its 95% interval over seeds.",
         facts=tables.fact_cells(board, stored.facts) if stored.facts else {},
+        knew_note=tables.KNEW_NOTE,
         made_with=made_with,
         **_improvement(board),
     )

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from olps_gym.arrays import Floats
+from olps_gym.suite.outline import TaskOutline
 from olps_gym.suite.reporting import aggregates
 from olps_gym.suite.reporting.aggregates import Estimate
 from olps_gym.suite.runs import Run
-from olps_gym.suite.versions import SUITES
 
 _TIE = 1e-12
 
@@ -114,6 +114,12 @@ def failures_of(agent: str, failures: Sequence[str]) -> list[str]:
     return [each for each in failures if re.match(rf"{re.escape(agent)} \(seed \d+\) on ", each)]
 
 
+def failures_on(tasks: Sequence[str], failures: Sequence[str]) -> list[str]:
+    """Return those that are about runs on these tasks."""
+    pattern = rf".*? \(seed \d+\) on ({'|'.join(map(re.escape, tasks))}): "
+    return [each for each in failures if re.match(pattern, each)]
+
+
 def most_steps(runs: Sequence[Run]) -> int | None:
     """Return the most steps that any run took, or None if some were not counted."""
     counted = [run.steps for run in runs if run.steps is not None]
@@ -128,18 +134,27 @@ def cpu_seconds(runs: Sequence[Run]) -> float:
 class Scoreboard:
     """The agents of a card, best first, with those that cannot be compared below the rest.
 
+    Args:
+        known: All the suite's tasks. There are none if it is a later release's.
+
     Attributes:
-        tasks: Those of the suite that any agent ran.
+        tasks, outlines: Those of the suite that any agent ran.
         whole: Whether that is all of them. If not, scores are means over these tasks alone, and
             no agent has a rank.
+        baseline: What scores 0, in words.
         failures: Why each missing run did not finish.
     """
 
-    def __init__(self, runs: Sequence[Run], suite: str, failures: Sequence[str] = ()) -> None:
-        self.suite, self.failures = suite, failures
+    def __init__(
+        self, runs: Sequence[Run], suite: str, known: Sequence[TaskOutline], failures: Sequence[str]
+    ) -> None:
+        self.suite, self.failures, self._known = suite, failures, [each.name for each in known]
         ran = dict.fromkeys(run.task for run in runs if run.suite == suite)
-        self.tasks = [task for task in SUITES.get(suite, ran) if task in ran or not ran]
-        self.whole = tuple(self.tasks) == SUITES.get(suite)
+        self.tasks = [task for task in self._known or ran if task in ran or not ran]
+        self.whole = bool(known) and self.tasks == self._known
+        self.outlines = [each for each in known if each.name in self.tasks]
+        is_equal = all(each.equal_weights for each in self.outlines)
+        self.baseline = "equal weights" if is_equal else "the task's baseline"
         agents: dict[str, list[Run]] = {run.agent: [] for run in runs}
         for run in sorted(runs, key=lambda run: run.seed):
             agents[run.agent].append(run)
@@ -148,9 +163,9 @@ class Scoreboard:
 
     @property
     def title(self) -> str:
-        if self.whole or self.suite not in SUITES:
+        if self.whole or not self._known:
             return f"Suite {self.suite}"
-        return f"Suite {self.suite}, {len(self.tasks)} of its {len(SUITES[self.suite])} tasks"
+        return f"Suite {self.suite}, {len(self.tasks)} of its {len(self._known)} tasks"
 
     def rank(self, entry: Entry) -> int | None:
         """Equal scores share a rank."""
@@ -172,11 +187,11 @@ class Scoreboard:
     def _entry(self, runs: list[Run]) -> Entry:
         names = dict.fromkeys([*self.tasks, *(run.task for run in runs)])
         tasks = {name: own for name in names if (own := [r for r in runs if r.task == name])}
-        accepted = {self.suite} & SUITES.keys()
+        accepted = {self.suite} if self._known else set()
         foreign = sorted({run.suite for run in runs} - accepted)
         over = any(run.is_over_budget for run in runs)
         uneven = len({tuple(run.seed for run in own) for own in tasks.values()}) > 1
-        wanted = len(SUITES.get(self.suite, ()))
+        wanted = len(self._known)
         failed = len(set(failures_of(runs[0].agent, self.failures)))
         marks = {
             f"{failed} of {failed + len(runs)} runs failed": bool(failed),

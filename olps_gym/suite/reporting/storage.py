@@ -6,9 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from olps_gym.errors import InputError
+from olps_gym.suite.outline import TaskOutline
 from olps_gym.suite.runs import Run
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks only `tasks` and `known_tasks`, which have defaults
 
 
 class Facts(BaseModel):
@@ -18,6 +19,7 @@ class Facts(BaseModel):
         about: What it is, in one line.
         command: The command that reproduces its runs.
         rerun: Whether the project itself has run that command.
+        known_tasks: The tasks that were known to whoever designed or tuned it; None if not stated.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -25,6 +27,7 @@ class Facts(BaseModel):
     about: str = ""
     command: str = ""
     rerun: bool = False
+    known_tasks: tuple[str, ...] | None = None
 
 
 class Stored(BaseModel):
@@ -33,6 +36,7 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     suite: str
+    tasks: list[TaskOutline] = []
     facts: dict[str, Facts]
     versions: dict[str, dict[str, str]]
     failures: list[str]
@@ -59,7 +63,7 @@ def read(file: Path) -> Stored:
             f"{file} has format {number}, and this version reads cards up to format {FORMAT}: "
             "upgrade olps-gym"
         )
-    if number != FORMAT or "runs" not in content:
+    if number not in (1, FORMAT) or "runs" not in content:
         raise InputError(f"{file} is not a card: it lacks a format's number, or the runs")
     try:
         return Stored.model_validate(content)

@@ -12,10 +12,8 @@ from olps_gym.suite.reporting.scoreboard import Entry, Scoreboard, most_steps
 from olps_gym.suite.reporting.storage import Facts
 from olps_gym.suite.reporting.verdict import verdict
 
-TASK_NOTE = (
-    "A task's score is the mean over seeds, unclipped: 0 is equal weights, and 1 is the best "
-    "policy."
-)
+KNEW = "Knew the tasks"
+KNEW_NOTE = f"{KNEW}: whether they were known to whoever designed or tuned the agent."
 _DAGGER = "†"
 
 
@@ -23,6 +21,13 @@ def label(entry: Entry) -> str:
     """Name an agent with its flag. If all lack the same tasks, the title says so instead."""
     name = entry.name if entry.comparable else f"{entry.name} ({entry.mark})"
     return f"{name} {_DAGGER}" if entry.caveat else name
+
+
+def task_note(board: Scoreboard) -> str:
+    return (
+        f"A task's score is the mean over seeds, unclipped: 0 is {board.baseline}, and 1 is the "
+        "best policy."
+    )
 
 
 def score_title(board: Scoreboard) -> str:
@@ -68,6 +73,7 @@ def fact_cells(board: Scoreboard, facts: Mapping[str, Facts]) -> Cells:
         "Agent": [each.name for each in board.entries],
         "What": [each.about for each in known],
         "Command": [each.command for each in known],
+        KNEW: [_knew(board, each) for each in known],
         "Rerun by us": ["yes" if each.rerun else "no" for each in known],
     }
 
@@ -115,13 +121,22 @@ def markdown(board: Scoreboard) -> str:
     parts = [f"## {text(board.title)}", text(verdict(board))]
     parts += [text(f"Failed: {each}") for each in board.failures]
     parts += [markdown_table(overall(board)), *map(text, footnotes(board))]
-    return "\n\n".join([*parts, markdown_table(by_task(board)), text(TASK_NOTE)]) + "\n"
+    return "\n\n".join([*parts, markdown_table(by_task(board)), text(task_note(board))]) + "\n"
 
 
 def latex(board: Scoreboard) -> str:
     title = f"{board.title}."
     first = latex_table(overall(board), [title, *footnotes(board)])
-    return "\n".join([first, latex_table(by_task(board), [title, TASK_NOTE, *caveats(board)])])
+    return "\n".join(
+        [first, latex_table(by_task(board), [title, task_note(board), *caveats(board)])]
+    )
+
+
+def _knew(board: Scoreboard, facts: Facts) -> str:
+    if facts.known_tasks is None:
+        return "not stated"
+    count = len({*facts.known_tasks} & {*board.tasks})
+    return {0: "no", len(board.tasks): "yes"}.get(count, f"{count} of {len(board.tasks)}")
 
 
 def _steps(entry: Entry) -> str:

@@ -8,7 +8,7 @@ _CLEARLY = 2  # standard errors by which a score must lie below 0 to be called w
 
 
 def verdict(board: Scoreboard) -> str:
-    """Say who scores highest, who does worse than equal weights, and who has no rank."""
+    """Say who scores highest, who does worse than the baseline, and who has no rank."""
     flagged = [f"{each.name} ({each.mark})" for each in board.entries if not each.comparable]
     sentences = [_highest(board), _worse(board), f"Not ranked: {few(flagged)}." if flagged else ""]
     return " ".join(filter(None, sentences))
@@ -39,8 +39,8 @@ def _worse(board: Scoreboard) -> str:
         return ""
     (score, name, task), count = min(losses), len({name for _, name, _ in losses})
     if count == 1:
-        return f"{name} does worse than equal weights on {task}, with {plain(score)}."
+        return f"{name} does worse than {board.baseline} on {task}, with {plain(score)}."
     return (
-        f"On some task, {count} agents do worse than equal weights; the lowest score is "
+        f"On some task, {count} agents do worse than {board.baseline}; the lowest score is "
         f"{plain(score)}, of {name} on {task}."
     )

@@ -449,7 +449,7 @@ def test_a_cards_page_reads_its_curves_and_keeps_names_as_text(visit, markup, tm
 
 @pytest.fixture(scope="module")
 def full_card(tmp_path_factory):
-    entries = Path(__file__).parents[3] / "leaderboard"
+    entries = Path(__file__).parents[3] / "leaderboard" / "core-v1"
     card = Card.joined(
         load_card(entries / f"{name}.json") for name in ("ppo", "bayes-kelly", "pamr")
     )

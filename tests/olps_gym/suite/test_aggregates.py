@@ -7,9 +7,9 @@ and `probability_of_improvement` (2,000), and from `create_performance_profile` 
 import numpy as np
 import pytest
 
+from olps_gym.suite import tasks
 from olps_gym.suite.card import Card
 from olps_gym.suite.runs import Run
-from olps_gym.suite.versions import SUITES
 
 # Seeds by tasks. On the fifth task, two runs tie at 0.21.
 SCORES = {
@@ -35,7 +35,7 @@ def card_of(scores):
             Run(suite="core-v1", agent=agent, task=task, seed=seed, score=score, **fixed)
             for agent, rows in scores.items()
             for seed, row in enumerate(rows)
-            for task, score in zip(SUITES["core-v1"], row, strict=True)
+            for task, score in zip([each.name for each in tasks()], row, strict=True)
         ]
     )
 

@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from olps_gym import InputError, compare
+from olps_gym import InputError, compare, suite
 from olps_gym.studies import Study, run_study
 from olps_gym.suite.card import Card, Facts, check_folder, load
 from olps_gym.suite.runs import Run
-from olps_gym.suite.versions import SUITES
 
-TASKS = SUITES["core-v1"]
+TASKS = [task.name for task in suite.tasks()]
 FORMAT_1 = Path(__file__).with_name("card_format_1.json")
+FORMAT_2 = Path(__file__).with_name("card_format_2.json")
 USUAL = {"suite": "core-v1", "error": 0.02, "budget": 1000, "steps": 1000}
 
 
@@ -133,12 +133,55 @@ def test_bad_input_is_refused_with_its_cause(attempt, cause):
         attempt(Card(runs_of("a", 0.5)))
 
 
-def test_a_card_of_format_1_still_opens_and_is_written_back_the_same():
+def test_a_card_of_format_1_still_opens_and_loses_nothing_when_written_again():
     card = load(FORMAT_1)
     assert card.score.to_dict() == pytest.approx({"mine": 0.45})
     assert card.facts["mine"] == Facts(about="A test", command="olps-gym suite", rerun=True)
     assert card.runs[0].curve == ((500, -0.1), (1000, 0.0))
-    assert card.to_json() == FORMAT_1.read_text()
+    old, new = json.loads(FORMAT_1.read_text()), json.loads(card.to_json())
+    assert new["facts"]["mine"].pop("known_tasks") is None
+    assert new == old | {"format": 2, "tasks": []}
+
+
+def test_a_card_of_format_2_opens_without_its_suite_and_is_written_back_the_same():
+    card = load(FORMAT_2)
+    assert card.table["rank"].to_dict() == {"half": 1}
+    assert card.score["half"] == pytest.approx(np.mean([run.score for run in card.runs]))
+    assert [task.name for task in card.tasks] == ["calm", "wild"]
+    assert card.facts["half"].known_tasks == ("wild",)
+    assert card.to_json() == FORMAT_2.read_text()
+
+
+def test_cards_of_different_suites_or_versions_are_never_ranked_together():
+    mine = load(FORMAT_2)
+    with pytest.raises(InputError, match="different suites, core-v1, mine-v1"):
+        Card.joined([mine, load(FORMAT_1)])
+
+    def other(name="mine-v1", tasks=mine.tasks):
+        runs = [run.model_copy(update={"agent": "other", "suite": name}) for run in mine.runs]
+        return Card(runs, name, tasks=tasks)
+
+    assert Card.joined([mine, other()]).table["rank"].tolist() == [1, 1]
+    marks = Card.joined([other("mine-v10"), mine]).table["mark"]
+    assert marks.to_dict() == {"other": "", "half": "suite mine-v1"}
+    calm, wild = mine.tasks
+    for change in ({"yardsticks": (0.5, 0.0)}, {"settings": "window=3"}):
+        with pytest.raises(InputError, match="under the name mine-v1, in which wild differs"):
+            Card.joined([mine, other(tasks=[calm, wild.model_copy(update=change)])])
+    with pytest.raises(InputError, match="with other tasks"):
+        Card.joined([mine, other(tasks=[calm, wild, wild.model_copy(update={"name": "new"})])])
+
+
+def test_a_subset_compares_agents_that_lack_or_fail_the_other_tasks():
+    runs = runs_of("all", 0.2) + runs_of("some", 0.5, ["wide", "late"])
+    card = Card(runs, failures=["some (seed 0) on tails: no"])
+    assert card.table["rank"].fillna(0).to_dict() == {"all": 1, "some": 0}
+    subset = card.subset(["late", "wide"])
+    assert subset.table.subset_score.to_dict() == pytest.approx({"some": 0.55, "all": 0.25})
+    assert subset.improvement.probability["some", "all"] == 1 and not subset.failures
+    assert card.subset(["late", "tails"]).failures == card.failures
+    with pytest.raises(InputError, match="no agent of this card has run signal"):
+        subset.subset("signal")
 
 
 def test_entries_keep_their_own_facts_versions_and_failures_when_joined(tmp_path):
@@ -159,7 +202,7 @@ def test_entries_keep_their_own_facts_versions_and_failures_when_joined(tmp_path
         (lambda text: text[:200], "is damaged, or is not JSON"),
         (lambda text: "[1]", "is not a card"),
         (lambda text: '{"format": 1, "cells": []}', "is not a card"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2.*upgrade"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "format 3.*upgrade"),
         (lambda text: text.replace('"score": 0.3', '"score": NaN'), "damaged: runs.3.score"),
         (lambda text: text.replace('"wide"', '"late"'), "damaged: 'mine' has 2 runs"),
     ],

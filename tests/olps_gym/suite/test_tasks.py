@@ -19,8 +19,9 @@ from olps_gym import (
 )
 from olps_gym.envs.options import OPTION_NAMES, only
 from olps_gym.generators import bands
-from olps_gym.suite import definition
+from olps_gym.suite.definition import problem_of
 from olps_gym.suite.scoring import Trial
+from olps_gym.suite.seeding import TEST, TaskFamily
 
 # Released, and never to change: the sum of the log relatives of the test's eighth market, and the
 # yearly luck-free growth of the best policy and of equal weights on the whole test.
@@ -46,21 +47,21 @@ def terms_of(task):
 @pytest.mark.parametrize("name", EACH)
 def test_a_released_task_never_changes(name):
     task = suite.task(name)
-    market = definition._trial(task, 1, definition.TEST_PERIODS)._family.market(7)
+    market = problem_of(task).trial(TEST, 0).family.market(7)
     test = task.measure(task.best)
     assert np.log(market.values).sum() == pytest.approx(PINNED[name][0], abs=1e-8)
     assert (test.score, test.best, test.equal) == pytest.approx((1, *PINNED[name][1:]), abs=2e-6)
 
 
 def test_the_names_are_those_that_cards_know():
-    assert [task.name for task in suite.tasks()] == list(suite.versions.SUITES["core-v1"])
+    assert [task.name for task in suite.tasks()] == [*PINNED]
     assert suite.task("two-speeds").id == "olps_gym/TwoSpeeds-v1"
 
 
 @pytest.mark.parametrize("name", EACH)
 def test_the_best_policy_sees_only_the_past_and_takes_the_whole_edge(name):
     task = suite.task(name)
-    market, start = task._family(seed=1)[:80], task._options["start"]
+    market, start = problem_of(task).family(seed=1)[:80], problem_of(task).given["start"]
     audit(task.best, market, start=start, cuts=2, **terms_of(task))
     share = backtest(task.best, market, start=start, **terms_of(task)).edge_share
     assert share == pytest.approx(1, abs=1e-5)
@@ -75,9 +76,7 @@ def test_a_programme_has_the_reference_growth_and_simulation_confirms_it(name, g
     task = suite.task(name)
     assert 252 * task.best.policy.rule.bands.growth == pytest.approx(growth, abs=0.002)
     family = synthetic.family(task.market.generator, **task.market.constants | {"periods": 20_001})
-    simulated = (
-        252 * Trial(family, task.options | {"episode_length": 20_000}, 4 * 10**6, task.best)._best
-    )
+    simulated = 252 * Trial(family, task.options | {"episode_length": 20_000}, 200, task.best)._best
     error = simulated.std() / np.sqrt(len(simulated))
     assert simulated.mean() == pytest.approx(
         252 * task.best.policy.rule.bands.growth, abs=3 * error
@@ -112,7 +111,7 @@ def test_ignoring_the_delay_falls_short():
 def test_episodes_played_one_by_one_score_as_a_batch_does(name):
     task, alone = suite.task(name), suite.task(name).best
     alone.batched = None
-    trial = Trial(task.market, task.options, 3 * task.options["episode_length"], task.best)
+    trial = Trial(task.market, task.options, 3, task.best)
     assert trial.score(alone).score == pytest.approx(1, abs=1e-9)
 
 
@@ -124,10 +123,10 @@ def test_the_error_is_that_of_a_score_over_other_tests():
 
     options = task.options | {"episode_length": 50}
     families = (
-        type(task.market)(task.market.generator, task.market.constants, k) for k in range(9, 69)
+        TaskFamily(task.market.generator, task.market.constants, stream=k) for k in range(9, 69)
     )
     scores = np.array(
-        [Trial(family, options, 2000, task.best).score(timid)[:2] for family in families]
+        [Trial(family, options, 40, task.best).score(timid)[:2] for family in families]
     )
     assert scores[:, 0].std() / scores[:, 1].mean() == pytest.approx(1, abs=0.25)
 
@@ -182,7 +181,7 @@ class Hoarder:
 @pytest.mark.parametrize("wrap", [lambda agent: agent, PolicyAgent])
 def test_an_agent_whose_reset_forgets_to_clear_gains_nothing(wrap, extra):
     task = suite.task("memory")
-    trial = Trial(task.market, task.options | {"episode_length": 50}, 200, task.best)
+    trial = Trial(task.market, task.options | {"episode_length": 50}, 4, task.best)
     careless, tidy = Hoarder(False, extra), Hoarder(True)
     assert trial.score(wrap(careless)) == trial.score(wrap(careless)) == trial.score(wrap(tidy))
     assert careless.seen == [0]
