@@ -190,11 +190,15 @@ def test_the_test_goes_on_from_each_seeds_own_history(name):
     """Least squares on a history finds its structure, and gains far less on another seed's."""
     task = suite.task(name)
     logs = np.log(task.market.values)
-    windows = np.lib.stride_tricks.sliding_window_view(logs[:-1], 8, axis=0)
-    slopes = np.linalg.lstsq(windows.reshape(len(windows), -1), logs[8:])[0]
+
+    def summed(windows):
+        return (windows @ 0.85 ** np.arange(20)[::-1]).reshape(len(windows), -1)
+
+    windows = np.lib.stride_tricks.sliding_window_view(logs[:-1], 20, axis=0)
+    slopes = np.linalg.lstsq(summed(windows), logs[20:])[0]
+    np.fill_diagonal(slopes, 0)  # the effect of an asset's own past is the same for all seeds
 
     def policy(seen):
-        past = seen.reshape(len(seen), logs.shape[1], -1)[..., 12:20] / 20
-        return past.reshape(len(seen), -1) @ slopes / 0.02**2
+        return summed(seen.reshape(len(seen), logs.shape[1], -1)[..., :20] / 20) @ slopes / 0.02**2
 
     assert task.score(policy) > task.score(policy, seed=1) + 0.25
