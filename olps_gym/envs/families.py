@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,13 @@ class Family:
         constants, own = {**self.constants, **drawn, **instead}, self.generator_seed(int(seed))
         try:
             if self._names_its_seed:
-                return load_market(self.generator(seed=own, **constants))
-            return load_market(self.generator(own, **constants))
+                made = self.generator(seed=own, **constants)
+            else:
+                made = self.generator(own, **constants)
+            if made is None or isinstance(made, Number | np.ndarray):
+                kind = type(made).__name__
+                raise InputError(f"it must return a Market, as from_relatives does, not a {kind}")
+            return load_market(made)
         except Exception as error:  # the generator may be the user's code
             pass_on_interrupt(error)
             raise InputError(f"{self} failed with seed {own}: {explain(error)}") from error

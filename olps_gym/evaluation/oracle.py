@@ -67,7 +67,7 @@ def best_weights(market: Market, terms: Terms, rows: range) -> Floats:
 
 def _risks(stated: Covariances, width: int) -> tuple[Floats, Floats]:
     """Return each period's specific variances and loadings, with cash; or one of each for all."""
-    own, loadings = np.array(stated.specific), np.array(stated.loadings)
+    own, loadings = np.array(stated.specific, order="C"), np.array(stated.loadings, order="C")
     if not own.all():  # the optimiser needs specific variances above 0
         own, loadings = Covariance.of(stated.dense())
     if width == own.shape[1]:

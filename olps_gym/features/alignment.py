@@ -307,5 +307,7 @@ def _aligned(table: _GivenFeature, market: Market, observed: bool) -> Feature:
     rows = dates.latest_rows(frame.index, market)
     values = (frame.ffill() if observed else frame).to_numpy()[rows]
     values[rows < 0] = np.nan
+    if table.frame.index.equals(market.closes):  # the first close may have no date to match
+        values[0] = table.frame.iloc[0]
     ages = dates.ages(frame.index, market)
     return Feature(table.name, values, table.per_asset, table.is_bar, ages)

@@ -22,11 +22,13 @@ class Attempt:
 
     Attributes:
         declared: Whether the trainer has stated any of its steps.
+        history: The rows of the history that it has asked for.
         incomplete: Once it has ended, whether it may have taken steps that could not be counted.
     """
 
     seed: int
     declared: bool = False
+    history: int = 0
     incomplete: bool = False
     curve: list[tuple[int, float]] = field(default_factory=list)
     _first_step: int = field(default_factory=lambda: METER.steps)

@@ -19,6 +19,7 @@ from olps_gym.evaluation.agent import Agent, is_agent
 from olps_gym.generators.process import DRAWN_IN_BULK
 from olps_gym.markets.market import Market
 from olps_gym.meter import METER
+from olps_gym.registry import make_agent
 from olps_gym.suite import ids
 from olps_gym.suite.budget import current_attempt, inherited_seed, note_other_process
 from olps_gym.suite.problem import NEEDS_BEST, Problem
@@ -112,6 +113,8 @@ class Task:
         """
         seed, markets = self._training_seed, self._problem.family
         if self.history is not None:
+            if attempt := current_attempt():
+                attempt.history = self.history
             with self._named():
                 return self._problem.history_of(seed or 0)
         return markets if seed is None else Blind(markets.generator, markets.constants)
@@ -128,6 +131,8 @@ class Task:
     @property
     def best(self) -> Agent:
         """The agent that scores 1, for `score` or for `backtest` on the task's terms."""
+        if self._training_seed is not None:
+            raise InputError("a trainer may not use the best policy, which knows the market's law")
         with self._named():
             return self._problem.best()
 
@@ -135,7 +140,7 @@ class Task:
         """Return an agent's share of the best policy's edge over the baseline, on the test.
 
         Args:
-            agent: An agent, or a function from a batch of observations to actions.
+            agent: An agent, its name, or a function from a batch of observations to actions.
             seed: With a `history`, that of the trainer whose market goes on in the test.
         """
         return self.measure(agent, seed).score
@@ -143,6 +148,7 @@ class Task:
     def measure(self, agent: Any, seed: int = 0) -> Score:
         """Like `score`, with its standard error and the earnings behind it."""
         self.check(seed)
+        agent = make_agent(agent) if isinstance(agent, str) else agent
         return self._problem.trial(TEST, seed).score(agent)
 
     def check(self, seed: int = 0) -> tuple[float, float]:

@@ -77,8 +77,8 @@ def _counted(steps: int, attempt: Attempt, agent: Any, trains: bool, budget: int
         return steps
     if attempt.incomplete:
         return None
-    if steps or profile.training_steps is not None:
-        return steps
+    if steps or attempt.history or profile.training_steps is not None:
+        return steps or attempt.history
     # A function of observations may hold a network that was trained anywhere.
     is_function = isinstance(agent, PolicyAgent) or not is_agent(agent)
     return None if trains or is_function or profile.trained_on else 0

@@ -20,6 +20,8 @@ class Named(Protocol):
 def checked_name(kind: str, name: object) -> str:
     if not (isinstance(name, str) and name.isprintable() and re.search(r"[^\W_]", name)):
         raise InputError(f"a {kind}'s name must be a line of text with a letter, not {name!r}")
+    if "," in name:
+        raise InputError(f"a {kind}'s name may have no comma, since lists use those: {name!r}")
     return name
 
 

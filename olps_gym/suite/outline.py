@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from olps_gym.errors import InputError
+from olps_gym.markets.market import Market
 from olps_gym.suite import catalogue
 from olps_gym.suite.definition import Task, problem_of
 
@@ -17,6 +19,7 @@ class TaskOutline(BaseModel):
         equal_weights: Whether its baseline is equal weights.
         settings: Its budget, its history and those of its options that are numbers or text.
         yardsticks: What the best policy and the baseline earn on the test of seed 0, if it was run.
+        fields: A weighted mean of the fields of one of its markets, if it was run.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -27,6 +30,7 @@ class TaskOutline(BaseModel):
     equal_weights: bool = True
     settings: str = ""
     yardsticks: tuple[float, float] | None = None
+    fields: float | None = None
 
     @classmethod
     def of(cls, task: Task, yardsticks: tuple[float, float] | None = None) -> "TaskOutline":
@@ -40,7 +44,20 @@ class TaskOutline(BaseModel):
             equal_weights=problem.given_baseline is None and "exposure" not in problem.given,
             settings=", ".join(plain),
             yardsticks=yardsticks,
+            fields=yardsticks and _fields_of(problem.family.sample),
         )
+
+    @property
+    def figures(self) -> list[float]:
+        return [each for each in (*(self.yardsticks or ()), self.fields) if each is not None]
+
+
+def _fields_of(market: Market) -> float:
+    """Unlike a digest, this number survives another machine's rounding."""
+    if market.indicators is None:
+        return 0.0
+    values = np.arcsinh(np.nan_to_num(market.indicators)).ravel()
+    return float(values @ np.sin(np.arange(len(values))) / len(values) ** 0.5)
 
 
 def outlines_of(suite: str, stored: Sequence[TaskOutline]) -> list[TaskOutline]:
@@ -59,7 +76,7 @@ def merged(suite: str, cards: Sequence[Sequence[TaskOutline]]) -> list[TaskOutli
     found: dict[str, TaskOutline] = {}
     for task in (each for card in cards for each in card):
         known = found.setdefault(task.name, task)
-        pairs = zip(known.yardsticks or (), task.yardsticks or (), strict=False)
+        pairs = zip(known.figures, task.figures, strict=False)
         if known.settings != task.settings or not all(
             math.isclose(*x, abs_tol=1e-6) for x in pairs
         ):

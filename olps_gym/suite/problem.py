@@ -82,7 +82,8 @@ class Problem:
         if why := why_not_myopic(terms):
             raise InputError(f"{why}, {NEEDS_BEST}")
         if sample.covariances is None:
-            raise InputError(f"its markets have no covariance, {NEEDS_BEST}, or a covariance")
+            lacking = "covariance" if sample.expected is not None else "expected or covariance"
+            raise InputError(f"its markets have no {lacking}, {NEEDS_BEST}, or pass both to them")
         return Oracle()
 
     def trial(self, stream: int, seed: int) -> Trial:

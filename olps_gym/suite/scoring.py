@@ -78,7 +78,8 @@ class Trial:
         if possible.mean() > _CLEARLY * _error(possible) + 1e-12:
             return ""
         best, baseline = self.yardsticks
-        advice = "give a better policy as best"
+        is_given = self._of_the_oracle is None
+        advice = "give a better policy as best" if is_given else "check expected and the covariance"
         advice += ", or more test_episodes" * (best > baseline)
         return (
             f"best does not beat the baseline: it earns {best:.4g} against {baseline:.4g}, and the "

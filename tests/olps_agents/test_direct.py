@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-
-from olps_agents import train
-from olps_agents.networks import memory
 from olps_agents.networks.planner import Planner
 from olps_agents.trainers.samples import Samples
 from olps_agents.trainers.shrinking import out_of_fold_shrinkage, sparse_fit
+
+from olps_agents import train
+from olps_agents.networks import memory
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError, Market, backtest, compare, make_agent, suite, synthetic
 from olps_gym.envs.episodes import Schedule

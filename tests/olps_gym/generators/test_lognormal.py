@@ -27,9 +27,9 @@ def test_a_batch_draws_the_same_markets_with_a_drawn_correlation():
 
 
 def test_one_correlation_that_no_matrix_has_and_a_drawn_frequency_are_refused():
-    with pytest.raises(InputError, match="correlation must be from -0.5"):
+    with pytest.raises(InputError, match=r"correlation must be from -0.5"):
         synthetic.lognormal(correlation=-0.6, **CONSTANTS)
-    with pytest.raises(InputError, match="frequencies of .* differ"):
+    with pytest.raises(InputError, match=r"frequencies of .* differ"):
         family = synthetic.family(synthetic.lognormal, periods_per_year=Range(1, 252))
         env = PortfolioEnv(family, episode_length=5)
         [env.reset(seed=seed) for seed in range(50)]

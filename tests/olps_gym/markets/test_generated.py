@@ -114,3 +114,10 @@ def test_true_moments_pass_with_rare_jumps_and_a_singular_covariance(seed, rows,
     known = {"expected": np.full((rows, 2), 1.001 - 0.6 * chance)}
     known |= {"covariance": np.full((2, 2), variance, np.float32)} if stated else {}
     assert len(Market.from_relatives(np.column_stack([bond, bond]), **known)) == rows
+
+
+def test_a_dated_market_shows_a_fields_first_row_at_the_start():
+    relatives = pd.DataFrame(np.tile([[0.99], [1.01]], (15, 2)), pd.bdate_range("2020", periods=30))
+    market = Market.from_relatives(relatives, fields={"s": np.arange(1.0, 63).reshape(31, 2)})
+    observation, _ = PortfolioEnv(market, window=0, asset_features="s").reset()
+    assert observation[::2].tolist() == [1, 2]

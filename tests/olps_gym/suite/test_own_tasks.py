@@ -13,6 +13,7 @@ import pytest
 
 from olps_gym import InputError, Market, PolicyAgent, backtest, suite, synthetic
 from olps_gym.errors import FailureWarning
+from olps_gym.evaluation.oracle import Oracle
 
 FREE = {"floor": 0, "cost": 0, "window": 2, "episode_length": 250, "test_episodes": 20}
 
@@ -26,6 +27,10 @@ def tilted(seed, periods, strength=0.003, **wrong):
     known = {"expected": means, "covariance": 1e-4 * np.eye(3), "fields": {"signal": signal}}
     known |= {name: change(relatives, means) for name, change in wrong.items()}
     return Market.from_relatives(relatives, **known)
+
+
+def foreseeing(relatives, means):
+    return (0.9e-4 + 0.1 * (relatives - means) ** 2)[..., None] * np.eye(3)
 
 
 def following(sign):
@@ -96,10 +101,10 @@ def test_a_trainer_gets_no_moments_and_no_later_rows_in_any_process():
             assert market.expected is market.covariance is None
             assert market.values.base.size == 400 * 3
             found.append(market.checksum)
-        return task.best
+        return learner(task, seed)
 
     card = suite.evaluate([trainer], suite.Suite("own-v1", [SCARCE]), seeds=2)
-    assert card.score["trainer"] == 1 and [len({*x}) for x in (found, found[:5])] == [2, 1]
+    assert card.score["trainer"] > 0.999 and [len({*x}) for x in (found, found[:5])] == [2, 1]
 
 
 def test_ids_never_take_a_built_in_ones_place_and_follow_the_latest_task():
@@ -157,6 +162,11 @@ def with_wrong(**wrong):
         (with_wrong(expected=lambda x, m: x), {}, "contradict the covariance"),
         (with_wrong(covariance=lambda x, m: 0.01 * np.eye(3)), {}, r"variance is 0\.0\d+ times"),
         (with_wrong(covariance=lambda x, m: np.full((3, 3), 1e-4)), {}, "of equal weights is 0.3"),
+        (with_wrong(covariance=lambda x, m: 1.6e-4 * np.eye(3)), {}, r"variance is 0.6\d+ times"),
+        (with_wrong(covariance=lambda x, m: 1e-4 * (0.7 * np.eye(3) + 0.3)), {}, "is 0.6"),
+        (with_wrong(covariance=foreseeing), {}, "the covariance comes a period early"),
+        (lambda seed: 0, {}, "must return a Market"),
+        (tilted, {"market_features": "nope"}, "needs the field 'nope'"),
         (with_wrong(fields=lambda x, m: {"signal": m}), {}, "the fields come a period late"),
         (lambda seed, periods: lagging(seed, periods).blinded(), {"best": "pamr"}, "no expected"),
         (crashing, {}, f"crashing failed with seed {2**32 - 2**24}: ZeroDivisionError"),
@@ -257,3 +267,36 @@ def test_a_packages_suite_runs_from_the_command_in_workers_and_resumes(tmp_path)
     assert cards[0].score.to_dict() == pytest.approx({"train": 1, "equal-weight": 0}, abs=1e-6)
     assert cards[0].table["rank"].tolist() == [1, 2]
     assert suite.load(tmp_path / "e" / "train.json").facts["train"].known_tasks == ("dear",)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("by_period", ["specific", "loadings"])
+def test_every_form_of_a_covariance_gives_the_same_best_policy(order, by_period):
+    parts = {"specific": np.array([1e-4, 4e-4, 9e-4]), "loadings": np.full((3, 1), 0.01)}
+    dense = np.diag(parts["specific"]) + 1e-4
+    means = 1 + np.random.default_rng(0).normal(0, 1e-4, (50, 3))
+    parts[by_period] = np.array([parts[by_period]] * 50, order=order)
+    markets = (Market.from_relatives(means, expected=means, covariance=x) for x in (dense, parts))
+    one, other = (backtest(Oracle(), each, floor=0, cost=0).held for each in markets)
+    np.testing.assert_allclose(one, other, atol=1e-5)
+
+
+def test_cards_whose_tasks_show_other_fields_are_not_joined():
+    def card(name, scale):
+        def generator(seed, periods):
+            market = tilted(seed, periods)
+            fields = {"signal": scale * market.at_closes("signal")}
+            return tilted(seed, periods, fields=lambda x, m: fields)
+
+        own = suite.Suite("own-v1", [suite.Task("mine", generator, **FREE)])
+        return suite.evaluate({name: following(1)}, own, seeds=1)
+
+    with pytest.raises(InputError, match="in which mine differs"):
+        suite.Card.joined([card("one", 1), card("other", 0.5)])
+
+
+def test_a_history_counts_as_its_rows_and_a_trainer_cannot_borrow_the_best_policy():
+    own = suite.Suite("own-v1", [SCARCE])
+    assert suite.evaluate([learner], own, seeds=1).runs[0].steps == 400
+    with pytest.warns(UserWarning, match="a trainer may not use the best policy"):
+        suite.evaluate([lambda task, seed: task.best], own, seeds=1)
