@@ -1,8 +1,8 @@
 """A trained network as an agent for `backtest`."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from olps_agents.description import Description, OwnModule
 from olps_agents.networks.actors import MlpActor
 from olps_agents.networks.base import Network
 from olps_agents.networks.own import Factory, OwnNetwork, name_of
-from olps_agents.networks.planner import Planner
 from olps_agents.observations import check_assets, check_observation, check_order
 from olps_agents.runtime import one_thread
 from olps_agents.settings import LOG_GROWTH
@@ -29,6 +28,16 @@ from olps_gym.registry import name_with
 
 _FEATURE_OPTIONS = ("asset_features", "market_features", "trust_features")
 _UNFINISHED = "unfinished/"  # the prefix of the tensors that are saved only for resuming
+
+
+@dataclass(frozen=True)
+class _Batched:
+    decide: Policy
+    remember: Callable[[Singles], None]
+    reset: Callable[[], None]
+
+    def __call__(self, observations: Singles) -> Any:
+        return self.decide(observations)
 
 
 class LearnedAgent:
@@ -81,17 +90,15 @@ class LearnedAgent:
             check_order(description.assets, view)
         self._conditions = view.terms.conditions(description.data.periods_per_year)
         self._first = view.period
-        changes = (
-            description.settings.online or description.network is not None or network.remembers
-        )
-        self._playing = copy.deepcopy(network) if changes else network
+        self._playing = copy.deepcopy(network)
+        self._playing.trade_in(view.terms.assets, view.terms.has_cash)
 
     def act(self, view: View) -> Floats:
         learns = self.description.settings.online
         if self.description.kept_step == 0 and not learns:
             return view.project(np.zeros(len(view.weights)))
-        if view.period < self._first and isinstance(self._playing, Planner):
-            self._playing.remember(torch.tensor(view.observation[None]))
+        if view.period < self._first and self._playing.remembers:
+            self._remember(view.observation[None].copy())
             return view.weights
         if learns and (view.period - self._first) % online.EVERY == 0:
             with one_thread():
@@ -107,7 +114,11 @@ class LearnedAgent:
             return None
         if self.description.kept_step == 0:
             return lambda observations: np.zeros((len(observations), len(view.weights)))
-        return self._decide
+        return _Batched(self._decide, self._remember, self._playing.forget)
+
+    def _remember(self, observations: Singles) -> None:
+        with torch.inference_mode():
+            self._playing.remember(torch.from_numpy(observations))
 
     def _decide(self, observations: Singles, now: Conditions | None = None) -> Singles:
         with torch.inference_mode():

@@ -10,6 +10,7 @@ from olps_gym import checks
 from olps_gym.accounting.labels import CASH
 from olps_gym.accounting.terms import TERMS
 from olps_gym.envs.observations import Layout
+from olps_gym.envs.rewards import TERMINAL
 from olps_gym.evaluation.training import Training, TrainingSpan
 
 
@@ -63,45 +64,50 @@ class Checkpoint(Saved):
         return error is not None and self.margin > threshold * error
 
 
+class Evidence(Saved):
+    """How one model of `direct` did in cross-validation.
+
+    Attributes:
+        trust: Its shrinkage factor, by which its forecasts are multiplied.
+        t: Their out-of-fold t-statistic.
+    """
+
+    trust: float = 0.0
+    t: float = 0.0
+
+
 class CrossValidation(Saved):
     """The result of cross-validating the forecasts of `direct`.
 
     Attributes:
         closes: How many rows there were.
-        trust, t: The shrinkage factor of the linear forecasts, which is the share of them that is
-            kept, and their out-of-fold t-statistic.
-        added_trust, added_t: The same for the nonlinear forecasts, which the hidden layers add.
+        parts: The evidence for each of its models, by name.
         too_short: Whether there were too few rows to cross-validate.
     """
 
     closes: int = 0
-    trust: float = 0.0
-    t: float = 0.0
-    added_trust: float = 0.0
-    added_t: float = 0.0
+    parts: dict[str, Evidence] = {}
     too_short: bool = False
 
     @property
-    def keeps_a_forecast(self) -> bool:
-        """Whether either shrinkage factor is above 0."""
-        return bool(self.trust or self.added_trust)
+    def kept(self) -> dict[str, Evidence]:
+        """The models whose shrinkage factor is above 0."""
+        return {name: each for name, each in self.parts.items() if each.trust}
 
     def __str__(self) -> str:
         return self.in_words("does not bet")
 
     def in_words(self, consequence: str) -> str:
         """Describe the result. If no forecast is kept, begin with `consequence`."""
+        if self.kept:
+            each = (f"its {n} forecast by {e.trust:.2f} (t = {e.t:z.1f})" for n, e in self.kept.items())
+            return f"multiplies, after cross-validation, {' and '.join(each)}"
         if self.too_short:
             return f"{consequence}: {self.closes} rows are too few to cross-validate its forecasts"
-        linear, added = f"out-of-fold t = {self.t:z.1f}", f"t = {self.added_t:z.1f}"
-        if not self.keeps_a_forecast:
-            return (
-                f"{consequence}: cross-validation found no significant skill in its linear "
-                f"forecasts ({linear}) or its nonlinear ones ({added})"
-            )
+        best = max((each.t for each in self.parts.values()), default=0.0)
         return (
-            f"shrinks its linear forecasts to {self.trust:.0%} of their size ({linear}) and its "
-            f"nonlinear ones to {self.added_trust:.0%} ({added})"
+            f"{consequence}: cross-validation found no significant skill in its forecasts "
+            f"(out-of-fold t = {best:z.1f} at best)"
         )
 
 
@@ -116,6 +122,7 @@ class Description(Saved):
     """How an agent was trained. A `kept_step` of 0 stands for equal weights.
 
     Attributes:
+        named_assets: Those that a shared policy of SB3 tells apart, any cash included.
         evidence: For `direct`, the result of cross-validating its forecasts.
         environment: The other settings of the environment, as text. Resuming needs the same ones.
         reached_step, env_steps: How far training got, in the algorithm's own `steps` and in
@@ -133,6 +140,7 @@ class Description(Saved):
     feature_names: tuple[str, ...]
     show_terms: tuple[str, ...] = ()
     show_account: tuple[str, ...] = ()
+    named_assets: tuple[str, ...] = ()
     layout: Layout
     terms: TermKeywords
     data: TrainingSpan
@@ -168,6 +176,8 @@ class Description(Saved):
             untested = f"bets on whatever raised {self.objective} in training"
             forecasts = evidence.in_words("uses no return forecast")
             return f"{forecasts}, but {untested}, which is not cross-validated"
+        if self.environment.get("reward") in TERMINAL or "drawdown" in self.show_account:
+            return f"{evidence.in_words('uses no return forecast')}, and sets its risk by the account"
         if self.settings.online:
             return evidence.in_words("uses no return forecast at first")
         return str(evidence)

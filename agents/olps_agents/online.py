@@ -3,19 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from olps_agents.description import Description
 from olps_agents.networks.base import Network
-from olps_agents.networks.planner import Planner
+from olps_agents.direct.network import Direct
+from olps_agents.direct.training import DirectTrainer
 from olps_agents.randomness import seeded
 from olps_agents.settings import LOG_GROWTH, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
-from olps_agents.trainers.planning import PlanningTrainer
+from olps_agents.networks.rollout import RolloutNetwork
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError, Market, View
 from olps_gym.envs.episodes import Schedule
+from olps_gym.envs.simulator import Simulator
+from olps_agents.direct.inputs import WARM_UP
 from olps_gym.markets.bars import BAR_FIELDS
 from olps_gym.markets.status import OUTSIDE
 
@@ -39,7 +43,7 @@ def check(description: Description) -> None:
 def learn_from_past(network: Network, view: View, description: Description) -> Network:
     """Return the network after learning from the most recent rows, under the terms of the test."""
     # It is trained from scratch, since cross-validation needs folds that have not seen these rows.
-    from_scratch = isinstance(network, Planner)
+    from_scratch = not isinstance(network, RolloutNetwork)
     rows = max(description.data.periods, _RECENT) if from_scratch else _RECENT
     if view.period < view.terms.delay + (
         min(description.data.periods, _RECENT) if from_scratch else EVERY
@@ -53,19 +57,27 @@ def learn_from_past(network: Network, view: View, description: Description) -> N
     markets, settings = TrainingMarkets(recent, options, 0.0, Schedule()), description.settings
     seed = description.seed + view.period
     with torch.enable_grad(), seeded(seed):
-        if isinstance(network, Planner):
-            fresh = Planner.of(network.layout, settings)
-            planning = PlanningTrainer(fresh, markets, replace(settings, steps=_STEPS // 2), seed)
-            planning.prepare()
-            for step in range(1, 1 + planning.settings.steps * planning.bets):
-                planning.step(step)
-            fresh.remembered = network.remembered
+        if from_scratch:
+            fresh = Direct(network.layout, settings)
+            trainer = DirectTrainer(fresh, markets, replace(settings, steps=_STEPS // 2), seed)
+            trainer.prepare()
+            for step in range(1, 1 + trainer.settings.steps):
+                trainer.step(step)
+            fresh.trade_in(view.terms.assets, view.terms.has_cash)
+            _warm_up(fresh, markets.whole[0])
             return fresh
         slower = replace(settings, learning_rate=settings.learning_rate / _SLOWDOWN)
-        trainer = GradientTrainer(network, markets, slower, seed)
+        gradient = GradientTrainer(network, markets, slower, seed)
         for _ in range(_STEPS):
-            trainer.step()
+            gradient.step()
     return network
+
+
+def _warm_up(network: Network, simulator: Simulator) -> None:
+    """Show a network the closes of a market, up to the one before its last."""
+    rows = np.arange(len(simulator.market))[-WARM_UP:]
+    for observation in simulator.observe(simulator.open_accounts(rows, rows)):
+        network.remember(torch.from_numpy(observation[None]))
 
 
 def _recent(view: View, rows: int, periods_per_year: float) -> Market:

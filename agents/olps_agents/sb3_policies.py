@@ -45,6 +45,7 @@ class Shared:
     keywords: tuple[str, ...] = (
         "feature_names",
         "hidden",
+        "named_assets",
         "optimizer_class",
         "optimizer_kwargs",
         "use_sde",
@@ -58,6 +59,7 @@ class Shared:
         *,
         feature_names: Sequence[str] | None = None,
         hidden: int = 16,
+        named_assets: Sequence[str] = (),
         **keywords: Any,
     ) -> None:
         if not isinstance(action_space, Simplex):
@@ -85,7 +87,7 @@ class Shared:
             )
         if feature_names is not None and len(feature_names) != layout.width:
             raise InputError(f"feature_names must name an asset's {layout.width} observed numbers")
-        self.layout = layout
+        self.layout, self.named_assets = layout, tuple(named_assets)
         self.simplex, self.hidden, self.feature_names = action_space, hidden, feature_names
         super().__init__(observation_space, action_space, lr_schedule, **keywords)  # type: ignore[call-arg]
 
@@ -98,7 +100,7 @@ class Shared:
         needed = only(
             ("observation_space", "action_space", "lr_schedule", *self.keywords), inherited
         )
-        return needed | {"feature_names": self.feature_names, "hidden": self.hidden}
+        return needed | {k: getattr(self, k) for k in ("feature_names", "hidden", "named_assets")}
 
 
 class _Encoder(nn.Module):
@@ -149,7 +151,7 @@ class SharedPolicy(_OnPolicy):
         self.log_std = nn.Parameter(torch.tensor([float(self.log_std_init)]))
 
     def _mean(self) -> GaussianActor | OwnActor:
-        return GaussianActor(self.layout, self.hidden)
+        return GaussianActor(self.layout, self.hidden, self.named_assets)
 
 
 class OwnPolicy(SharedPolicy):
@@ -170,7 +172,7 @@ class DirichletPolicy(_OnPolicy):
     floors: Tensor
 
     def _build_actor(self) -> None:
-        self.action_net = DirichletActor(self.layout, self.hidden)
+        self.action_net = DirichletActor(self.layout, self.hidden, self.named_assets)
         self.log_precision = nn.Parameter(torch.tensor([math.log(5.0)]))
         self.register_buffer("floors", torch.tensor(self.simplex.floor).float(), persistent=False)
         self.action_dist = FlooredDirichlet(self.floors)
@@ -192,7 +194,7 @@ class _OffPolicy(Shared):
     def make_critic(self, features_extractor: Any = None) -> ContinuousCritic:
         critic: ContinuousCritic = super().make_critic(features_extractor)  # type: ignore[misc]
         critic.q_networks = [
-            ActionValue(self.layout, self.hidden, self.simplex).to(critic.device)
+            ActionValue(self.layout, self.hidden, self.simplex, self.named_assets).to(critic.device)
             for _ in critic.q_networks
         ]
         for index, network in enumerate(critic.q_networks):
@@ -215,7 +217,7 @@ class SharedSACPolicy(_OffPolicy, SACPolicy):
     def make_actor(self, features_extractor: Any = None) -> Any:
         actor: Any = super().make_actor(features_extractor)
         actor.latent_pi, actor.log_std = nn.Sequential(), _OneSpread()
-        actor.mu = SquashedActor(self.layout, self.hidden)
+        actor.mu = SquashedActor(self.layout, self.hidden, self.named_assets)
         return actor.to(self.device)
 
 
@@ -224,5 +226,5 @@ class SharedTD3Policy(_OffPolicy, TD3Policy):
 
     def make_actor(self, features_extractor: Any = None) -> Any:
         actor = super().make_actor(features_extractor)
-        actor.mu = nn.Sequential(SquashedActor(self.layout, self.hidden), nn.Tanh())
+        actor.mu = nn.Sequential(SquashedActor(self.layout, self.hidden, self.named_assets), nn.Tanh())
         return actor.to(self.device)

@@ -6,6 +6,7 @@ from typing import Any
 
 from olps_gym import InputError, checks
 from olps_gym.envs.options import REWARD_OPTIONS, only
+from olps_gym.envs.rewards import TERMINAL
 from olps_gym.tuning import Range
 
 LOG_GROWTH = "log-growth"
@@ -114,7 +115,7 @@ class Algorithm:
 
     Attributes:
         about: Its idea in one line.
-        network: The class that decides, as module:Name within `olps_agents.networks`.
+        network: The class that decides, as module:Name within `olps_agents`.
         own: The names of the settings that apply to it, with `network` and `objective` if it takes
             them.
         sb3: Its recipe. Without one, it is trained by backpropagating through the trades.
@@ -147,6 +148,11 @@ class Algorithm:
             return step_size | {"shrinkage": Range(1e-5, 1e-2, log=True)}
         return step_size | {"gamma": Range(0.0, 0.99)}
 
+    def reads_account(self, given: Mapping[str, Any]) -> bool:
+        """Whether it learns under flows, limits and deadlines, with these keywords of `train`."""
+        is_plain = given.get("network") is None and given.get("objective", LOG_GROWTH) == LOG_GROWTH
+        return not self.by_gradient or (self.network == _DIRECT and is_plain)
+
     def settings(self, given: Mapping[str, Any]) -> Settings:
         """Return the settings among `train`'s keywords, and refuse those that would be ignored."""
         changes = only(self.own, given)
@@ -163,7 +169,8 @@ class Algorithm:
             _refuse(changes, ("policy",), _NOT_WITH_OWN)
         if mlp:
             _refuse(changes, ("hidden",), "policy='mlp' has SB3's own widths")
-        if self.by_gradient or objective != LOG_GROWTH:
+        of_account = self.reads_account(given) and given.get("reward") in TERMINAL
+        if (self.by_gradient and not of_account) or objective != LOG_GROWTH:
             _refuse(given, REWARD_OPTIONS, "it maximises its objective, not a reward")
         if mlp or (self.by_gradient and network is not None):
             changes = {**self.otherwise, **changes}
@@ -188,6 +195,7 @@ def _refuse(given: Mapping[str, Any], names: Collection[str], why: str) -> None:
         raise InputError(f"{why}: drop {', '.join(ignored)}")
 
 
+_DIRECT = "direct.network:Direct"
 _ALL = ("steps", "learning_rate", "hidden", "validation", "hurdle", "budget")
 _SB3 = (*_ALL, "gamma")
 _SB3_OR_MLP = (*_SB3, "policy")
@@ -215,7 +223,7 @@ _REPLAY_KEYWORDS = {"gradient_steps": 1, "tau": 0.02}
 ALGORITHMS = {
     "ppo": Algorithm(
         "PPO with one network shared by all assets",
-        "actors:GaussianActor",
+        "networks.actors:GaussianActor",
         Settings(200_000, 0.01),
         (*_SB3_OR_MLP, "rollout", "network", "objective"),
         Recipe(
@@ -231,14 +239,14 @@ ALGORITHMS = {
     ),
     "ppo-dirichlet": Algorithm(
         "PPO that draws its weights on the simplex",
-        "actors:DirichletActor",
+        "networks.actors:DirichletActor",
         Settings(200_000, 0.01),
         _SB3,
         Recipe("stable_baselines3:PPO", "DirichletPolicy", _PPO_KEYWORDS, _PPO, minibatches=4),
     ),
     "a2c": Algorithm(
         "Advantage actor-critic with shared networks",
-        "actors:GaussianActor",
+        "networks.actors:GaussianActor",
         Settings(200_000, 5e-3),
         _SB3_OR_MLP,
         Recipe(
@@ -253,7 +261,7 @@ ALGORITHMS = {
     ),
     "sac": Algorithm(
         "Soft actor-critic with shared networks",
-        "actors:SquashedActor",
+        "networks.actors:SquashedActor",
         _REPLAY,
         _SB3_OR_MLP,
         Recipe(
@@ -266,7 +274,7 @@ ALGORITHMS = {
     ),
     "td3": Algorithm(
         "Twin delayed DDPG with shared networks",
-        "actors:SquashedActor",
+        "networks.actors:SquashedActor",
         _REPLAY,
         _SB3_OR_MLP,
         Recipe(
@@ -280,7 +288,7 @@ ALGORITHMS = {
     ),
     "ddpg": Algorithm(
         "DDPG with shared networks",
-        "actors:SquashedActor",
+        "networks.actors:SquashedActor",
         _REPLAY,
         _SB3_OR_MLP,
         Recipe(
@@ -294,7 +302,7 @@ ALGORITHMS = {
     ),
     "direct": Algorithm(
         "Cross-validated return forecasts, and an optimiser that allows for costs",
-        "planner:Planner",
+        _DIRECT,
         Settings(50, 0.02, validation=0.0, members=5, shrinkage=1e-3),
         (*_GRADIENT, "members", "lag_shrinkage", "online", "network", "head", "objective"),
         otherwise={"steps": 200, "learning_rate": 0.01, "validation": 0.25, "rollout": 16}
@@ -302,14 +310,14 @@ ALGORITHMS = {
     ),
     "eiie": Algorithm(
         "Jiang, Xu and Liang's convolutional evaluator for each asset",
-        "rollout:EiieNetwork",
+        "networks.rollout:EiieNetwork",
         Settings(500, 5e-3, hidden=20, rollout=8, shrinkage=1e-4),
         _GRADIENT,
         reads_bars=True,
     ),
     "attention": Algorithm(
         "Scores each asset while attending to the others",
-        "rollout:AttentionNetwork",
+        "networks.rollout:AttentionNetwork",
         Settings(200, 0.01, rollout=16, shrinkage=1e-3),
         _GRADIENT,
     ),

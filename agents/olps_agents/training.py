@@ -14,20 +14,21 @@ from olps_agents.agent import LearnedAgent, load
 from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
 from olps_agents.networks.own import Factory, OwnNetwork, name_of
-from olps_agents.networks.planner import Planner
+from olps_agents.direct.network import Direct
+from olps_agents.direct.training import DirectTrainer, usual_updates
 from olps_agents.randomness import seeded
 from olps_agents.runtime import checked_device, one_thread
 from olps_agents.settings import LOG_GROWTH, Settings, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
 from olps_agents.trainers.horizon import usual_discount
 from olps_agents.trainers.objectives import TrainingObjective, usual_returns
-from olps_agents.trainers.planning import PlanningTrainer
 from olps_agents.trainers.sb3 import SB3Trainer
 from olps_agents.training_markets import TrainingMarkets
 from olps_agents.validation import Selection
 from olps_agents.watching import Callback, Watcher
 from olps_gym import InputError, Market, Range, checks
 from olps_gym.accounting import flows
+from olps_gym.accounting.labels import CASH
 from olps_gym.accounting.terms import Terms
 from olps_gym.comparison.interrupts import is_comparing
 from olps_gym.envs.drawn_terms import DrawnTerms
@@ -42,11 +43,11 @@ from olps_gym.envs.options import (
     only,
     with_files_read,
 )
-from olps_gym.envs.sources import Sources, listed, markets_of
+from olps_gym.envs.sources import Baskets, Sources, listed, markets_of
 from olps_gym.errors import passing_on_interrupts
 from olps_gym.evaluation.agent import check_long_only
 
-Trainer = GradientTrainer | PlanningTrainer | SB3Trainer
+Trainer = GradientTrainer | DirectTrainer | SB3Trainer
 
 _NO_ACCOUNT = {"flow": 0.0, "drawdown_limit": None, "at_limit": "stop"}
 
@@ -98,8 +99,9 @@ def train(
     for keyword in keywords:
         checks.known("option", keyword, (*chosen.applicable, *OPTION_NAMES))
     settings, place = chosen.settings(keywords), checked_device(device)
+    reads_account = chosen.reads_account(keywords)
     loaded, options = markets_of(market), only(OPTION_NAMES, keywords)
-    options = _with_account(name, with_files_read(options), episode_length)
+    options = _with_account(name, with_files_read(options), episode_length, reads_account)
     flows.check_dates(options, listed(loaded))
     if chosen.reads_bars and _have_bars(listed(loaded)):
         options.setdefault("observation", "bars")
@@ -109,8 +111,10 @@ def train(
         settings = replace(settings, validation=0.0)
     schedule = Schedule.of(start, episode_length)
     # The gradient follows the growth of the wealth, which the account's end does not change.
-    learned = options | _NO_ACCOUNT if chosen.by_gradient else options
+    learned = options if reads_account else options | _NO_ACCOUNT
     markets = TrainingMarkets(loaded, learned, settings.validation, schedule)
+    if chosen.by_gradient and reads_account and "steps" not in keywords:
+        settings = replace(settings, steps=usual_updates(markets, settings.steps))
     if chosen.sb3 is not None and settings.gamma is None:
         settings = replace(settings, gamma=usual_discount(markets))
     if chosen.sb3 is not None and settings.budget is not None:
@@ -123,6 +127,7 @@ def train(
             resume if isinstance(resume, LearnedAgent) else load(resume, keywords.get("network"))
         )
         resuming.check_same(earlier.description, description)
+        description = description.model_copy(update={"named_assets": earlier.description.named_assets})
     done = 0 if resume is None else earlier.description.reached_step
 
     with one_thread(), seeded(description.seed, place) as generators:
@@ -130,7 +135,7 @@ def train(
         trainer = _trainer(description, markets, keywords.get("network"), objective, place, done)
         if trainer.network.long_only:
             check_long_only(name, markets.whole[0].terms)
-        planning = trainer if isinstance(trainer, PlanningTrainer) else None
+        planning = trainer if isinstance(trainer, DirectTrainer) else None
         edges = planning.edges if planning else None
         selection = Selection(description, trainer.network, markets, objective, edges)
 
@@ -177,14 +182,17 @@ def train(
         return so_far(interrupted=False)
 
 
-def _with_account(name: str, options: dict[str, Any], length: int | None) -> dict[str, Any]:
-    """Return the options with `show_account` filled in. Only the SB3 algorithms read that."""
+def _with_account(
+    name: str, options: dict[str, Any], length: int | None, reads_account: bool
+) -> dict[str, Any]:
+    """Return the options with `show_account` filled in."""
     check_account(options | {"episode_length": length})
-    if not algorithm(name).by_gradient:
+    if reads_account:
         return options | {"show_account": account_shown(options)}
     if options.get("show_account"):
         raise InputError(
-            f"{name} maximises growth, and cannot read the account: train ppo for that"
+            f"this {name} maximises growth, and cannot read the account: train ppo for that, or "
+            "direct with its own network and objective"
         )
     return options | {"show_account": ()}
 
@@ -202,6 +210,7 @@ def _describe(
     objective = given.get("objective", LOG_GROWTH)
     if settings.policy == "mlp" and len({each.terms.assets for each in markets.whole}) > 1:
         raise InputError("policy='mlp' is tied to its assets: give markets with the same ones")
+    is_shared = algorithm(name).sb3 is not None and network is None and settings.policy == "shared"
     floors_differ = len({each.terms.floor for each in markets.whole}) > 1  # each has its default
     account = only(_NO_ACCOUNT, DrawnTerms(only(_NO_ACCOUNT, given)).usual)
     terms = first.terms.keywords_on(first.market)
@@ -216,11 +225,21 @@ def _describe(
         feature_names=first.tables.names,
         show_terms=shown_terms(first.options.get("show_terms", ())),
         show_account=first.tables.account,
+        named_assets=_named_assets(markets) if is_shared else (),
         layout=first.tables.layout,
         terms=terms | ({"floor": None} if floors_differ else {}),
         data=markets.span(),
         environment=_environment(markets),
     )
+
+
+def _named_assets(markets: TrainingMarkets) -> tuple[str, ...]:
+    """Return any cash. An account must choose between safe and risky assets, so it names all."""
+    first = markets.whole[0]
+    are_alike = len({each.terms.assets for each in markets.whole}) == 1
+    if first.tables.account and are_alike and not isinstance(markets.given, Baskets):
+        return first.terms.assets
+    return (CASH,) * first.terms.has_cash
 
 
 def _environment(markets: TrainingMarkets) -> dict[str, str]:
@@ -270,6 +289,6 @@ def _trainer(
     if (recipe := algorithm(description.algorithm).sb3) is not None:
         return SB3Trainer(recipe, description, own, markets, objective, device, seed)
     network = (build_network(description) if own is None else own).to(device)
-    if isinstance(network, Planner):
-        return PlanningTrainer(network, markets, description.settings, description.seed, objective)
+    if isinstance(network, Direct):
+        return DirectTrainer(network, markets, description.settings, description.seed, objective)
     return GradientTrainer(network, markets, description.settings, seed, objective)

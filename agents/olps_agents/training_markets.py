@@ -15,7 +15,8 @@ from olps_gym.envs.drawn_terms import DrawnTerms
 from olps_gym.envs.episodes import Episodes, Schedule
 from olps_gym.envs.families import Family
 from olps_gym.envs.many_markets import episodes_of
-from olps_gym.envs.options import REWARD_OPTIONS, deadline
+from olps_gym.envs.options import REWARD_OPTIONS, deadline, only
+from olps_gym.envs.rewards import Reward
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.sources import Baskets, Markets, listed
 from olps_gym.envs.varied_episodes import check_alike
@@ -50,6 +51,7 @@ class TrainingMarkets:
         self.given, self.schedule = given, schedule
         self.has_deadline = bool(deadline({**options, "episode_length": schedule.length}))
         length = schedule.length if self.has_deadline else None
+        self.reward = Reward.of(**only(REWARD_OPTIONS, options))._replace(deadline=length or 0)
         drawn = DrawnTerms({**options, "episode_length": length})
         self.endless = isinstance(given, Family)
         self.validation, self.markets = 0.0 if self.endless else validation, listed(given)

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import torch
 
 from olps_agents.description import Checkpoint, Description
 from olps_agents.networks.base import Network
-from olps_agents.networks.memory import WARM_UP, Memory
-from olps_agents.networks.planner import Planner
+from olps_agents.direct.inputs import WARM_UP
+from olps_agents.direct.network import Direct
 from olps_agents.trainers.objectives import TrainingObjective
 from olps_agents.training_markets import TrainingMarkets, without_reward
 from olps_gym import AgentError, InputError
@@ -97,26 +96,20 @@ class Validation:
             accounts = episodes.simulator.open_accounts(starts, starts + length)
         return cls(episodes.simulator, accounts, np.ones((length, count), bool))
 
-    @cached_property
-    def _remembered(self) -> Memory:
-        """The memory of `direct` at the start of each stretch, which all checkpoints share."""
-        shown, rows = self.simulator.tables.shown, self._accounts.ledger["row"]
-        closes = (rows[:, None] + np.arange(-min(WARM_UP, int(rows.max())), 0)).clip(min=0)
-        memory = Memory.blank(len(rows), self.simulator.n_assets, shown.window)
-        for part in np.array_split(closes, closes.shape[1] // 64 + 1, axis=1):
-            latest = shown.windows[:, part + shown.window - 1, 0].transpose(1, 2, 0)
-            memory.see(latest, shown.status[part] == TRADABLE)
-        return memory
+    def _warm_up(self, network: Direct) -> None:
+        """Show `direct` the closes before each stretch."""
+        earlier, rows = self._accounts.take(slice(None)), self._accounts.ledger["row"]
+        for age in range(min(WARM_UP, int(rows.max())), 0, -1):
+            earlier.ledger["row"] = (rows - age).clip(min=0)
+            network.remember(torch.from_numpy(self.simulator.observe(earlier)))
 
     def log_growths(self, network: Network | None) -> Floats:
         """Return each row's log growth under a network, or else under equal weights."""
         simulator = self.simulator
-        if (
-            isinstance(network, Planner)
-            and network.layout.window
-            and not isinstance(simulator, Pool)
-        ):
-            network.remembered = copy.deepcopy(self._remembered)
+        if network is not None:
+            network.trade_in(simulator.assets, simulator.terms.has_cash)
+        if isinstance(network, Direct) and network.layout.window and not isinstance(simulator, Pool):
+            self._warm_up(network)
         conditions = simulator.terms.conditions(simulator.market.periods_per_year)
 
         def policy(observations: Singles) -> Any:

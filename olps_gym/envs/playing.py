@@ -43,7 +43,7 @@ def play(
 
     Args:
         warm_up: The policy is reset, and first shown so many earlier closes, with the opening
-            holdings.
+            holdings. They go to its method `remember`, if it has one.
         kept: Fields of the ledger or of the accounts, "observations" or "endings".
         periods: The fewest rows to return.
     """
@@ -52,7 +52,10 @@ def play(
     earlier = accounts.take(slice(None)) if warm_up else accounts
     for age in range(warm_up, 0, -1):
         earlier.ledger["row"] = ledger["row"] - age
-        decide(policy, simulator.observe(earlier), simulator.assets)
+        if callable(remember := getattr(policy, "remember", None)):
+            remember(simulator.observe(earlier))
+        else:
+            decide(policy, simulator.observe(earlier), simulator.assets)
     periods = max(int((ledger["end"] - ledger["row"]).max()), periods)
     observations, (report, endings) = simulator.observe(accounts), blank_report(count)
     sources = {name: ledger[name] for name in ENTRY.names or ()} | accounts._asdict()

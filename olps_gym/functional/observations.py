@@ -20,7 +20,7 @@ def observe(rules: Rules, tables: Tables, accounts: Accounts) -> Array:
     if layout.extras > len(rules.account):
         columns.append(features(rules, tables, accounts.terms, row))
     if rules.account:
-        account = xp.concat([_shown(rules, accounts, name) for name in rules.account], axis=-1)
+        account = account_as_shown(rules, accounts)[..., None, :]
         columns.append(xp.broadcast_to(account, (*holdings.shape, len(rules.account))))
     if layout.delay:
         # Where no order waits yet, the holdings are shown instead.
@@ -42,17 +42,19 @@ def observe(rules: Rules, tables: Tables, accounts: Accounts) -> Array:
     return xp.reshape(table, (*table.shape[:-2], table.shape[-2] * table.shape[-1]))
 
 
-def _shown(rules: Rules, accounts: Accounts, name: str) -> Array:
-    """Return (..., 1, 1): a part of the account, as the observation shows it."""
-    xp = rules.xp
-    if name == "balance":
-        value = xp.log(clip(xp, accounts.balance, LEAST_BALANCE, MOST_BALANCE))
-    elif name == "drawdown":
-        value = 1 - accounts.of_peak
-    else:
-        done = xp.astype(accounts.row - accounts.first, accounts.balance.dtype)
-        value = 1 - done / rules.reward.deadline
-    return value[..., None, None]
+def account_as_shown(rules: Rules, accounts: Accounts) -> Array:
+    """Return (..., parts): what the observation shows of the account."""
+    xp, balance = rules.xp, accounts.balance
+    parts = [balance[..., None][..., :0]]
+    for name in rules.account:
+        if name == "balance":
+            value = xp.log(clip(xp, balance, LEAST_BALANCE, MOST_BALANCE))
+        elif name == "drawdown":
+            value = 1 - accounts.of_peak
+        else:
+            value = 1 - xp.astype(accounts.row - accounts.first, balance.dtype) / rules.reward.deadline
+        parts.append(xp.broadcast_to(value, balance.shape)[..., None])
+    return xp.concat(parts, axis=-1)
 
 
 def features(rules: Rules, tables: Tables, terms: Array, rows: Array) -> Array:

@@ -6,6 +6,7 @@ from olps_gym.envs.rewards import (
     LEAST_SHARE,
     LEAST_VARIANCE,
     RUIN,
+    Reward,
     in_equal_weights,
     reaches,
 )
@@ -33,6 +34,11 @@ def equal_weight_growth(xp: Any, period: MarketRows) -> Array:
     )
 
 
+def utility(xp: Any, balance: Array, paid_in: Array, rule: Reward) -> Array:
+    log_share, power = xp.log(at_least(xp, balance / paid_in, LEAST_SHARE)), 1 - rule.risk_aversion
+    return xp.expm1(power * log_share) / power if power else log_share
+
+
 def reward(
     rules: Rules, period: MarketRows, accounts: Accounts, traded: Trade
 ) -> tuple[Accounts, Array]:
@@ -45,9 +51,7 @@ def reward(
         reached = reaches(balance, rule.goal, rounding_of(xp, balance))
         return accounts, xp.astype(reached, balance.dtype)
     if rule.name == "utility":
-        share = at_least(xp, balance / accounts.paid_in, LEAST_SHARE)
-        log_share, power = xp.log(share), 1 - rule.risk_aversion
-        return accounts, xp.expm1(power * log_share) / power if power else log_share
+        return accounts, utility(xp, balance, accounts.paid_in, rule)
     earned, mean, square = log_growth(xp, growth), accounts.mean, accounts.square
     if rule.name == "excess-growth":
         return accounts, earned - log_growth(xp, equal_weight_growth(xp, period))

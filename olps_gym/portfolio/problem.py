@@ -32,6 +32,7 @@ ANY_SHARE = 0.0, 1.0  # of the wealth that the reference portfolio holds outside
 CASH_VARIANCE_SHARE = 1e-4
 # The penalty is this share of each variance. Over the number of rounds, it bounds the error too.
 _PROXIMAL, _PROXIMAL_ROUNDS, _SETTLED = 1e-3, 1000, 1e-7
+_PENALISED = "gain", "variance", "centre", "held"  # the fields that the penalty reads
 
 
 class Conditions(NamedTuple):
@@ -77,7 +78,7 @@ class Problem(NamedTuple):
         The fields broadcast against the gains and the holdings.
 
         Args:
-            loadings: (assets, factors). Σ is the variances plus `loadings @ loadings.T`.
+            loadings: (..., assets, factors). Σ is the variances plus `loadings @ loadings.T`.
         """
         shape = np.broadcast_shapes(np.shape(self.gain), np.shape(self.held))
 
@@ -97,6 +98,11 @@ class Problem(NamedTuple):
             max_trade=flat(self.max_trade),
             constraints=flat(self.constraints, width=self.constraints.shape[-1]),
         )
+        if loadings is not None and loadings.ndim > 2 and loadings.size:
+            loadings = np.broadcast_to(loadings, (*shape, loadings.shape[-1]))
+            loadings = loadings.reshape(-1, loadings.shape[-1])
+            each = {n: np.resize(getattr(ready, n), len(loadings)) for n in _PENALISED}
+            ready = ready._replace(**each)
         optimiser = Optimiser(self.constraints, shape[-1], math.prod(shape[:-1]))
         return Solution(*(each.reshape(shape) for each in optimiser.solve(ready, loadings)))
 
@@ -120,7 +126,8 @@ class Optimiser:
         if loadings is None or not loadings.size:
             loadings = space = None
         else:
-            loadings, width = np.ascontiguousarray(loadings, np.float64), max(loadings.shape) + 1
+            loadings = np.ascontiguousarray(loadings, np.float64)
+            width = max(self._sizes[0], loadings.shape[1]) + 1
             if self._space.shape[1] < width:
                 self._space = space_for(width)
             space = self._space
@@ -177,8 +184,9 @@ def _solve_each(
         if space is None:
             maximise_any(objective, gain, constraints, scratch, groups, solution, False)
         elif loadings is not None:
+            exposed = loadings[_row(loadings, k, assets)]
             converged &= maximise_with_factors(
-                objective, gain, loadings, constraints, scratch, groups, space, solution
+                objective, gain, exposed, constraints, scratch, groups, space, solution
             )
     return converged
 

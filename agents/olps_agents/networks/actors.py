@@ -6,7 +6,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from olps_agents.description import Description
 from olps_agents.networks.base import Network
+from olps_agents.networks.named import NamedScores
 from olps_agents.networks.panel import Encoding, centred, encoded, encoded_width
 from olps_agents.networks.weighting import GAIN, Softmax, even_logits, floors_of, spread
 from olps_gym.envs.observations import Layout
@@ -22,9 +24,13 @@ class QuickTanh(nn.Module):
 
 
 class Scorer(Network):
-    """Scores each asset from its features and its holding. The scores sum to zero."""
+    """Scores each asset from its features and its holding. The scores sum to zero.
 
-    def __init__(self, layout: Layout, hidden: int) -> None:
+    Args:
+        named: The assets that also get a score of their own.
+    """
+
+    def __init__(self, layout: Layout, hidden: int, named: Sequence[str] = ()) -> None:
         super().__init__(layout)
         inputs = encoded_width(layout) + 1
         self.linear = nn.Linear(inputs, 1, bias=False)
@@ -32,13 +38,22 @@ class Scorer(Network):
         self.outer = nn.Linear(hidden, 1, bias=False)
         nn.init.zeros_(self.linear.weight)
         nn.init.zeros_(self.outer.weight)
+        self.named = NamedScores(layout, hidden, named) if named else None
+
+    @classmethod
+    def of(cls, description: Description) -> "Scorer":
+        return cls(description.layout, description.settings.hidden, description.named_assets)
+
+    def trade_in(self, assets: Sequence[str], has_cash: bool) -> None:
+        if self.named is not None:
+            self.named.trade_in(assets, has_cash)
 
     def forward(self, observation: Tensor | Encoding) -> Tensor:
         seen = encoded(self.layout, observation)
         features = torch.cat([seen.features, seen.held.unsqueeze(-1)], -1)
         hidden = self.tanh(self.inner(features))
         scores = features @ self.linear.weight[0] + hidden @ self.outer.weight[0]
-        return centred(scores, seen.tradable)
+        return centred(scores if self.named is None else scores + self.named(seen), seen.tradable)
 
 
 class GaussianActor(Scorer):

@@ -1,8 +1,11 @@
 """The interface between an agent and its network."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
+from olps_agents.description import Description
 from olps_agents.settings import Settings
 from olps_gym.envs.observations import Layout
 from olps_gym.portfolio.problem import Conditions
@@ -28,9 +31,9 @@ class Network(nn.Module):
         self.layout = layout
 
     @classmethod
-    def of(cls, layout: Layout, settings: Settings) -> "Network":
+    def of(cls, description: Description) -> "Network":
         """Build it untrained. Most networks take the layout and a width."""
-        return cls(layout, settings.hidden)  # type: ignore[call-arg]
+        return cls(description.layout, description.settings.hidden)  # type: ignore[call-arg]
 
     def decide(self, observation: Tensor, conditions: Conditions) -> Tensor:
         raise NotImplementedError
@@ -42,6 +45,13 @@ class Network(nn.Module):
     def terminal_value(self, held: Tensor, conditions: Conditions) -> Tensor | float:
         """Return the value of the holdings after a rollout, if the network allows for fees."""
         return 0.0
+
+    def trade_in(self, assets: Sequence[str], has_cash: bool) -> None:
+        """Prepare for a run on these assets, of which any cash is the last."""
+
+    def remember(self, observation: Tensor) -> None:
+        """Add a close to any memory, where no decision is needed."""
+        self.decide(observation, Conditions())
 
     def forget(self) -> None:
         """Drop any memory of earlier periods."""

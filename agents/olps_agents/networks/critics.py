@@ -1,5 +1,7 @@
 """Value networks that do not depend on the order or the number of assets."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -50,11 +52,11 @@ class ActionValue(nn.Module):
         toll: The learned fee on turnover.
     """
 
-    def __init__(self, layout: Layout, hidden: int, space: Simplex) -> None:
+    def __init__(self, layout: Layout, hidden: int, space: Simplex, named: Sequence[str]) -> None:
         super().__init__()
         floor = np.median(space.floor[:-1]) if len(space.floor) > 1 else space.floor[0]
         self.layout, self.limits = layout, Constraints(float(floor), short=space.short)
-        self.state, self.worth = StateValue(layout, hidden), Scorer(layout, hidden)
+        self.state, self.worth = StateValue(layout, hidden), Scorer(layout, hidden, named)
         self.toll = nn.Parameter(torch.zeros(1))
 
     def forward(self, pair: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from olps_agents.networks.base import Network
 from olps_agents.networks.panel import Panel, encode, encoded_width, split
 from olps_agents.networks.weighting import EXCLUDED, GAIN, Softmax
-from olps_agents.settings import Settings
 from olps_gym.envs.observations import Layout
 from olps_gym.envs.windows import SCALE
 from olps_gym.portfolio.problem import Conditions
@@ -45,38 +44,6 @@ class RolloutNetwork(Network):
         holding = self.holding_feature(held, self.least_holding(panel.tradable))
         scores = self.score(panel).mean(0) + self.stickiness.mean() * holding
         return Softmax.over(panel.tradable, conditions.constraints)(GAIN * scores)
-
-
-class DirectNetwork(RolloutNetwork):
-    """An ensemble of linear-plus-ReLU scorers: `direct`, as formats 1 to 3 stored it."""
-
-    def __init__(self, layout: Layout, hidden: int, members: int) -> None:
-        super().__init__(layout)
-        self.members, inputs = members, encoded_width(layout)
-        self.inner = nn.Parameter(torch.randn(members, inputs, hidden) / math.sqrt(3 * inputs))
-        self.bias = nn.Parameter(0.4 * torch.rand(members, 1, hidden) - 0.2)
-        self.outer = nn.Parameter(torch.zeros(members, hidden, 1))
-        self.linear = nn.Parameter(torch.zeros(members, inputs, 1))
-        self.stickiness = nn.Parameter(torch.zeros(members, 1, 1))
-
-    @classmethod
-    def of(cls, layout: Layout, settings: Settings) -> "DirectNetwork":
-        return cls(layout, settings.hidden, settings.members)
-
-    def score(self, panel: Panel) -> Tensor:
-        # With the assets along the last axis, one matrix product serves all members, and is fast.
-        columns = encode(panel).flatten(0, -2).T
-        inner = torch.addmm(self.bias.view(-1, 1), self.inner.mT.flatten(0, 1), columns).relu_()
-        scores = (self.outer.mT @ torch.unflatten(inner, 0, (self.members, -1))).squeeze(1)
-        return (scores + self.linear.squeeze(-1) @ columns).view(-1, *panel.tradable.shape)
-
-    def complexity(self) -> Tensor:
-        # This is a group lasso, which switches off whole lags and whole hidden units.
-        return (self._by_input().sum() + self.outer.abs().sum()) / self.members
-
-    def _by_input(self) -> Tensor:
-        sizes: Tensor = torch.linalg.vector_norm(torch.cat([self.linear, self.inner], -1), dim=-1)
-        return sizes
 
 
 class EiieNetwork(RolloutNetwork):

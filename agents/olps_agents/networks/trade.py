@@ -76,12 +76,20 @@ def trade_that_pays(
 
 
 def best_weights(
-    gain: Tensor, held: Tensor, risk: Numbers, tradable: Tensor, conditions: Conditions
+    gain: Tensor,
+    held: Tensor,
+    risk: Numbers,
+    tradable: Tensor,
+    conditions: Conditions,
+    loadings: Tensor | None = None,
 ) -> Tensor:
-    """Do as `trade_that_pays` does, with the terms given as `Conditions` and left unchecked."""
+    """Do as `trade_that_pays` does, with the terms given as `Conditions` and left unchecked.
+
+    With (..., assets, factors) `loadings`, the covariance is `risk` plus their products.
+    """
     holdings, movable, max_trade = _array(held), _array(tradable), _array(conditions.max_trade)
-    leaving = _array(conditions.status) == OUTSIDE
-    status = np.where(movable, TRADABLE, np.where(leaving, OUTSIDE, FROZEN))
+    status = _status(movable, conditions)
+    loadings = loadings if loadings is not None and loadings.numel() else None
     problem = Problem(
         gain=_array(gain),
         variance=_array(risk),
@@ -92,7 +100,7 @@ def best_weights(
         max_trade=max_trade,
         constraints=conditions.constraints.packed(held.shape[-1]),
     )
-    found = problem.solve()
+    found = problem.solve(None if loadings is None else _array(loadings))
 
     def tensor(array: Any) -> Tensor:
         return torch.as_tensor(array, dtype=gain.dtype, device=gain.device)
@@ -109,8 +117,28 @@ def best_weights(
     follows = (slopes == 0) & (stayed | (moved >= max_trade * (1 - 1e-6)))
     # Under market impact, a weight that moves also follows its holding in part.
     by_holding = follows + (slopes > 0) * (1 - slopes * problem.variance)
-    change = tensor(slopes) * (gain - risk * tensor(weights - problem.centre))
-    return with_implicit_gradient(found, change + tensor(by_holding) * held)
+    active = tensor(weights - problem.centre)
+    marginal = gain - risk * active
+    if loadings is not None:
+        marginal = marginal - shared_risk(loadings, active)
+    change = tensor(slopes) * marginal + tensor(by_holding) * held
+    return with_implicit_gradient(found, change, loadings)
+
+
+def shared_risk(loadings: Tensor, weights: Tensor) -> Tensor:
+    """Return each asset's covariance with a portfolio, by way of the factors."""
+    return (loadings * (weights.unsqueeze(-1) * loadings).sum(-2, keepdim=True)).sum(-1)
+
+
+def reference_of(held: Tensor, tradable: Tensor, conditions: Conditions) -> Tensor:
+    """Return the portfolio from which `best_weights` measures risk."""
+    status = _status(_array(tradable), conditions)
+    return torch.from_numpy(reference_weights(_array(held), status, conditions.invested)).to(held)
+
+
+def _status(tradable: Any, conditions: Conditions) -> Any:
+    leaving = _array(conditions.status) == OUTSIDE
+    return np.where(tradable, TRADABLE, np.where(leaving, OUTSIDE, FROZEN))
 
 
 def _bounds(problem: Problem) -> tuple[Any, Any]:

@@ -27,12 +27,16 @@ Decide = Callable[[Accounts, int, Conditions], Tensor]
 
 
 class Rollout(NamedTuple):
-    """A rollout: the accounts after it, (..., periods) growths, and each period's weights."""
+    """A rollout: the accounts after each period, (..., periods) growths, and the weights held."""
 
-    accounts: Accounts
+    history: list[Accounts]
     growth: Tensor
     weights: list[Tensor]
     conditions: Conditions
+
+    @property
+    def accounts(self) -> Accounts:
+        return self.history[-1]
 
 
 def roll(
@@ -44,7 +48,7 @@ def roll(
     """
     rules, tables = markets.rules, markets.tables
     rows = accounts.row + torch.arange(periods, device=accounts.row.device)[:, None]
-    terms, limits = tables.terms_at(accounts.terms), _constraints(markets, accounts)
+    terms, limits = tables.terms_at(accounts.terms), constraints_of(markets, accounts)
     simulator = markets.episodes.simulator
     now, shorts = (
         Conditions(limits, invested=rules.opening_share),
@@ -55,7 +59,7 @@ def roll(
         rules.has_caps or rules.has_gaps or rules.limits_trades or np.ptp(shorts)
     )
     columns = ([None] * periods if x is None else x.unbind() for x in tables.period(rows))
-    growths, weights = [], []
+    history, growths, weights = [], [], []
     for t, period in enumerate(map(MarketRows._make, zip(*columns, strict=True))):
         wealth = accounts.balance.detach()
         now = now._replace(fees=fees_of(rules, terms, period, wealth))
@@ -66,14 +70,15 @@ def roll(
         action = decide(accounts, t, now)
         with METER.paused():
             accounts, trade = functional.trade(rules, terms, period, accounts, action, allowed)
+        history.append(accounts)
         growths.append(trade.growth)
         weights.append(trade.weights)
     growth = torch.stack(growths, -1)
     METER.steps += growth.numel()
-    return Rollout(accounts, growth, weights, now)
+    return Rollout(history, growth, weights, now)
 
 
-def _constraints(markets: TorchMarkets, accounts: Accounts) -> Constraints:
+def constraints_of(markets: TorchMarkets, accounts: Accounts) -> Constraints:
     """Return the accounts' constraints in NumPy, all with the largest of their limits on shorts."""
     rows = markets.episodes.simulator.trading.terms
     own = rows.take(0 if len(rows.delay) == 1 else accounts.terms.cpu().numpy())
@@ -152,7 +157,7 @@ class Rollouts:
         stickiness = GAIN * network.stickiness
         least = network.least_holding(panel.tradable).unbind()
         softmaxes = Softmax.over(
-            panel.tradable, _constraints(self.markets, self._accounts)
+            panel.tradable, constraints_of(self.markets, self._accounts)
         ).by_period()
 
         def decide(accounts: Accounts, t: int, now: Conditions) -> Tensor:

@@ -67,8 +67,9 @@ class SB3Trainer:
         assert settings.gamma is not None
         horizon, given = 1 / max(1 - settings.gamma, 1 / _LONGEST_HORIZON), dict(settings.sb3)
         if markets.has_deadline:
-            # Our defaults suit a reward in every period. One at a deadline needs SB3's own.
             horizon = min(horizon, markets.episode_length(0))
+        if markets.reward.is_terminal:
+            # Our defaults suit a reward in every period. One at a deadline needs SB3's own.
             keywords = {k: v for k, v in keywords.items() if k not in ("n_epochs", "gae_lambda")}
         if on_policy:
             # Rollouts lengthen with the horizon, but even a short training has ten of them.
@@ -185,7 +186,7 @@ def _policy(
     keywords |= recipe.policy_keywords
     if own is not None:
         return sb3_policies.OwnPolicy, keywords | {"actor": own}
-    return getattr(sb3_policies, recipe.policy), keywords
+    return getattr(sb3_policies, recipe.policy), keywords | {"named_assets": description.named_assets}
 
 
 def _acting_layers(policy: Any) -> list[nn.Module]:

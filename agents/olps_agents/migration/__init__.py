@@ -23,7 +23,8 @@ _NOT_KEPT = -128  # in format 2, the code of a return that was left out
 def agent(stored: dict[str, Any]) -> dict[str, Any]:
     """Return the fields of an agent.json as they are today."""
     if stored["format"] >= 3:
-        return stored | {"format": 5}
+        evidence = stored.get("evidence")
+        return stored | {"format": 5, "evidence": evidence and _evidence(**evidence)}
     fields = _from_format_1(stored) if stored["format"] == 1 else dict(stored)
     # In format 2, this flag identified the agents that had been converted from format 1.
     fields["trained_in_format"] = 1 if fields.pop("counts_unlisted", True) else 2
@@ -41,6 +42,12 @@ def restore_arithmetic(network: Network, description: Description) -> None:
     """Make a network compute its weights as it did in the format in which it was trained."""
     if description.trained_in_format == 1 and isinstance(network, RolloutNetwork):
         network.least_holding = _tenth_of_a_column  # type: ignore[method-assign]
+
+
+def _evidence(trust: float, t: float, added_trust: float, added_t: float, **rest: Any) -> Any:
+    """In format 4, `direct` had two models."""
+    linear, nonlinear = {"trust": trust, "t": t}, {"trust": added_trust, "t": added_t}
+    return rest | {"parts": {"linear": linear, "nonlinear": nonlinear}}
 
 
 def _tenth_of_a_column(tradable: Tensor) -> Tensor:

@@ -1,10 +1,9 @@
-"""What `direct` remembers of the returns that it has seen, beyond its window.
+"""What `direct` of format 4 remembers of the returns that it has seen, beyond its window.
 
 An asset's relative return is its return less the mean of all. The memory keeps moving averages of
 those, their autocorrelations (pooled over all assets), and the lead-lag correlation of each pair of
 assets at a lag of one period. Each of the two sets of correlations gives two forecasts: one under a
 dense prior, where many correlations are small, and one under a sparse prior, where a few are large.
-Training finds how much weight each forecast deserves.
 """
 
 from __future__ import annotations
