@@ -18,7 +18,7 @@ from olps_agents.direct.network import Direct
 from olps_agents.direct.training import DirectTrainer, usual_updates
 from olps_agents.randomness import seeded
 from olps_agents.runtime import checked_device, one_thread
-from olps_agents.settings import LOG_GROWTH, Settings, algorithm
+from olps_agents.settings import LOG_GROWTH, Algorithm, Settings, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
 from olps_agents.trainers.horizon import usual_discount
 from olps_agents.trainers.objectives import TrainingObjective, usual_returns
@@ -50,6 +50,7 @@ from olps_gym.evaluation.agent import check_long_only
 Trainer = GradientTrainer | DirectTrainer | SB3Trainer
 
 _NO_ACCOUNT = {"flow": 0.0, "drawdown_limit": None, "at_limit": "stop"}
+_STOPPED_RATE = 2e-3  # the growth until a stop is too noisy for a larger learning rate
 
 
 def train(
@@ -113,13 +114,7 @@ def train(
     # The gradient follows the growth of the wealth, which the account's end does not change.
     learned = options if reads_account else options | _NO_ACCOUNT
     markets = TrainingMarkets(loaded, learned, settings.validation, schedule)
-    if chosen.by_gradient and reads_account and "steps" not in keywords:
-        settings = replace(settings, steps=usual_updates(markets, settings.steps))
-    if chosen.sb3 is not None and settings.gamma is None:
-        settings = replace(settings, gamma=usual_discount(markets))
-    if chosen.sb3 is not None and settings.budget is not None:
-        most = markets.spendable(settings.budget)
-        settings = replace(settings, steps=min(keywords.get("steps", most), most))
+    settings = _for_markets(chosen, settings, markets, keywords)
     description = _describe(name, seed, settings, markets, keywords | options)
     online.check(description)
     if resume is not None:
@@ -180,6 +175,23 @@ def train(
         finally:
             watcher.logger.close()
         return so_far(interrupted=False)
+
+
+def _for_markets(
+    chosen: Algorithm, settings: Settings, markets: TrainingMarkets, given: Mapping[str, Any]
+) -> Settings:
+    """Fill in the defaults that depend on the markets, their terms and the reward."""
+    if chosen.sb3 is None:
+        steps = given.get("steps") or usual_updates(markets, settings.steps)
+        return replace(settings, steps=steps)
+    if settings.gamma is None:
+        settings = replace(settings, gamma=usual_discount(markets))
+    if markets.heeds_account and not markets.reward.is_terminal and "learning_rate" not in given:
+        settings = replace(settings, learning_rate=min(settings.learning_rate, _STOPPED_RATE))
+    if settings.budget is not None:
+        most = markets.spendable(settings.budget)
+        settings = replace(settings, steps=min(given.get("steps", most), most))
+    return settings
 
 
 def _with_account(

@@ -83,6 +83,11 @@ class TrainingMarkets:
         return min(length, rows)
 
     @property
+    def heeds_account(self) -> bool:
+        """Whether an episode is worth something other than the sum of its periods' growth."""
+        return self.reward.is_terminal or self.whole[0].terms.stops
+
+    @property
     def held_out(self) -> int:
         """The number of validation rows."""
         return sum(map(len, self.markets)) - sum(map(len, self.first_rows))

@@ -14,7 +14,7 @@ from olps_gym.functional.rewards import utility
 
 # At the start and at the end of training: the share of the episodes that end within one width of
 # the goal's sigmoid, and the width of the limit's sigmoid, as a share of the limit.
-_NEAR_THE_GOAL, _NEAR_THE_LIMIT = (0.3, 0.05), (0.05, 0.01)
+_NEAR_THE_GOAL, _NEAR_THE_LIMIT = (0.1, 0.02), (0.05, 0.02)
 
 
 def value_of(

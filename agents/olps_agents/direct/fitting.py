@@ -12,7 +12,7 @@ from olps_agents.direct.forecast import Forecast, Standardised
 from olps_agents.direct.inputs import Columns
 from olps_agents.direct.models import Candidate, Regression
 from olps_agents.direct.network import DISCOUNTS, funded
-from olps_agents.direct.precision import Precision
+from olps_agents.direct.precision import Precision, for_long_only
 from olps_agents.direct.risk_fitting import chunks
 from olps_agents.direct.samples import Samples
 from olps_agents.direct.trees import Trees
@@ -39,15 +39,16 @@ class Fit(NamedTuple):
 class _Stack:
     """The sum of the models so far. Each later one is fitted to what they leave unexplained."""
 
-    def __init__(self, samples: Samples, risk: Covariance, levels: bool) -> None:
+    def __init__(self, samples: Samples, risk: Covariance, levels: bool, shorts: bool) -> None:
         self.samples, self.forecast = samples, np.zeros_like(samples.outcomes)
         self.evidence: dict[str, Evidence] = {}
-        parts = [
-            Precision.of(Covariance(*(each[rows] for each in risk)), samples.fresh[rows], levels)
-            for rows in chunks(np.arange(len(samples.fresh)), risk.own[0].size + risk.loadings[0].size)
-        ]
+        parts = []
+        for rows in chunks(np.arange(len(samples.fresh)), risk.own[0].size + risk.loadings[0].size):
+            own, counted = Covariance(*(each[rows] for each in risk)), samples.fresh[rows]
+            parts.append(Precision.of(own if shorts else for_long_only(own, counted), counted, levels))
         self.precision = Precision(*map(np.concatenate, zip(*parts, strict=True)))
-        self._most = _MOST_DEVIATIONS * np.sqrt(risk.own + (risk.loadings**2).sum(axis=-1))
+        variances = risk.own + np.einsum("tik,tik->ti", risk.loadings, risk.loadings)
+        self._most = _MOST_DEVIATIONS * np.sqrt(variances)
 
     def problem(self, closes: Flags | bool = True) -> Regression:
         folds = self.samples.folds
@@ -111,7 +112,8 @@ def fit(
     seed: int,
 ) -> Fit:
     """Fit the four models in turn. The samples' values are standardised in place."""
-    stack, assets, count = _Stack(samples, risk, levels), *samples.values.shape[1:]
+    shorts = samples.markets.rules.layout.short
+    stack, assets, count = _Stack(samples, risk, levels, shorts), *samples.values.shape[1:]
     earlier = stack.add_pretrained(pretrained) if pretrained else ()
     centre, scale = _moments(samples)
     parts = [

@@ -10,6 +10,8 @@ import numpy as np
 from olps_gym.arrays import Flags, Floats, Ints, Singles
 from olps_gym.portfolio.risk import Covariance
 
+_POOLED = 0.9  # without shorts, the share of the assets' mean variance in each one's
+
 
 class Precision(NamedTuple):
     """The matrices `diag(own) − factors @ factors.T`, with the closes on the first axis."""
@@ -51,3 +53,17 @@ class Precision(NamedTuple):
         """Return the sum of the matrices."""
         factors = self.factors.swapaxes(0, 1).reshape(self.own.shape[1], -1)
         return np.asarray(np.diag(self.own.sum(axis=0, dtype=np.float64)) - factors @ factors.T)
+
+
+def for_long_only(covariance: Covariance, counted: Flags) -> Covariance:
+    """Return the covariance by which to weigh errors where nothing can be sold short.
+
+    Such weights cannot hedge, and mostly lie on their limits, where they earn in proportion to the
+    forecast. So the assets count nearly alike, and only the move that all share is a factor.
+    """
+    shares = (counted / counted.sum(axis=1, keepdims=True).clip(min=1))[:, None]
+    common = shares @ covariance.loadings
+    own = covariance.own + ((covariance.loadings - common) ** 2).sum(axis=-1)
+    size = np.linalg.norm(common, axis=-1, keepdims=True)
+    alike = _POOLED * (shares @ own[..., None])[:, 0] + (1 - _POOLED) * own
+    return Covariance(alike, np.broadcast_to(size, (*own.shape, 1)))

@@ -5,7 +5,7 @@ import numpy as np
 from olps_gym.arrays import Floats
 
 _LEAST_THRESHOLD = 2.0  # in standard errors
-_FIRST_T, _FULL_T = 1.0, 4.0  # a forecast is kept from the first, and in full from the second
+_FIRST_T, _FULL_T = 1.5, 4.5  # a forecast is kept from the first, and in full from the second
 _ROUNDS_A_COLUMN = 10
 
 

@@ -33,18 +33,13 @@ _CAUTIONS, _AVERSIONS = np.log([1, 2, 4, 16, 64, 256]), np.log([64, 16, 8, 4, 2,
 _EXPLORATION = 0.5  # the standard deviation of the noise on the log aversion, at first
 
 
-def heeds_account(markets: TrainingMarkets) -> bool:
-    """Whether an episode is worth something other than the sum of its periods' growth."""
-    return markets.reward.is_terminal or markets.whole[0].terms.stops
-
-
 def account_periods(markets: TrainingMarkets) -> int:
     return markets.episode_length(_EPISODE)
 
 
 def usual_updates(markets: TrainingMarkets, for_growth: int) -> int:
     """Return the default `steps`. An account gets more, unless its episodes are long."""
-    if not heeds_account(markets):
+    if not markets.heeds_account:
         return for_growth
     return min(max(_ACCOUNT_PERIODS // account_periods(markets), for_growth), _ACCOUNT_UPDATES)
 
@@ -67,7 +62,7 @@ class DirectTrainer:
         self.network, self.settings, self.objective = network, settings, objective
         self.markets, self.seed, self.cross_validation = markets, seed, CrossValidation()
         self.simulator, self.module = markets.whole[0], network
-        self._for_account, self._unit = heeds_account(markets), typical_relative_return(markets)
+        self._for_account, self._unit = markets.heeds_account, typical_relative_return(markets)
         learned = [network.horizon, network.caution]
         if self._for_account:
             network.aversion.limit[:] = self.simulator.terms.drawdown_limit or 1.0
@@ -136,7 +131,8 @@ class DirectTrainer:
     def step(self, step: int) -> float:
         network, settings = self.network, self.settings
         progress = (step - 1) / settings.steps
-        rate = settings.learning_rate * (1 if self._for_account else 3)
+        # Fewer updates must go as far.
+        rate = settings.learning_rate * min(_ACCOUNT_UPDATES / settings.steps, 3)
         if self._for_account:
             self.replay.begin(self.count, self.periods)
             loss = -self._account_value(partial(self._exploring, 1 - progress), progress)
