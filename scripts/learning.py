@@ -15,6 +15,7 @@ import numpy as np
 
 import olps_agents
 from measuring import SIGNALS, growth, heading, python, row, second_half, spread
+from olps_agents.description import Evidence
 from olps_gym import Market, load_market, parameters, suite, synthetic
 from olps_gym.markets.bundled import CLASSIC
 
@@ -26,6 +27,7 @@ NOISE_TARGET = -0.02
 COSTS, CLASSIC_TARGETS = (0.0, 0.001, 0.005), (0.7, 0.6, 0.3)
 COST_TASKS = ["patience", "two-speeds", "memory"]
 
+PARTS = "shared", "asset-specific", "nonlinear"  # the models of direct that matter without cash
 TIMED = ("ppo", "direct")
 
 # Runs in a process of its own, so that its peak memory is its own.
@@ -69,7 +71,7 @@ def trained(name: str, market: Market, cost: float, seed: int, **own: Any) -> di
     )
     found = {"seconds": time.process_time() - began}
     if evidence := agent.description.evidence:
-        found |= {"trust": evidence.trust, "added_trust": evidence.added_trust}
+        found |= {part: evidence.parts.get(part, Evidence()).trust for part in PARTS}
     return second_half(agent, market, cost=cost).metrics | found
 
 
@@ -152,7 +154,7 @@ def classic(_: Sequence[str]) -> None:
 
 def own_markets(sources: Sequence[str]) -> None:
     costs = (f"Cost {cost:.1%}" for cost in COSTS)
-    columns = "Market", *costs, "Shrinkage factor, linear and nonlinear"
+    columns = "Market", *costs, f"Shrinkage factors: {', '.join(PARTS)}"
     heading("Yearly log growth of direct above equal weights", *columns)
     means = []
     for source in sources:
@@ -162,7 +164,7 @@ def own_markets(sources: Sequence[str]) -> None:
         equal = [growth(second_half("equal-weight", market, cost=cost)) for cost in COSTS]
         edges = [each["log_growth"] - level for each, level in zip(found, equal, strict=True)]
         means.append(np.mean(edges, axis=1))
-        factors = f"{found[0]['trust'].mean():.0%} and {found[0]['added_trust'].mean():.0%}"
+        factors = ", ".join(f"{found[0][part].mean():.2f}" for part in PARTS)
         row(market.name, *(spread(each, "+z.2f") for each in edges), factors)
     row("Mean", *(f"{mean:+.2f}: {judged(mean >= 0)}" for mean in np.mean(means, axis=0)), "")
     row("Median", *(f"{middle:+z.2f}" for middle in np.median(means, axis=0)), "")

@@ -3,12 +3,12 @@
 from pkgutil import resolve_name
 
 from olps_agents.description import Description
+from olps_agents.direct.network import Direct
+from olps_agents.migration.ensemble import Ensemble
+from olps_agents.migration.planner import Planner
 from olps_agents.networks.actors import MlpActor, SquashedActor
 from olps_agents.networks.base import Network
 from olps_agents.networks.own import Factory, OwnActor, OwnNetwork, OwnTrader
-from olps_agents.direct.network import Direct
-from olps_agents.migration.planner import Planner
-from olps_agents.migration.ensemble import Ensemble
 from olps_agents.randomness import seeded
 from olps_agents.settings import algorithm
 from olps_gym import InputError

@@ -100,8 +100,8 @@ class CrossValidation(Saved):
     def in_words(self, consequence: str) -> str:
         """Describe the result. If no forecast is kept, begin with `consequence`."""
         if self.kept:
-            each = (f"its {n} forecast by {e.trust:.2f} (t = {e.t:z.1f})" for n, e in self.kept.items())
-            return f"multiplies, after cross-validation, {' and '.join(each)}"
+            each = (f"{name} {e.trust:.3g} (t = {e.t:z.1f})" for name, e in self.kept.items())
+            return f"weights its forecasts by cross-validation: {', '.join(each)}"
         if self.too_short:
             return f"{consequence}: {self.closes} rows are too few to cross-validate its forecasts"
         best = max((each.t for each in self.parts.values()), default=0.0)
@@ -177,7 +177,9 @@ class Description(Saved):
             forecasts = evidence.in_words("uses no return forecast")
             return f"{forecasts}, but {untested}, which is not cross-validated"
         if self.environment.get("reward") in TERMINAL or "drawdown" in self.show_account:
-            return f"{evidence.in_words('uses no return forecast')}, and sets its risk by the account"
+            return (
+                f"{evidence.in_words('uses no return forecast')}, and sets its risk by the account"
+            )
         if self.settings.online:
             return evidence.in_words("uses no return forecast at first")
         return str(evidence)

@@ -9,12 +9,14 @@ from torch import Tensor
 from olps_gym.portfolio.solution import Solution, within_constraints
 
 
-def with_implicit_gradient(found: Solution, change: Tensor, loadings: Tensor | None = None) -> Tensor:
+def with_implicit_gradient(
+    found: Solution, change: Tensor, loadings: Tensor | None = None
+) -> Tensor:
     """Return the solution's weights as a tensor that has a gradient.
 
     `change` says how the weights would move if the Lagrange multipliers stayed the same. The
     implicit function theorem then corrects that, so that every binding constraint still holds.
-    With `loadings`, the factors' multipliers move too, since each equals the exposure to its factor.
+    With `loadings`, the factors' multipliers move too, since each equals a factor's exposure.
     """
 
     def tensor(array: Any) -> Tensor:

@@ -54,12 +54,9 @@ def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -
             f"it was trained {way} short, which changes the observation: test it {way} short too, "
             "or train it again"
         )
-    if names is not None and not alignment.are_named_alike(names, view.feature_names):
-        differing = ", ".join(sorted(set(names) ^ set(view.feature_names)))
-        own = names[layout.window * layout.channels : -1]
-        order = f"the order of the features, which was {', '.join(own)}"
+    if names is not None and (differing := difference_in(names, view.feature_names)):
         raise InputError(
-            f"its observation differs from that of training in {differing or order}: "
+            f"its observation differs from that of training in {differing}: "
             "pass the same features and delay"
         )
     if names is None and view.layout != layout:
@@ -67,6 +64,14 @@ def check_observation(view: View, layout: Layout, names: Sequence[str] | None) -
             f"it was trained with window={layout.window}, delay={layout.delay} and "
             f"{layout.extras} other features: give backtest the same"
         )
+
+
+def difference_in(trained: Sequence[str], given: Sequence[str]) -> str:
+    """Name the features by which two observations differ, if any do."""
+    if alignment.are_named_alike(trained, given):
+        return ""
+    own = ", ".join(name for name in trained[:-1] if "[-" not in name)
+    return ", ".join(sorted({*trained} ^ {*given})) or f"the order of the features, which was {own}"
 
 
 def check_assets(trained: int, view: View) -> None:

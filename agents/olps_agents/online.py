@@ -8,18 +8,18 @@ import pandas as pd
 import torch
 
 from olps_agents.description import Description
-from olps_agents.networks.base import Network
+from olps_agents.direct.inputs import WARM_UP
 from olps_agents.direct.network import Direct
 from olps_agents.direct.training import DirectTrainer
+from olps_agents.networks.base import Network
+from olps_agents.networks.rollout import RolloutNetwork
 from olps_agents.randomness import seeded
 from olps_agents.settings import LOG_GROWTH, algorithm
 from olps_agents.trainers.gradient import GradientTrainer
-from olps_agents.networks.rollout import RolloutNetwork
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError, Market, View
 from olps_gym.envs.episodes import Schedule
 from olps_gym.envs.simulator import Simulator
-from olps_agents.direct.inputs import WARM_UP
 from olps_gym.markets.bars import BAR_FIELDS
 from olps_gym.markets.status import OUTSIDE
 

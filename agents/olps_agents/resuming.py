@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from olps_agents.description import Description
 from olps_gym import InputError
 
-_RESUMABLE_FORMAT = 4  # the first format that stores all that resuming needs
+_RESUMABLE_FORMAT = (
+    4  # the first format that stores all that resuming needs; for `direct`, the next
+)
 
 
 def state_of(module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> dict[str, Tensor]:
@@ -42,7 +44,8 @@ def restore(
 
 def check_same(earlier: Description, now: Description) -> None:
     """Refuse to resume what was finished, or was begun with other settings or data."""
-    if not earlier.interrupted or earlier.trained_in_format < _RESUMABLE_FORMAT:
+    is_direct = earlier.evidence is not None
+    if not earlier.interrupted or earlier.trained_in_format < _RESUMABLE_FORMAT + is_direct:
         why = "was saved by an earlier release" if earlier.interrupted else "was not interrupted"
         raise InputError(f"there is nothing to resume: that agent {why}")
     old, new = _facts(earlier), _facts(now)

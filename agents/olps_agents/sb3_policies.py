@@ -226,5 +226,7 @@ class SharedTD3Policy(_OffPolicy, TD3Policy):
 
     def make_actor(self, features_extractor: Any = None) -> Any:
         actor = super().make_actor(features_extractor)
-        actor.mu = nn.Sequential(SquashedActor(self.layout, self.hidden, self.named_assets), nn.Tanh())
+        actor.mu = nn.Sequential(
+            SquashedActor(self.layout, self.hidden, self.named_assets), nn.Tanh()
+        )
         return actor.to(self.device)

@@ -301,7 +301,7 @@ ALGORITHMS = {
         ),
     ),
     "direct": Algorithm(
-        "Cross-validated return forecasts, and an optimiser that allows for costs",
+        "Cross-validated forecasts, a risk model, and an optimiser that allows for costs",
         _DIRECT,
         Settings(50, 0.02, validation=0.0, members=5, shrinkage=1e-3),
         (*_GRADIENT, "members", "lag_shrinkage", "online", "network", "head", "objective"),

@@ -13,7 +13,7 @@ from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS
 from olps_gym.registry import AgentSpec, Copier, Progress
 from olps_gym.suite import Task
 
-_OWN_OPTIONS = ("seed", "device", *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
+_OWN_OPTIONS = ("seed", "device", "init", *OBSERVATION_OPTIONS, *REWARD_OPTIONS)
 _READ_RETURNS = "eiie", "attention"  # these need a window of past returns
 
 

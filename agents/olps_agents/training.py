@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-from olps_agents import online, resuming
+from olps_agents import online, pretraining, resuming
 from olps_agents.agent import LearnedAgent, load
 from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
-from olps_agents.networks.own import Factory, OwnNetwork, name_of
 from olps_agents.direct.network import Direct
 from olps_agents.direct.training import DirectTrainer, usual_updates
+from olps_agents.networks.own import Factory, OwnNetwork, name_of
 from olps_agents.randomness import seeded
 from olps_agents.runtime import checked_device, one_thread
 from olps_agents.settings import LOG_GROWTH, Algorithm, Settings, algorithm
@@ -66,6 +66,7 @@ def train(
     callback: Callback | None = None,
     on_checkpoint: Callable[[LearnedAgent], None] | None = None,
     resume: LearnedAgent | str | Path | None = None,
+    init: LearnedAgent | str | Path | None = None,
     **keywords: Any,
 ) -> LearnedAgent:
     """Train an agent. All but `direct` hold out the last quarter, to pick the checkpoint to keep.
@@ -90,6 +91,8 @@ def train(
         on_checkpoint: Called ten times, with the agent that Ctrl-C would then return.
         resume: An interrupted agent or its folder, to continue from. All the other arguments must
             be the same as before.
+        init: A trained agent of this algorithm, or its folder, whose weights it starts from.
+            The markets and the terms may differ from its own, but the observation may not.
         **keywords: `floor`, `cost` and the environment's other options, and the fields of
             `olps_agents.settings.Settings`, such as `steps`. The SB3 algorithms take their own
             keywords too, such as `clip_range`. "direct" and "ppo" also take a
@@ -117,22 +120,28 @@ def train(
     settings = _for_markets(chosen, settings, markets, keywords)
     description = _describe(name, seed, settings, markets, keywords | options)
     online.check(description)
+    pretrained = None if init is None else _opened("init", init, keywords)
+    if pretrained is not None:
+        description = pretraining.described(description, pretrained)
     if resume is not None:
-        earlier = (
-            resume if isinstance(resume, LearnedAgent) else load(resume, keywords.get("network"))
-        )
+        earlier = _opened("resume", resume, keywords)
         resuming.check_same(earlier.description, description)
-        description = description.model_copy(update={"named_assets": earlier.description.named_assets})
+        description = description.model_copy(
+            update={"named_assets": earlier.description.named_assets}
+        )
     done = 0 if resume is None else earlier.description.reached_step
 
     with one_thread(), seeded(description.seed, place) as generators:
         objective = _objective(description, markets, keywords, place)
         trainer = _trainer(description, markets, keywords.get("network"), objective, place, done)
+        if pretrained is not None:
+            pretraining.start(trainer.network, pretrained)
         if trainer.network.long_only:
             check_long_only(name, markets.whole[0].terms)
         planning = trainer if isinstance(trainer, DirectTrainer) else None
         edges = planning.edges if planning else None
         selection = Selection(description, trainer.network, markets, objective, edges)
+        selection.count_also(0 if pretrained is None else pretrained.description.env_steps)
 
         def so_far(interrupted: bool) -> LearnedAgent:
             found, network = selection.best(interrupted)
@@ -140,7 +149,9 @@ def train(
             facts["evidence"] = planning and planning.cross_validation
             if markets.endless:
                 span = markets.span(trainer.simulator.markets)
-                facts["data"] = span.joined(earlier.description.data) if done else span
+                for before in filter(None, [pretrained, earlier if done else None]):
+                    span = span.joined(before.description.data)
+                facts["data"] = span
             state = resuming.state_of(trainer.module, trainer.optimizers) if interrupted else {}
             return LearnedAgent(found.model_copy(update=facts), network, options, state)
 
@@ -175,6 +186,16 @@ def train(
         finally:
             watcher.logger.close()
         return so_far(interrupted=False)
+
+
+def _opened(name: str, given: object, keywords: Mapping[str, Any]) -> LearnedAgent:
+    if isinstance(given, str | Path):
+        return load(given, keywords.get("network"))
+    if not isinstance(given, LearnedAgent):
+        raise InputError(
+            f"{name} must be an agent from train or load, or its folder, not {given!r}"
+        )
+    return given
 
 
 def _for_markets(

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from olps_agents.description import Checkpoint, Description
-from olps_agents.networks.base import Network
 from olps_agents.direct.inputs import WARM_UP
 from olps_agents.direct.network import Direct
+from olps_agents.networks.base import Network
 from olps_agents.trainers.objectives import TrainingObjective
 from olps_agents.training_markets import TrainingMarkets, without_reward
 from olps_gym import AgentError, InputError
@@ -25,7 +25,6 @@ from olps_gym.envs.rewards import TERMINAL
 from olps_gym.envs.simulator import Simulator
 from olps_gym.envs.sources import Baskets
 from olps_gym.evaluation.metrics import finite_log_growths
-from olps_gym.markets.status import TRADABLE
 from olps_gym.meter import METER
 
 _STRETCH, _BASKETS = 64, 16
@@ -108,7 +107,11 @@ class Validation:
         simulator = self.simulator
         if network is not None:
             network.trade_in(simulator.assets, simulator.terms.has_cash)
-        if isinstance(network, Direct) and network.layout.window and not isinstance(simulator, Pool):
+        if (
+            isinstance(network, Direct)
+            and network.layout.window
+            and not isinstance(simulator, Pool)
+        ):
             self._warm_up(network)
         conditions = simulator.terms.conditions(simulator.market.periods_per_year)
 
@@ -188,6 +191,10 @@ class Selection:
     @property
     def env_steps(self) -> int:
         return int(METER.steps - self._first_step)
+
+    def count_also(self, env_steps: int) -> None:
+        """Add the steps of an earlier training."""
+        self._first_step -= env_steps
 
     def resume(self, earlier: Description, kept: Network) -> None:
         """Take over the checkpoints of an interrupted training."""

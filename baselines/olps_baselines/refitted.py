@@ -99,9 +99,10 @@ def _keeping_names(estimator: Any) -> AbstractContextManager[Any]:
     """Make the steps of a `Pipeline` pass on DataFrames, which say what assets are left."""
     if _last_step(estimator) is estimator:
         return nullcontext()
-    import sklearn  # type: ignore[import-untyped]  # whoever has a Pipeline has this too
+    import sklearn  # it is slow to import
 
-    return sklearn.config_context(transform_output="pandas")  # type: ignore[no-any-return]
+    context: AbstractContextManager[Any] = sklearn.config_context(transform_output="pandas")
+    return context
 
 
 def _checked(given: Any, names: tuple[str, ...], view: View) -> Floats:

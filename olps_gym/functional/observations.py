@@ -52,7 +52,9 @@ def account_as_shown(rules: Rules, accounts: Accounts) -> Array:
         elif name == "drawdown":
             value = 1 - accounts.of_peak
         else:
-            value = 1 - xp.astype(accounts.row - accounts.first, balance.dtype) / rules.reward.deadline
+            value = (
+                1 - xp.astype(accounts.row - accounts.first, balance.dtype) / rules.reward.deadline
+            )
         parts.append(xp.broadcast_to(value, balance.shape)[..., None])
     return xp.concat(parts, axis=-1)
 

@@ -22,7 +22,10 @@ _FOR_ONE_MARKET, _FOR_A_TEST = 8.0, 6.0
 _CLOSE_RATIO, _MOST_RATIO, _LEAST_ROWS = 1.25, 2.0, 1000
 _ROWS_TO_FIT = 1000
 _EACH, _TOGETHER = "each asset", "the assets' mean return is not what it says"
-_FOLLOWING, _RELATIVE = "the returns do not follow it", "the last relative returns predict its errors"
+_FOLLOWING, _RELATIVE = (
+    "the returns do not follow it",
+    "the last relative returns predict its errors",
+)
 _RISKS = {
     _EACH: "the assets' variance",
     _TOGETHER: "the variance of equal weights",
@@ -69,9 +72,10 @@ def check_draws(markets: Sequence[NamedArrays], thorough: bool) -> None:
         for finding, what in _RISKS.items():
             if sums[finding].contradicts_its_variance:
                 raise InputError(
-                    f"the draws contradict the covariance: {what} is {sums[finding].risk_ratio:.3g} "
-                    "times what it says. Give the covariance of one period's returns around "
-                    "expected, where 0.01 is 1%, and let expected be their mean, not the draws"
+                    f"the draws contradict the covariance: {what} is "
+                    f"{sums[finding].risk_ratio:.3g} times what it says. Give the covariance of one "
+                    "period's returns around expected, "
+                    "where 0.01 is 1%, and let expected be their mean, not the draws"
                 )
         scores = np.concatenate([*map(_variance_foresight, markets)])
         if scores.sum() > _FOR_A_TEST * np.sqrt(scores @ scores):

@@ -101,7 +101,7 @@ class Problem(NamedTuple):
         if loadings is not None and loadings.ndim > 2 and loadings.size:
             loadings = np.broadcast_to(loadings, (*shape, loadings.shape[-1]))
             loadings = loadings.reshape(-1, loadings.shape[-1])
-            each = {n: np.resize(getattr(ready, n), len(loadings)) for n in _PENALISED}
+            each: Any = {n: np.resize(getattr(ready, n), len(loadings)) for n in _PENALISED}
             ready = ready._replace(**each)
         optimiser = Optimiser(self.constraints, shape[-1], math.prod(shape[:-1]))
         return Solution(*(each.reshape(shape) for each in optimiser.solve(ready, loadings)))

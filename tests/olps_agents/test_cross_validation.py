@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from olps_agents.trainers.repeats import repeated
 
 from olps_agents import train
+from olps_agents.direct.repeats import repeated
 from olps_gym import load_market, synthetic
 
 

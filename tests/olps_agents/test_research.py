@@ -130,7 +130,7 @@ def test_the_command_resumes_once(tmp_path, capsys):
 def test_direct_keeps_to_a_small_budget(terms):
     market = synthetic.planted(500 if "validation" in terms else 4000, strength=-0.6)
     found = train("direct", market, budget=3000, **terms).description
-    assert found.evidence.trust > 0.5
+    assert found.evidence.parts["shared"].trust > 0.5
     assert found.env_steps <= 3000
 
 

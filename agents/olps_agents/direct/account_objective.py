@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from olps_agents.torch_env.markets import TorchMarkets
-from olps_agents.trainers.rollouts import Rollout
+from olps_agents.trainers.rollouts import Rollout, stacked
 from olps_gym.envs.rewards import Reward
 from olps_gym.functional.rewards import utility
 
@@ -42,7 +42,8 @@ def value_of(
         values = utility(markets.rules.xp, balances, _by_period(played, "paid_in"), reward)
         mean, power = (ending * values).sum(-1).mean(-1), 1 - reward.risk_aversion
         # The log of the certainty equivalent has the same optimum, and a steadier gradient.
-        return (power * mean).log1p() / power if power else mean
+        value: Tensor = (power * mean).log1p() / power if power else mean
+        return value
     surplus = balances - _owed(played, balances, markets) - reward.goal
     distances = surplus[..., -1].detach().abs()
     width = distances.flatten().quantile(_between(_NEAR_THE_GOAL, progress)).clamp(min=1e-6)
@@ -58,14 +59,14 @@ def _owed(played: Rollout, balances: Tensor, markets: TorchMarkets) -> Tensor:
     flows = markets.tables.terms_at(played.accounts.terms).flow.unsqueeze(-1)
     if dated is not None:
         flows = dated[_by_period(played, "row") - 1]
-    withdrawals = (-flows).clamp(min=0).expand_as(balances)
+    withdrawals: Tensor = (-flows).clamp(min=0).expand_as(balances)
     before = torch.nn.functional.pad(balances[..., :-1], (1, 0), value=1.0) * played.growth
-    paid = torch.minimum(before, withdrawals)
+    paid: Tensor = torch.minimum(before, withdrawals)
     return withdrawals.sum(-1, keepdim=True) - paid.cumsum(-1)
 
 
 def _by_period(played: Rollout, name: str) -> Tensor:
-    return torch.stack(torch.broadcast_tensors(*(getattr(x, name) for x in played.history)), -1)
+    return stacked([getattr(each, name) for each in played.history], -1)
 
 
 def _between(ends: tuple[float, float], progress: float) -> float:

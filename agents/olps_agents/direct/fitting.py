@@ -45,7 +45,9 @@ class _Stack:
         parts = []
         for rows in chunks(np.arange(len(samples.fresh)), risk.own[0].size + risk.loadings[0].size):
             own, counted = Covariance(*(each[rows] for each in risk)), samples.fresh[rows]
-            parts.append(Precision.of(own if shorts else for_long_only(own, counted), counted, levels))
+            parts.append(
+                Precision.of(own if shorts else for_long_only(own, counted), counted, levels)
+            )
         self.precision = Precision(*map(np.concatenate, zip(*parts, strict=True)))
         variances = risk.own + np.einsum("tik,tik->ti", risk.loadings, risk.loadings)
         self._most = _MOST_DEVIATIONS * np.sqrt(variances)
@@ -92,12 +94,16 @@ class _Stack:
             unnamed = forecast._replace(own=forecast.own[:0])
             for own, closes in (named, samples.named), (unnamed, ~samples.named):
                 for rows in chunks(np.flatnonzero(closes), samples.values[0].size):
-                    total[rows] += own(own.standardised(samples.values[rows], samples.tradable[rows]))
+                    total[rows] += own(
+                        own.standardised(samples.values[rows], samples.tradable[rows])
+                    )
         ((size,),), (scores,) = self.moments([total])
         noise = max(scores.var() * len(scores), size, 1e-30)
         doubt = noise / max(size, 1e-30) / _PRETRAINED_ERROR**2
         slope = float(np.clip((doubt + scores.sum()) / (doubt + size), 0, _MOST_SLOPE))
-        self.evidence["pretrained"] = Evidence(trust=slope * (size > 0), t=scores.sum() / noise**0.5)
+        self.evidence["pretrained"] = Evidence(
+            trust=slope * (size > 0), t=scores.sum() / noise**0.5
+        )
         self.forecast += slope * total
         return tuple(each.times(slope) for each in forecasts)
 
@@ -117,7 +123,9 @@ def fit(
     earlier = stack.add_pretrained(pretrained) if pretrained else ()
     centre, scale = _moments(samples)
     parts = [
-        Standardised.of(samples.values[rows[0] : rows[-1] + 1], samples.tradable[rows], centre, scale)
+        Standardised.of(
+            samples.values[rows[0] : rows[-1] + 1], samples.tradable[rows], centre, scale
+        )
         for rows in chunks(np.arange(len(samples.values)), assets * count)
     ]
     inputs = Standardised(samples.values, np.concatenate([each.market for each in parts]))
@@ -140,9 +148,10 @@ def fit(
             problem = stack.problem().of_the_market()
             found = models.shared_linear(problem, inputs.market[:, None], extra)
             market += sum(weight * each for weight, each in stack.add("market", found))
-        if assets > 1 and len((problem := stack.problem(samples.named)).folds) > 1:
+        has_own = assets > 1 and count <= _OWN_COLUMNS // 2
+        if has_own and len((problem := stack.problem(samples.named)).folds) > 1:
             found = models.own_linear(problem, inputs, own_columns)
-            own += sum(weight * each for weight, each in stack.add("own", found))
+            own += sum(weight * each for weight, each in stack.add("asset-specific", found))
         if len(tree_columns):
             trees += _trees(stack, inputs, tree_columns, spread > 1e-3, levels, seed)
 
@@ -177,7 +186,10 @@ def _trees(
         found = models.boosted_trees(stack.problem(), inputs, columns, np.flatnonzero(varies), seed)
         kept += [each.times(weight) for weight, each in stack.add("nonlinear", found)]
     if levels and len(of_market):
-        problem, one = stack.problem().of_the_market(), inputs._replace(relative=inputs.relative[:, :1])
+        problem, one = (
+            stack.problem().of_the_market(),
+            inputs._replace(relative=inputs.relative[:, :1]),
+        )
         found = models.boosted_trees(problem, one, columns, of_market, seed)
         kept += [each.times(weight) for weight, each in stack.add("nonlinear market", found)]
     return kept
@@ -206,7 +218,9 @@ def fit_discounted_sums(fit: Fit, samples: Samples) -> Singles:
     targets = later[rows][samples.tradable[rows]] - given[:, -1:]
     gram = (given.T @ given).astype(np.float64)
     # The forecast is nearly collinear with the inputs, so a small ridge penalty is needed.
-    ridge = np.diag(1e-2 * gram.diagonal() + np.r_[np.full(len(used) - 1, 1e-3 * len(given)), 1e-30])
+    ridge = np.diag(
+        1e-2 * gram.diagonal() + np.r_[np.full(len(used) - 1, 1e-3 * len(given)), 1e-30]
+    )
     coefficients[used] = np.linalg.solve(gram + ridge, given.T @ targets)
     coefficients[-1] += 1
     return coefficients

@@ -22,7 +22,9 @@ class Standardised(NamedTuple):
     market: Singles
 
     @classmethod
-    def of(cls, values: Singles, tradable: Flags, centre: Singles, scale: Singles) -> "Standardised":
+    def of(
+        cls, values: Singles, tradable: Flags, centre: Singles, scale: Singles
+    ) -> "Standardised":
         """Standardise the values in place."""
         counted = tradable[..., None].astype(np.float32)
         values -= centre
@@ -44,7 +46,9 @@ class Standardised(NamedTuple):
     def for_trees(self, columns: Ints) -> Singles:
         """Return these columns for each asset, and then the same columns for the market."""
         own = self.relative[..., columns]
-        return np.concatenate([own, np.broadcast_to(self.market[..., None, columns], own.shape)], -1)
+        return np.concatenate(
+            [own, np.broadcast_to(self.market[..., None, columns], own.shape)], -1
+        )
 
 
 class Forecast(NamedTuple):

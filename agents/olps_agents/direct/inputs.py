@@ -1,15 +1,18 @@
 """What `direct` knows of each asset at a close: its window, its features and running statistics."""
 
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 
-from olps_gym.arrays import Flags, Singles
+from olps_gym.arrays import Flags, Floats, Singles
 from olps_gym.compiling import kernel
 from olps_gym.envs.observations import Layout
 from olps_gym.envs.windows import SCALE
+from olps_gym.portfolio.risk import Covariance
 
 SPANS = np.array([4, 16, 64, 256, 1024], np.float32)  # of the moving averages, in periods
+_DECAYS = 1 - 1 / SPANS
 WARM_UP = 2 * int(SPANS[-1])  # the closes of history that fill them
 _AVERAGES, _VOLATILITY_SPAN = len(SPANS) - 1, 2  # returns have no average over the longest span
 _MOST_DEVIATIONS = 5  # a return is cut here, so that a bad price or a crash cannot dominate a fit
@@ -35,28 +38,46 @@ class Columns(NamedTuple):
 
     Attributes:
         lags, bars: The window's returns with the latest first, and its other channels.
-        running: Moving averages of the return, the volatility, and two adaptive forecasts.
+        averages: Moving averages of the return.
+        volatility, adaptive: The latter are the two forecasts of `Memory`.
+        common: The part of the latest return, and of each average, that the factors explain.
     """
 
     lags: range
     bars: range
     features: range
-    running: range
+    averages: range
+    volatility: range
+    adaptive: range
+    common: range
 
     @classmethod
     def of(cls, layout: Layout, features: int) -> "Columns":
-        past = layout.window * layout.channels
-        end = past + features + (_AVERAGES + 3) * bool(past)
-        edges = 0, layout.window, past, past + features, end
-        return cls(*map(range, edges[:-1], edges[1:]))
+        running = [each * bool(layout.window) for each in (_AVERAGES, 1, 2, 1 + _AVERAGES)]
+        sizes = layout.window, layout.window * (layout.channels - 1), features, *running
+        return cls(*starmap(range, pairwise(accumulate(sizes, initial=0))))
 
     @property
-    def count(self) -> int:
-        return self.running.stop
+    def width(self) -> int:
+        return self.common.stop
 
     def by_priority(self, lags: int | None = None) -> list[int]:
-        """Return the columns in the order in which a model that cannot read all takes them."""
-        return [*self.lags[:1], *self.features, *self.running[:-2], *self.lags[1:lags]]
+        """Return the plain inputs, in the order of a model that cannot read them all."""
+        return [
+            *self.lags[:1],
+            *self.features,
+            *self.averages,
+            *self.volatility,
+            *self.lags[1:lags],
+        ]
+
+    def write_common(self, values: Singles, covariance: Covariance, tradable: Flags) -> None:
+        """Fill in the `common` columns. They set an asset's peers apart from the asset itself."""
+        if self.common:
+            recent, (own, loadings) = values[..., [0, *self.averages]], covariance
+            weighted = (loadings * (tradable / own)[..., None]).swapaxes(-1, -2)
+            inner = weighted @ loadings + np.eye(loadings.shape[-1])
+            values[..., self.common.start :] = loadings @ np.linalg.solve(inner, weighted @ recent)
 
 
 class Memory:
@@ -67,22 +88,25 @@ class Memory:
         periods: For how many periods' evidence those count.
     """
 
-    def __init__(self, delay: int, variances: Singles, periods: Singles) -> None:
+    def __init__(self, delay: int, variances: Floats, periods: Floats) -> None:
         self._delay, self._prior = delay, variances.astype(np.float32)[..., None]
-        counts = np.minimum(periods[..., None], SPANS).astype(np.float32)
-        self._sums = {"squares": counts * self._prior, "counts": counts + 0 * self._prior}
+        self._prior_counts = np.minimum(periods[..., None], SPANS).astype(np.float32)
+        self._sums, self._age = dict[str, Singles](), np.zeros(len(variances), np.float32)
         self._earlier: Singles | None = None
 
     def see(self, past: Singles, extras: Singles, tradable: Flags) -> Inputs:
-        """Take the parts of a `Panel` at (closes, episodes), and return the inputs there."""
+        """Take the parts of a `Panel` at (closes, episodes). The `common` inputs are left at 0."""
         features, shape = np.arcsinh(extras), tradable.shape
         if not past.shape[-2]:
             return Inputs(features, np.broadcast_to(self._prior, (*shape, len(SPANS))), features)
         latest = past[..., -1, :1] / np.float32(SCALE)
         # Before the data begins, the window shows zeros.
         known = (tradable[..., None] & latest.any(axis=-2, keepdims=True)).astype(np.float32)
-        squares = self._summed("squares", known * latest**2, SPANS)
-        counts = self._summed("counts", known, SPANS)
+        has_begun = np.logical_or.accumulate(known.any(axis=(2, 3))) | (self._age > 0)
+        ages = self._age + has_begun.cumsum(axis=0, dtype=np.float32)
+        self._age, left = ages[-1], self._prior_counts * _DECAYS ** ages[..., None, None]
+        squares = self._summed("squares", known * latest**2, _DECAYS) + left * self._prior
+        counts = self._summed("counts", known, _DECAYS) + left
         longest = (squares[..., -1:] + self._prior) / (counts[..., -1:] + 1)
         variances = (squares + longest) / (counts + 1)
 
@@ -90,9 +114,10 @@ class Memory:
         most = _MOST_DEVIATIONS * volatility
         lags = np.clip(past[..., ::-1, 0] / np.float32(SCALE), -most, most)
         bars = past[..., 1:].reshape(*shape, -1).clip(-3, 3)
-        averages = self._summed("returns", known * lags[..., :1], SPANS[:_AVERAGES])
+        averages = self._summed("returns", known * lags[..., :1], _DECAYS[:_AVERAGES])
         adaptive = self._adaptive(np.concatenate([lags, features], -1), known, volatility)
-        values = np.concatenate([lags, bars, features, averages, volatility, adaptive], -1)
+        common = np.zeros((*shape, 1 + _AVERAGES), np.float32)
+        values = np.concatenate([lags, bars, features, averages, volatility, adaptive, common], -1)
         return Inputs(values, variances, features)
 
     def _adaptive(self, given: Singles, known: Singles, volatility: Singles) -> Singles:
@@ -111,7 +136,7 @@ class Memory:
         weights, outcomes = (known / volatility**2).swapaxes(-1, -2), centred[..., :1]
         weighted = weights * outcomes.swapaxes(-1, -2)
         parts = weighted @ earlier, weights @ earlier**2, weighted @ outcomes, (count - 1).clip(0)
-        sums = self._summed("effects", np.concatenate(parts, -1), SPANS[-1:])
+        sums = self._summed("effects", np.concatenate(parts, -1), _DECAYS[-1:])
         inputs = given.shape[-1]
         products, sizes = sums[..., :inputs], sums[..., inputs:-2] + 1e-20
         noise, samples = sums[..., -2:-1] + 1e-20, sums[..., -1:]
@@ -123,13 +148,13 @@ class Memory:
         forecasts: Singles = centred @ np.concatenate(shrunk, -2).swapaxes(-1, -2)
         return forecasts
 
-    def _summed(self, name: str, values: Singles, spans: Singles) -> Singles:
-        """Return the decaying sums of values, whose last axis broadcasts against the spans."""
-        sums: Any = np.empty((*values.shape[:-1], max(values.shape[-1], len(spans))), np.float32)
+    def _summed(self, name: str, values: Singles, decays: Singles) -> Singles:
+        """Return the decaying sums of values, whose last axis broadcasts against the decays."""
+        sums = np.empty((*values.shape[:-1], max(values.shape[-1], len(decays))), np.float32)
         sums[:] = values
         if name not in self._sums:
             self._sums[name] = np.zeros(sums.shape[1:], np.float32)
-        decay = np.tile(1 - 1 / spans, sums[0].size // len(spans))
+        decay = np.tile(decays, sums[0].size // len(decays))
         _accumulate.run(sums.reshape(len(sums), -1), decay, self._sums[name].reshape(-1))
         return sums
 

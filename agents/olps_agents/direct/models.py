@@ -103,19 +103,29 @@ def own_linear(problem: Regression, inputs: Standardised, columns: Ints) -> list
 
     Return a sparse fit, and a ridge regression with a penalty for each kind of input.
     """
-    precision, (assets, common) = problem.precision, (problem.outcomes.shape[1], inputs.market.shape[1])
+    precision, (assets, common) = (
+        problem.precision,
+        (problem.outcomes.shape[1], inputs.market.shape[1]),
+    )
     blocks = np.r_[np.arange(common), common + np.repeat(np.arange(len(columns)), assets)]
     weighted, width = precision.times(problem.outcomes), max(len(blocks) // 8, assets)
-    # Each close's precision is taken as a multiple of their mean, so that one XᵀX serves all assets.
+    # Each close's precision is taken as a multiple of their mean, so one XᵀX serves all assets.
     rows = np.concatenate(problem.folds)
     weights = (precision.own / (precision.own[rows].mean(axis=0) + 1e-30)).mean(axis=1)
-    usual = sum(precision.take(part).summed() for part in chunks(rows, assets)) / weights[rows].sum()
+    usual = (
+        sum(precision.take(part).summed() for part in chunks(rows, assets)) / weights[rows].sum()
+    )
     outcomes = problem.outcomes * (precision.own > 0)
 
     def moments(rows: Ints) -> list[Any]:
         given, root = inputs.take(rows).of_all_assets(columns), np.sqrt(weights[rows, None])
         scaled, own = given * root, weighted[rows]
-        return [scaled.T @ scaled, scaled.T @ (root * outcomes[rows]), given.T @ own, given.T**2 @ own**2]
+        return [
+            scaled.T @ scaled,
+            scaled.T @ (root * outcomes[rows]),
+            given.T @ own,
+            given.T**2 @ own**2,
+        ]
 
     threshold = shrinking.threshold_among(len(blocks) * assets)
     fits = np.zeros((2, len(problem.folds), len(blocks), assets), np.float32)
@@ -155,9 +165,11 @@ def boosted_trees(
     if not weights.any():
         return []
     # Samples are drawn in proportion to their weights, which fits far faster than weighing them.
-    samples, totals = np.count_nonzero(weights), weights.cumsum(dtype=np.float64)
+    samples, totals = int(np.count_nonzero(weights)), weights.cumsum(dtype=np.float64)
     count = min(_TREE_NUMBERS // len(read), samples)
-    places = np.arange(count) + (np.random.default_rng(seed).random(count) if count < samples else 0.5)
+    places = np.arange(count) + (
+        np.random.default_rng(seed).random(count) if count < samples else 0.5
+    )
     rows, assets = np.unravel_index(totals.searchsorted(places / count * totals[-1]), weights.shape)
     given = Standardised(inputs.relative[rows, assets, None], inputs.market[rows])
     table = given.for_trees(columns)[:, 0, read]

@@ -70,11 +70,9 @@ class Outlook(NamedTuple):
             least = CASH_VARIANCE_SHARE / (1 / own).sum(axis=-1, keepdims=True)
             own = np.concatenate([own, least], -1)
             tradable = np.concatenate([tradable, np.ones_like(tradable[..., :1])], -1)
-            sums, loadings = (
-                np.concatenate([x, np.zeros_like(x[..., :1, :])], -2) for x in (sums, loadings)
-            )
-        numbers = (torch.from_numpy(x).float() for x in (sums, own, loadings))
-        return cls(*numbers, torch.from_numpy(tradable))
+            sums, loadings = _with_cash(sums), _with_cash(loadings)
+        numbers = [torch.from_numpy(each).float() for each in (sums, own, loadings)]
+        return cls._make([*numbers, torch.from_numpy(tradable)])
 
 
 class Choices(NamedTuple):
@@ -109,7 +107,7 @@ class Direct(Network):
         self.horizon = nn.Parameter(torch.eye(1 + len(DISCOUNTS))[0])
         self.caution = nn.Parameter(torch.zeros(1))
         self.aversion = RiskAversion(account, settings.hidden)
-        self.tilt = nn.Parameter(torch.zeros(self.columns.count))
+        self.tilt = nn.Parameter(torch.zeros(self.columns.width))
         self.forget()
 
     @classmethod
@@ -140,14 +138,20 @@ class Direct(Network):
         assert self.fitted is not None
         self._waiting.append(observation)
         (panel, held), (inputs, tradable) = split(self.layout, observation), self._read()
+        assert self._memory is not None
+        plain = self._memory[1].covariance(np.zeros(tradable.shape), tradable)
+        self.columns.write_common(inputs.values, plain, tradable)
         seen = [each.standardised(inputs.values, tradable) for each in self._forecasts]
         forecast = sum(each(own) for each, own in zip(self._forecasts, seen, strict=True))
-        forecast = funded(np.asarray(forecast), tradable, self._has_cash and self.fitted.levels.item())
-        assert self._memory is not None
+        forecast = funded(
+            np.asarray(forecast), tradable, self._has_cash and self.fitted.levels.item()
+        )
         correlations = self._memory[1].covariance(forecast, tradable)
         variances = forecast_variances(inputs, tradable, self.fitted.variance)
         sums = discounted_sums(seen[0], forecast, self.fitted.lasting)
-        outlook = Outlook.of(sums, with_variances(correlations, variances), tradable, self._has_cash)
+        outlook = Outlook.of(
+            sums, with_variances(correlations, variances), tradable, self._has_cash
+        )
         choices = self.choices(panel.extras[:, 0, self.n_features :])
         gain = self.gain(outlook, choices, torch.from_numpy(seen[0].relative))
         return self.trade(gain, outlook, held, conditions, choices)
@@ -248,3 +252,7 @@ def discounted_sums(inputs: Standardised, forecast: Singles, lasting: Singles) -
 def volatility(weights: Tensor, own: Tensor, loadings: Tensor) -> Tensor:
     shared = (weights.unsqueeze(-1) * loadings).sum(-2).square().sum(-1, keepdim=True)
     return (shared + (own * weights.square()).sum(-1, keepdim=True)).sqrt()
+
+
+def _with_cash(table: Any) -> Any:
+    return np.concatenate([table, np.zeros((len(table), 1, table.shape[-1]), table.dtype)], 1)

@@ -9,7 +9,14 @@ from torch import Tensor
 from olps_agents.direct.network import Choices, Direct, Outlook, volatility
 from olps_agents.direct.samples import Samples
 from olps_agents.networks.trade import holding_values
-from olps_agents.trainers.rollouts import Rollout, constraints_of, last_order, roll, side_by_side
+from olps_agents.trainers.rollouts import (
+    Rollout,
+    constraints_of,
+    last_order,
+    roll,
+    side_by_side,
+    stacked,
+)
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import functional
 from olps_gym.arrays import Floats, Ints, Singles
@@ -35,6 +42,7 @@ class Replay:
 
     _accounts: Accounts
     _places: Tensor
+    _opening: bool
 
     def __init__(
         self,
@@ -51,8 +59,8 @@ class Replay:
         self._outcomes = self.markets.tensor(np.pad(samples.outcomes, ((0, 0), (0, cash))))
         self._tilting = None if tilting is None else torch.from_numpy(tilting).to(device)
         # The samples were read without the account, since their episodes have no deadline.
-        shown = {"account": network.aversion.shown, "reward": given.reward}
-        self.markets.rules = self.markets.rules._replace(**shown)
+        rules, shown = self.markets.rules, network.aversion.shown
+        self.markets.rules = rules._replace(account=shown, reward=given.reward)
         self._random, self.left = np.random.default_rng(seed), 0
         self._equal: Tensor | None = None
 
@@ -99,7 +107,7 @@ class Replay:
         """
         decided = self._later(-len(played.weights), 0) - self._delay
         errors = self._outcomes[decided] - self.outlook.sums[decided, :, 0]
-        noise = (torch.stack(torch.broadcast_tensors(*played.weights), -3) * errors).sum(-1).mT
+        noise = (stacked(played.weights, -3) * errors).sum(-1).mT
         growths: Tensor = log_growth(self.markets.rules.xp, played.growth) - noise
         return growths
 
@@ -110,10 +118,15 @@ class Replay:
         rows = np.arange(0, closes, closes * assets // _TAIL_NUMBERS + 1)
         episodes = self.spans.episodes()[rows]
         self._open(episodes, self.spans.places()[rows], 1)
-        outlook, held = Outlook(*(each[self._places] for each in self.outlook)), self._accounts.holdings
+        outlook, held = (
+            Outlook(*(each[self._places] for each in self.outlook)),
+            self._accounts.holdings,
+        )
         limits = constraints_of(self.markets, self._accounts)
         now, zero = Conditions(limits, invested=self.markets.rules.opening_share), held.new_zeros(1)
-        weights = self.network.trade(outlook.sums[..., 0], outlook, held, now, Choices(zero, zero, zero))
+        weights = self.network.trade(
+            outlook.sums[..., 0], outlook, held, now, Choices(zero, zero, zero)
+        )
         risk, self.left = volatility(weights, outlook.own, outlook.loadings)[:, 0], 0
         returns = self.markets.tables.period(self._accounts.row + self._delay).relatives - 1
         if self.markets.episodes.simulator.terms.has_cash:
@@ -151,7 +164,9 @@ class Replay:
 
     def _open(self, episodes: Ints, later: Ints, length: int) -> None:
         spans, markets, self.left = self.spans, self.markets, length
-        rows, self._places = (markets.tensor(x[episodes] + later) for x in (spans.rows, spans.firsts))
+        rows, self._places = (
+            markets.tensor(x[episodes] + later) for x in (spans.rows, spans.firsts)
+        )
         terms = markets.tensor(spans.terms[episodes])
         self._accounts = functional.reset(markets.rules, markets.tables, rows, rows + length, terms)
         self._opening = True

@@ -1,4 +1,4 @@
-"""The covariance by which `direct` trades: correlations from `RiskModel`, and forecast variances."""
+"""The covariance of `direct`: correlations from `RiskModel`, and forecast variances."""
 
 from typing import NamedTuple
 
@@ -83,40 +83,54 @@ def forecast_variances(inputs: Inputs, tradable: Flags, coefficients: Singles) -
 
 
 class Correlations:
-    """The returns that some episodes have shown, and a `RiskModel` of each once those are enough."""
+    """The returns that some episodes have shown, and a `RiskModel` of each once they suffice."""
 
     def __init__(self, prior: RiskPrior, episodes: int) -> None:
-        self._prior, self._models, self._periods = prior, list[RiskModel](), 0
+        self._prior, self._models, self._periods = prior, dict[int, RiskModel](), 0
         self._relatives = np.ones((episodes, 0, len(prior.own)))
-        self._status = np.zeros((episodes, 1, len(prior.own)), np.int8)
+        self._status = np.full((episodes, 1, len(prior.own)), ABSENT, np.int8)
+        self._firsts = np.zeros(episodes, np.int64)  # where each episode's data begins
 
     def see(self, relatives: np.ndarray, tradable: Flags) -> None:
         """Add (closes, episodes, assets) relatives, each of the period that ends at its close."""
         first, self._periods = self._periods, self._periods + len(relatives)
         if self._periods > self._relatives.shape[1]:
             longer = (0, 0), (0, self._periods), (0, 0)
-            self._relatives, self._status = (np.pad(x, longer) for x in self._arrays)
+            self._relatives = np.pad(self._relatives, longer)
+            self._status = np.pad(self._status, longer)
         # A period counts if it ends with a price. The zeros before the data begins do not.
         known = (tradable & (relatives != 1).any(axis=-1, keepdims=True)).swapaxes(0, 1)
         self._relatives[:, first : self._periods] = np.where(known, relatives.swapaxes(0, 1), 1)
         self._status[:, first + 1 : self._periods + 1] = np.where(known, TRADABLE, ABSENT)
+        self._firsts += (self._firsts == first) * (known.any(axis=-1).cumsum(axis=1) == 0).sum(
+            axis=1
+        )
 
     def covariance(self, forecasts: np.ndarray, tradable: Flags, periods: int = 0) -> Covariance:
         """Return each episode's covariance after so many of its periods; by default after all."""
-        periods = min(periods or self._periods, self._periods)
-        if periods <= self._prior.wait:
-            return Covariance(self._prior.own[None], self._prior.loadings[None])
-        self._models = self._models or [RiskModel(tradable.shape[1]) for _ in tradable]
-        status, found = np.where(tradable, TRADABLE, ABSENT).astype(np.int8), []
-        rows = zip(self._models, *self._arrays, forecasts.astype(np.float64), status, strict=True)
-        for model, relatives, earlier, forecast, now in rows:
-            model.read(relatives[:periods], earlier[: periods + 1])
-            found.append(model.covariance(forecast, now))
-        loadings = np.zeros((*tradable.shape, max(each.loadings.shape[1] for each in found)))
-        for table, each in zip(loadings, found, strict=True):
-            table[:, : each.loadings.shape[1]] = each.loadings
-        return Covariance(np.array([each.own for each in found]), loadings)
+        periods, prior = min(periods or self._periods, self._periods), self._prior
+        if not len(ready := np.flatnonzero(periods - self._firsts > prior.wait)):
+            return Covariance(prior.own[None], prior.loadings[None])
+        found = [Covariance(prior.own, prior.loadings)] * len(tradable)
+        status = np.where(tradable, TRADABLE, ABSENT).astype(np.int8)
+        forecasts = np.ascontiguousarray(forecasts, np.float64)
+        for k, first in zip(ready.tolist(), self._firsts[ready].tolist(), strict=True):
+            if k not in self._models:
+                self._models[k] = RiskModel(tradable.shape[1])
+            self._models[k].read(
+                self._relatives[k, first:periods], self._status[k, first : periods + 1]
+            )
+            found[k] = self._models[k].covariance(forecasts[k], status[k])
+        return stacked(found)
 
-    @property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._relatives, self._status
+
+def stacked(estimates: list[Covariance], most_factors: int | None = None) -> Covariance:
+    """Copy covariances into one stack. Any factors beyond the most count as specific risk."""
+    factors = max(each.loadings[:, :most_factors].shape[1] for each in estimates)
+    own = np.array([each.own for each in estimates])
+    loadings = np.zeros((*own.shape, factors))
+    for k, (_, given) in enumerate(estimates):
+        loadings[k, :, : given.shape[1]] = given[:, :factors]
+        if given.shape[1] > factors:
+            own[k] += (given[:, factors:] ** 2).sum(axis=1)
+    return Covariance(own, loadings)

@@ -61,7 +61,7 @@ def fit_variances(samples: Samples, columns: Columns) -> Singles:
 def covariances(samples: Samples, columns: Columns, coefficients: Singles) -> Covariance:
     """Return the covariance at each close."""
     shapes = (each.shape[1:] for each in samples.correlations)
-    found = Covariance(*(np.empty((len(samples.fresh), *each), np.float32) for each in shapes))
+    found = Covariance._make(np.empty((len(samples.fresh), *each), np.float32) for each in shapes)
     for rows in chunks(np.arange(len(samples.fresh)), samples.values[0].size + found.own.shape[1]):
         inputs = _inputs_at(samples, columns, rows)
         variances = forecast_variances(inputs, samples.tradable[rows], coefficients)

@@ -14,7 +14,7 @@ from olps_agents.direct.forecast import hashed
 from olps_agents.direct.inputs import SPANS
 from olps_agents.direct.network import Direct, memory_for, read
 from olps_agents.direct.repeats import repeated
-from olps_agents.direct.risk import RiskPrior
+from olps_agents.direct.risk import RiskPrior, stacked
 from olps_agents.torch_env.markets import TorchMarkets
 from olps_agents.trainers.rollouts import panel_at
 from olps_agents.training_markets import TrainingMarkets, without_reward
@@ -103,9 +103,20 @@ class Samples:
         known = np.where(tradable, relatives - 1.0, np.nan)
         prior = RiskPrior.of(known[named[spans.episodes()]] if named.any() else known, names)
         seen = _read(network, markets, spans, prior, named, assets)
-        times = _times(given, spans, skipped, folds)
-        earned = tradable, relatives - np.float32(1), outcomes, fresh, named[spans.episodes()]
-        return cls(markets, spans, prior, *seen, *earned, times, _folds(times, given, spans, folds))
+        times = _times(given, spans, skipped)
+        return cls(
+            markets,
+            spans,
+            prior,
+            *seen,
+            tradable=tradable,
+            returns=relatives - np.float32(1),
+            outcomes=outcomes,
+            fresh=fresh,
+            named=named[spans.episodes()],
+            times=times,
+            folds=_folds(times, given, spans, folds),
+        )
 
 
 def _drawn(
@@ -114,7 +125,7 @@ def _drawn(
     """Return the markets, their episodes, and how many rows of each are left unread."""
     schedule, options = given.schedule._replace(length=None), None
     count, assets = len(given.markets), max(each.n_assets for each in given.whole)
-    most = min(MOST_NUMBERS / (assets * (network.columns.count + 4 * len(SPANS))), most_steps)
+    most = min(MOST_NUMBERS / (assets * (network.columns.width + 4 * len(SPANS))), most_steps)
     if given.endless:
         schedule = schedule._replace(length=given.episode_length(_EPISODE))
         count = max(int(min(_DRAWN / assets, most) / (schedule.length or 1)), 1)
@@ -133,7 +144,11 @@ def _drawn(
     # If there are more rows than fit in memory or in the budget, only the latest are read.
     lengths = np.ceil(min(most / whole.sum(), 1) * whole).astype(np.int64)
     rows = ledger["row"] + whole - lengths
-    return markets, Spans(lengths.cumsum() - lengths, lengths, rows, ledger["terms"]), whole - lengths
+    return (
+        markets,
+        Spans(lengths.cumsum() - lengths, lengths, rows, ledger["terms"]),
+        whole - lengths,
+    )
 
 
 def _names(
@@ -152,7 +167,7 @@ def _names(
     return hashed([*most, *[""] * (assets - len(most))]), named
 
 
-def _times(given: TrainingMarkets, spans: Spans, skipped: Ints, folds: int) -> Ints:
+def _times(given: TrainingMarkets, spans: Spans, skipped: Ints) -> Ints:
     """Number the dates or the row labels in order, so that markets which overlap share them."""
     if given.endless:
         return np.arange(spans.lengths.sum())
@@ -204,16 +219,28 @@ def _to_the_next_price(relatives: Tensor, frozen: Tensor, is_last: Tensor) -> Te
 
 
 def _read(
-    network: Direct, markets: TorchMarkets, spans: Spans, prior: RiskPrior, named: Flags, assets: int
+    network: Direct,
+    markets: TorchMarkets,
+    spans: Spans,
+    prior: RiskPrior,
+    named: Flags,
+    assets: int,
 ) -> tuple[Singles, Singles, Covariance, Ints]:
     """Show the episodes to a memory, as a backtest does, with those that are alike side by side."""
     shape = int(spans.lengths.sum()), assets
-    values, variances = (np.empty((*shape, k), np.float32) for k in (network.columns.count, len(SPANS)))
+    values, variances = (
+        np.empty((*shape, k), np.float32) for k in (network.columns.width, len(SPANS))
+    )
     estimate, estimates = np.empty(shape[0], np.int64), list[Covariance]()
     kinds = np.unique(np.c_[spans.lengths, named], axis=0, return_inverse=True)[1].ravel()
     for alike in (np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)):
-        length, names = spans.lengths[alike[0]], prior.names if named[alike[0]] else np.zeros(assets)
-        for group in np.array_split(alike, math.ceil(len(alike) * assets / 2**12)):
+        length, names = (
+            spans.lengths[alike[0]],
+            prior.names if named[alike[0]] else np.zeros(assets, np.int64),
+        )
+        for group in np.array_split(
+            alike, min(math.ceil(len(alike) * values[0].size / 2**17), len(alike))
+        ):
             memory = memory_for(prior.on(names), network.layout, len(group))
             terms = markets.tensor(spans.terms[group])
             for first in range(0, length, _REFRESH):
@@ -221,19 +248,9 @@ def _read(
                 panel = panel_at(markets, markets.tensor(spans.rows[group] + times), terms)
                 past, extras, tradable = (each.cpu().numpy()[:, :, :assets] for each in panel)
                 inputs, places = read(*memory, past, extras, tradable), spans.firsts[group] + times
-                values[places], variances[places] = inputs.values, inputs.variances
                 found = memory[1].covariance(np.zeros(tradable.shape[1:]), tradable[0], first + 1)
+                network.columns.write_common(inputs.values, found, tradable)
+                values[places], variances[places] = inputs.values, inputs.variances
                 estimate[places] = len(estimates) + np.arange(len(found.own))
                 estimates += map(Covariance, *found)
-    return values, variances, _stacked(estimates), estimate
-
-
-def _stacked(estimates: list[Covariance]) -> Covariance:
-    factors = min(max(each.loadings.shape[1] for each in estimates), _MOST_FACTORS)
-    own = np.array([each.own for each in estimates], np.float32)
-    loadings = np.zeros((*own.shape, factors), np.float32)
-    for k, (_, given) in enumerate(estimates):
-        loadings[k, :, : given.shape[1]] = given[:, :factors]
-        if given.shape[1] > factors:
-            own[k] += (given[:, factors:] ** 2).sum(axis=1)
-    return Covariance(own, loadings)
+    return values, variances, stacked(estimates, _MOST_FACTORS), estimate

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from olps_agents.description import CrossValidation
@@ -17,6 +18,7 @@ from olps_agents.direct.samples import Samples
 from olps_agents.settings import Settings
 from olps_agents.trainers.gradient import descend
 from olps_agents.trainers.objectives import TrainingObjective, typical_relative_return
+from olps_agents.trainers.rollouts import stacked
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import InputError
 from olps_gym.arrays import Floats
@@ -65,7 +67,6 @@ class DirectTrainer:
         self._for_account, self._unit = markets.heeds_account, typical_relative_return(markets)
         learned = [network.horizon, network.caution]
         if self._for_account:
-            network.aversion.limit[:] = self.simulator.terms.drawdown_limit or 1.0
             learned += network.aversion.parameters()
         elif objective is not None:
             learned += [network.tilt, network.aversion.level]
@@ -80,7 +81,9 @@ class DirectTrainer:
         # Where each period stands alone there is little to simulate, so most steps go to the fit.
         reading = 0.25 if self._for_account else 0.4 if self.looks_ahead else 0.7
         is_pretrained = network.fitted is not None
-        self._fit(reading * budget)
+        network.aversion.limit[:] = self.simulator.terms.drawdown_limit or 1.0
+        with threadpool_limits(1):  # so that a seed gives the same fit on any number of cores
+            self._fit(reading * budget)
 
         allowed, delay = 0.75 * (1 - reading) * budget / settings.steps, network.layout.delay
         periods = settings.rollout if self.looks_ahead else 1
@@ -111,7 +114,9 @@ class DirectTrainer:
         fit = fitting.fit(samples, risk, columns, levels, earlier, settings, self.seed)
         lasting = fitting.fit_discounted_sums(fit, samples)
         unlimited = np.array([1e9])
-        fitted = Fitted(fit.forecasts, samples.prior, lasting, variance, np.array([levels]), unlimited)
+        fitted = Fitted(
+            fit.forecasts, samples.prior, lasting, variance, np.array([levels]), unlimited
+        )
         network.fitted, self.cross_validation = fitted, fit.cross_validation
         sums = discounted_sums(fit.inputs, fit.out_of_fold, lasting)
         outlook = Outlook.of(sums, risk, samples.tradable, terms.has_cash)
@@ -192,7 +197,7 @@ class DirectTrainer:
             # It begins a little too cautious, since the best constant may lie on a limit.
             best = (self._account_value(constant, 0.0).argmax() - 1).clamp(min=0)
             network.aversion.level[:] = levels[best]
-            network.aversion.standardise(torch.stack(torch.broadcast_tensors(*seen))[:, best])
+            network.aversion.standardise(stacked(seen, 0)[:, best])
 
     def _search_growth(self, steps: float) -> None:
         network, delay = self.network, self.network.layout.delay
@@ -216,9 +221,13 @@ class DirectTrainer:
         played, terminal_value = self.replay.roll(periods, choose)
         if self.objective is not None:
             return self.objective(played.growth[..., -periods:] - 1)
-        return (self.replay.expected_growths(played)[..., -periods:].sum(-1) + terminal_value) / periods
+        return (
+            self.replay.expected_growths(played)[..., -periods:].sum(-1) + terminal_value
+        ) / periods
 
     def _account_value(self, choose: Callable[[Tensor], Choices], progress: float) -> Tensor:
         played, replay = self.replay.roll(self.periods, choose)[0], self.replay
         growths = replay.expected_growths(played)
-        return account_objective.value_of(played, growths, replay.markets, self.markets.reward, progress)
+        return account_objective.value_of(
+            played, growths, replay.markets, self.markets.reward, progress
+        )

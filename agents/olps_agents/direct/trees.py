@@ -33,7 +33,9 @@ class Trees(NamedTuple):
             is_leaf = nodes["is_leaf"] > 0
             branches = np.c_[nodes["feature_idx"], nodes["left"], nodes["right"]].astype(np.int64)
             values = np.where(is_leaf, nodes["value"], nodes["num_threshold"])
-            trees.append(cls(np.zeros(1, np.int64), np.where(is_leaf[:, None], -1, branches), values))
+            trees.append(
+                cls(np.zeros(1, np.int64), np.where(is_leaf[:, None], -1, branches), values)
+            )
         return cls.joined(trees)
 
     @classmethod

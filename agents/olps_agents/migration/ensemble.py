@@ -34,5 +34,7 @@ class Ensemble(RolloutNetwork):
 
     def complexity(self) -> Tensor:
         # This is a group lasso, which switches off whole lags and whole hidden units.
-        by_input: Tensor = torch.linalg.vector_norm(torch.cat([self.linear, self.inner], -1), dim=-1)
+        by_input: Tensor = torch.linalg.vector_norm(
+            torch.cat([self.linear, self.inner], -1), dim=-1
+        )
         return (by_input.sum() + self.outer.abs().sum()) / self.members

@@ -42,7 +42,11 @@ class Planner(Network):
         self.centre, self.scale, self.linear, self.tilt = (zeros(inputs) for _ in range(4))
         self.unit, self.trust, self.caution, self.heed = (zeros(1) for _ in range(4))
         self.inner, self.bias = zeros(inputs, members * hidden), zeros(members * hidden)
-        self.outer, self.lasting, self.patience = zeros(members, hidden), zeros(inputs + 1, 3), zeros(4)
+        self.outer, self.lasting, self.patience = (
+            zeros(members, hidden),
+            zeros(inputs + 1, 3),
+            zeros(4),
+        )
         self.forget()
 
     @classmethod
@@ -92,6 +96,6 @@ class Planner(Network):
 
     def _recall(self, panel: Panel) -> Tensor:
         if self._memory is None:
-            self._memory = memory.Memory.blank(*panel.tradable.shape, self.layout.window)
+            self._memory = memory.Memory.blank(*panel.past.shape[:3])
         latest, tradable = panel.past[:, None, :, -1, 0].numpy(), panel.tradable[:, None].numpy()
         return torch.from_numpy(self._memory.see(latest, tradable)[:, 0])

@@ -44,6 +44,13 @@ class Scorer(Network):
     def of(cls, description: Description) -> "Scorer":
         return cls(description.layout, description.settings.hidden, description.named_assets)
 
+    def start_from(self, other: Network) -> None:
+        assert isinstance(other, Scorer)
+        for name in ("linear", "inner", "outer"):
+            self.get_submodule(name).load_state_dict(other.get_submodule(name).state_dict())
+        if self.named is not None and other.named is not None:
+            self.named.start_from(other.named)
+
     def trade_in(self, assets: Sequence[str], has_cash: bool) -> None:
         if self.named is not None:
             self.named.trade_in(assets, has_cash)

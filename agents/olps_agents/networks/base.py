@@ -46,6 +46,10 @@ class Network(nn.Module):
         """Return the value of the holdings after a rollout, if the network allows for fees."""
         return 0.0
 
+    def start_from(self, other: "Network") -> None:
+        """Take the weights of a network of the same kind."""
+        self.load_state_dict(other.state_dict())
+
     def trade_in(self, assets: Sequence[str], has_cash: bool) -> None:
         """Prepare for a run on these assets, of which any cash is the last."""
 

@@ -29,6 +29,18 @@ class NamedScores(nn.Module):
         self._columns = [-1 if name == CASH else k for k, name in enumerate(names)]
         self._risky = slice(-1 if CASH in names else None)
 
+    @torch.no_grad()
+    def start_from(self, other: "NamedScores") -> None:
+        """Take over what it learned of the assets that both name."""
+        self.body.load_state_dict(other.body.state_dict())
+        for k, name in enumerate(self.names):
+            if name in other.names:
+                row = other.names.index(name)
+                self.heads.weight[k], self.heads.bias[k] = (
+                    other.heads.weight[row],
+                    other.heads.bias[row],
+                )
+
     def trade_in(self, assets: Sequence[str], has_cash: bool) -> None:
         self._rows = [k for k, name in enumerate(self.names) if name in assets]
         self._columns = [assets.index(self.names[k]) for k in self._rows]
@@ -36,7 +48,9 @@ class NamedScores(nn.Module):
 
     def forward(self, seen: Encoding) -> Tensor:
         counted = seen.tradable[..., self._risky, None]
-        means = (seen.features[..., self._risky, :] * counted).sum(-2) / counted.sum(-2).clamp(min=1)
+        means = (seen.features[..., self._risky, :] * counted).sum(-2) / counted.sum(-2).clamp(
+            min=1
+        )
         scores = torch.zeros_like(seen.held)
         scores[..., self._columns] = self.heads(self.body(means))[..., self._rows]
         return scores

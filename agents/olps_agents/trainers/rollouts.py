@@ -100,6 +100,11 @@ def last_order(accounts: Accounts) -> Tensor:
     return held
 
 
+def stacked(by_period: list[Tensor], axis: int) -> Tensor:
+    """Stack tensors, of which the earlier may lack the axis of `side_by_side`."""
+    return torch.stack([each.expand_as(by_period[-1]) for each in by_period], axis)
+
+
 def side_by_side(accounts: Accounts, copies: int) -> Accounts:
     """Return accounts with a new first axis, for so many policies on the same episodes."""
     own = {name: getattr(accounts, name) for name in ("wealth", "balance", "holdings", "orders")}

@@ -143,6 +143,8 @@ class SB3Trainer:
         model = self.model
         model.set_logger(logger)
         model.num_timesteps = done
+        if not done and hasattr(model.policy, "actor_target"):  # the actor may be pretrained
+            model.policy.actor_target.load_state_dict(model.policy.actor.state_dict())
         if done and not isinstance(model, OnPolicyAlgorithm):
             # Its buffer is empty again, and filling it must leave steps to learn in.
             model.learning_starts = done + min(model.learning_starts, (self.steps - done) // 2)
@@ -186,7 +188,9 @@ def _policy(
     keywords |= recipe.policy_keywords
     if own is not None:
         return sb3_policies.OwnPolicy, keywords | {"actor": own}
-    return getattr(sb3_policies, recipe.policy), keywords | {"named_assets": description.named_assets}
+    return getattr(sb3_policies, recipe.policy), keywords | {
+        "named_assets": description.named_assets
+    }
 
 
 def _acting_layers(policy: Any) -> list[nn.Module]:

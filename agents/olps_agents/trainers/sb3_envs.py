@@ -47,7 +47,9 @@ def training_env(
         *TERMINAL,
     )
     options["reward_scale"] = 1.0 if own_unit else 1 / typical_relative_return(markets)
-    if markets.has_deadline and not own_unit:  # an undiscounted sum would dwarf the critic's outputs
+    if (
+        markets.has_deadline and not own_unit
+    ):  # an undiscounted sum would dwarf the critic's outputs
         options["reward_scale"] /= options["episode_length"] ** 0.5
     whole |= markets.has_deadline or terms.tracks_account  # a basket has other risks
     # A basket can stand for a market only if its assets are all alike.
