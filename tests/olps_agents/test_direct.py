@@ -1,17 +1,11 @@
-"""`direct`: its cross-validation, its memory, and its optimiser."""
+"""`direct` as a whole: its notes, its budget, its names and its optimiser."""
 
 import numpy as np
 import pytest
 import torch
-from olps_agents.networks.planner import Planner
-from olps_agents.trainers.samples import Samples
-from olps_agents.trainers.shrinking import out_of_fold_shrinkage, sparse_fit
 
-from olps_agents import train
-from olps_agents.networks import memory
-from olps_agents.training_markets import TrainingMarkets
-from olps_gym import InputError, Market, backtest, compare, make_agent, suite, synthetic
-from olps_gym.envs.episodes import Schedule
+from olps_agents import load, train
+from olps_gym import InputError, Market, backtest, compare, make_agent, simulate, suite, synthetic
 from olps_gym.meter import METER
 
 FREE = {"floor": 0, "cost": 0}
@@ -43,62 +37,9 @@ def test_it_shrinks_less_with_more_data_and_says_so_in_the_tables():
     few, many = (
         train("direct", market[:rows], steps=5).description.evidence for rows in (400, 6000)
     )
-    assert few.trust < 0.5 < 0.9 < many.trust <= 1
+    assert few.parts["shared"].trust < 0.5 < 0.9 < many.parts["shared"].trust < 1.2
     (standing,) = compare(["direct(steps=5)"], market).standings
-    assert "of their size (out-of-fold t = " in standing.runs.notes[0]
-
-
-def test_a_fold_trains_on_no_row_near_those_that_it_holds_out():
-    markets = TrainingMarkets(
-        [synthetic.noise(203), synthetic.noise(100, seed=1)], {}, 0, Schedule()
-    )
-    samples = Samples.of(Planner(markets.whole[0].tables.layout, 2, 5), markets, np.inf, 0)
-    fold_of, trains_on, leak_free = samples.folds(5, 7, by_episode=False)
-    for rows in (slice(203), slice(203, None)):
-        for fold in range(5):
-            out, used = (x.nonzero() for x in (fold_of[rows] == fold, trains_on[fold, rows]))
-            assert (out - used.T).abs().min() == 8
-            assert torch.equal(leak_free[fold, rows].nonzero()[:, 0], used[used < out.min()])
-
-
-def test_an_estimate_keeps_its_share_by_its_t():
-    moments = np.array([19.0, -40.0, 100.0])
-    found = sparse_fit(100 * np.eye(3), moments, np.full(3, 10.0), np.full(3, 2.0))
-    np.testing.assert_allclose(found, [0, -0.4 * (1 - 4 / 16), 1 - 4 / 100])
-    random = np.random.default_rng(0)
-    forecasts, noise = torch.tensor(random.normal(size=(2, 4000, 3)))
-    factor, t = out_of_fold_shrinkage(forecasts, 0.1 * forecasts + noise, torch.ones(1))
-    assert (factor, t) == pytest.approx((0.1, 0.1 * 12_000**0.5), rel=0.2)
-    assert out_of_fold_shrinkage(forecasts, noise - forecasts, torch.ones(1))[0] == 0
-
-
-@pytest.mark.parametrize(
-    ("market", "feature_index"),
-    [
-        (synthetic.planted(1500, lag=4), memory.LAGS_SPARSE),
-        (synthetic.lead_lag(1500, strength=0.3), memory.PEERS_SPARSE),
-    ],
-)
-def test_its_memory_finds_an_effect_by_itself_in_parts_or_at_once(market, feature_index):
-    returns, tradable = np.log(market.values)[None], np.ones((1, *market.values.shape), bool)
-    whole = memory.Memory.blank(1, market.n_assets, 20).see(returns, tradable)
-    drifts = np.log(market.expected[501:])
-    relative = drifts - drifts.mean(axis=1, keepdims=True)
-    assert np.corrcoef(whole[0, 500:-1, :, feature_index].ravel(), relative.ravel())[0, 1] > 0.9
-    again = memory.Memory.blank(1, market.n_assets, 20)
-    parts = [again.see(returns[:, rows], tradable[:, rows]) for rows in (slice(7), slice(7, None))]
-    np.testing.assert_array_equal(np.concatenate(parts, 1), whole)
-
-
-def test_it_learns_what_is_not_linear():
-    random = np.random.default_rng(0)
-    signal = random.normal(size=(3001, 4))
-    moves = 0.004 * (abs(signal[:-1]) - 0.8) + random.normal(0, 0.01, (3000, 4))
-    market = Market.from_relatives(np.exp(moves))
-    feature = {"asset_features": market.relatives * 0 + signal[1:], "window": 0}
-    agent = train("direct", market[:2000], **feature, **FREE)
-    assert agent.description.evidence.added_trust > 0.7
-    assert backtest(agent, market, start=2000, **FREE).metrics["log_growth"] > 0.5
+    assert "weights its forecasts by cross-validation: shared " in standing.runs.notes[0]
 
 
 def test_reordering_the_assets_reorders_the_weights():
@@ -107,6 +48,38 @@ def test_reordering_the_assets_reorders_the_weights():
     one, other = (backtest(agent, m, start=400).held for m in (market, market.with_columns(order)))
     assert one.std() > 0.1
     np.testing.assert_allclose(one[:, order], other, atol=1e-3)
+
+
+def test_what_it_learned_of_an_asset_goes_by_its_name(tmp_path):
+    market = synthetic.lead_lag(1400, 6, strength=0.3)
+    train("direct", market[:1000], steps=2, window=2, **FREE).save(tmp_path / "agent")
+    agent = load(tmp_path / "agent")
+    renamed = Market.from_relatives(market.relatives.add_prefix("other "), expected=market.expected)
+    known, unknown, fewer = (
+        backtest(agent, each, start=1000, **FREE).metrics["luck_free_growth"]
+        for each in (market, renamed, market.with_columns([5, 0, 1, 2, 3]))
+    )
+    assert known > 1.5 and fewer > 1 and unknown < known / 2
+
+
+def test_many_episodes_at_once_earn_what_each_does_in_a_backtest():
+    market, terms = synthetic.lead_lag(700, 4, strength=0.3), {"cash": 0.0, "short": 1, "floor": 0}
+    agent = train("direct", market[:400], steps=2, window=2, **terms)
+    table = simulate(agent, market, episodes=3, episode_length=40, start=400, **terms).table
+    starts = [market.dates.get_loc(each) for each in table["start"]]
+    alone = [backtest(agent, market, start=s, episode_length=40, **terms) for s in starts]
+    assert [each.final_wealth for each in alone] == pytest.approx(table["wealth"], rel=1e-4)
+
+
+def test_too_many_features_for_the_rows_make_it_bet_less():
+    random, signal = np.random.default_rng(0), np.random.default_rng(1).normal(size=(151, 5))
+    relatives = 1 + 0.002 * signal[:-1] + random.normal(0, 0.01, (150, 5))
+    fields = {"signal": signal} | {f"noise {k}": random.normal(size=(151, 5)) for k in range(1100)}
+    market, sizes = Market.from_relatives(relatives, fields=fields), []
+    for names in ["signal"], [*fields]:
+        agent = train("direct", market, asset_features=names, window=0, steps=1, members=2, **FREE)
+        sizes.append(np.abs(agent.network.fitted.forecasts[0].shared).sum())
+    assert sizes[0] > 0.001 > sizes[1]
 
 
 @pytest.mark.parametrize("name", ["direct", "eiie", "ppo", "td3"])

@@ -129,7 +129,9 @@ def fit(
         for rows in chunks(np.arange(len(samples.values)), assets * count)
     ]
     inputs = Standardised(samples.values, np.concatenate([each.market for each in parts]))
-    spread = np.sqrt(np.mean([np.mean(each.relative**2, axis=(0, 1)) for each in parts], axis=0))
+    spread = np.sqrt(
+        sum((each.relative**2).sum(axis=(0, 1)) for each in parts) / samples.fresh.size
+    )
     differing = [k for k in columns.by_priority() if spread[k] > 1e-3]
     own_columns = np.array(differing[: _OWN_COLUMNS // assets], np.int64)
     tree_columns = np.array(columns.by_priority(_TREE_LAGS), np.int64)

@@ -15,6 +15,7 @@ from olps_agents.direct.trees import Trees
 from olps_gym.arrays import Floats, Ints, Singles
 
 _CANDIDATES = 256  # a regression considers only so many terms, by their t-statistics alone
+_ROUNDING = 1e-5  # in sums of single precision
 _TREE_NUMBERS, _TREES, _DEPTH = 15 * 10**5, (25, 100), 3
 
 
@@ -87,6 +88,7 @@ def shared_linear(problem: Regression, inputs: Singles, extra: Floats) -> list[C
     threshold, fits = shrinking.threshold_among(count), np.zeros((2, *scores.shape), np.float32)
     for k, own in enumerate(best):
         gram, score = grams[k][np.ix_(*[union.searchsorted(own)] * 2)], scores[k, own]
+        gram = _regular(gram)
         fits[0, k, own] = shrinking.sparse_fit(gram, score, errors[k, own], threshold + extra[own])
         if count <= _CANDIDATES:
             t = (score / errors[k, own])[:, None]
@@ -96,6 +98,11 @@ def shared_linear(problem: Regression, inputs: Singles, extra: Floats) -> list[C
         Candidate(problem.out_of_fold(width, lambda k, rows: inputs[rows] @ fit[k]), fit.mean(0))  # noqa: B023
         for fit in fits
     ]
+
+
+def _regular(gram: Floats) -> Floats:
+    """Add more than rounding may have taken from a XᵀX whose columns are nearly collinear."""
+    return np.asarray(gram + _ROUNDING * gram.diagonal().mean() * np.eye(len(gram)))
 
 
 def own_linear(problem: Regression, inputs: Standardised, columns: Ints) -> list[Candidate]:
@@ -136,7 +143,9 @@ def own_linear(problem: Regression, inputs: Standardised, columns: Ints) -> list
         best = np.argpartition(-abs(t).ravel(), min(_CANDIDATES, t.size) - 1)[:_CANDIDATES]
         terms = source, target = np.unravel_index(best, t.shape)
         joint = gram[np.ix_(source, source)] * usual[np.ix_(target, target)]
-        fits[0, k][terms] = shrinking.sparse_fit(joint, scores[terms], errors[terms], threshold)
+        fits[0, k][terms] = shrinking.sparse_fit(
+            _regular(joint), scores[terms], errors[terms], threshold
+        )
         variances, least = np.zeros(len(blocks)), shrinking.threshold_among(blocks[-1] + 1) + 1
         for block in np.split(np.arange(len(blocks)), np.flatnonzero(np.diff(blocks)) + 1):
             own = gram[np.ix_(block, block)].astype(np.float64)

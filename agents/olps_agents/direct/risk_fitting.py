@@ -20,7 +20,8 @@ _MARGINS = 1.5, 3.0  # it lies between these multiples of the worst loss so far
 
 def chunks(rows: Ints, numbers: int) -> list[Ints]:
     """Split rows of so many numbers into parts that stay near the processor's cache."""
-    return np.array_split(rows, min(len(rows) * numbers // 2**20, len(rows) - 1) + 1)
+    size = max(2**20 // max(numbers, 1), 1)
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 def _inputs_at(samples: Samples, columns: Columns, rows: Ints) -> Inputs:

@@ -239,7 +239,7 @@ def _read(
             prior.names if named[alike[0]] else np.zeros(assets, np.int64),
         )
         for group in np.array_split(
-            alike, min(math.ceil(len(alike) * values[0].size / 2**17), len(alike))
+            alike, min(len(alike) * values[0].size // 2**17 + 1, len(alike))
         ):
             memory = memory_for(prior.on(names), network.layout, len(group))
             terms = markets.tensor(spans.terms[group])
