@@ -82,11 +82,13 @@ class CrossValidation(Saved):
     Attributes:
         closes: How many rows there were.
         parts: The evidence for each of its models, by name.
+        pretrained: The weight of the forecasts of an `init`, if it had one.
         too_short: Whether there were too few rows to cross-validate.
     """
 
     closes: int = 0
     parts: dict[str, Evidence] = {}
+    pretrained: float | None = None
     too_short: bool = False
 
     @property
@@ -99,6 +101,12 @@ class CrossValidation(Saved):
 
     def in_words(self, consequence: str) -> str:
         """Describe the result. If no forecast is kept, begin with `consequence`."""
+        if self.pretrained is None:
+            return self._of_new_models(consequence)
+        new = self._of_new_models("adds none" if self.pretrained else consequence)
+        return f"keeps {self.pretrained:.0%} of its pretrained forecasts, and {new}"
+
+    def _of_new_models(self, consequence: str) -> str:
         if self.kept:
             each = (f"{name} {e.trust:.3g} (t = {e.t:z.1f})" for name, e in self.kept.items())
             return f"weights its forecasts by cross-validation: {', '.join(each)}"

@@ -32,11 +32,12 @@ _SLOWDOWN = 3  # the learning rate is that of training, divided by this
 def check(description: Description) -> None:
     """Refuse `online` for an agent whose training cannot be repeated from a view."""
     own = description.network or description.objective != LOG_GROWTH or description.layout.extras
-    can_learn = "online" in algorithm(description.algorithm).applicable and not own
+    is_plain = not own and "init" not in description.environment
+    can_learn = "online" in algorithm(description.algorithm).applicable and is_plain
     if description.settings.online and not can_learn:
         raise InputError(
-            "only direct learns online, and from past prices alone: no other features, "
-            "network or objective"
+            "only direct learns online, and from past prices alone: no other features, shown "
+            "terms or account, and no network, objective or init"
         )
 
 

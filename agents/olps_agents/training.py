@@ -119,10 +119,10 @@ def train(
     markets = TrainingMarkets(loaded, learned, settings.validation, schedule)
     settings = _for_markets(chosen, settings, markets, keywords)
     description = _describe(name, seed, settings, markets, keywords | options)
-    online.check(description)
     pretrained = None if init is None else _opened("init", init, keywords)
     if pretrained is not None:
         description = pretraining.described(description, pretrained)
+    online.check(description)
     if resume is not None:
         earlier = _opened("resume", resume, keywords)
         resuming.check_same(earlier.description, description)

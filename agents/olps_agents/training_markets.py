@@ -63,6 +63,8 @@ class TrainingMarkets:
             self.whole = [Simulator(m, without_reward(drawn.options(m))) for m in self.markets]
         for other in self.whole[1:]:
             check_alike(self.whole[0], other)
+        if length and length <= self.whole[0].terms.delay:
+            raise InputError(f"no order is filled within episode_length={length}: lower the delay")
         self.first_rows = [self._first_rows(market) for market in self.markets]
         self.given_options = {**options, "trust_features": True}
         self.options = flows.within(self.given_options, self.first_rows)
@@ -126,7 +128,9 @@ class TrainingMarkets:
         if fitted < least or 0 < len(market) - fitted < least:
             raise InputError(
                 f"too few rows for episodes of {least}: {market} leaves {fitted} to learn from and "
-                f"{len(market) - fitted} to validate. Train on a bootstrap, or pass validation=0"
+                f"{len(market) - fitted} to validate. Train on a bootstrap"
+                + ", or pass validation=0"
+                * bool(self.validation)
             )
         return market[:fitted]
 

@@ -16,6 +16,7 @@ from olps_gym.errors import InputError
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
+from olps_gym.tuning import Range
 
 MOST_FLOW = 1000.0  # a larger flow is probably money, and not a multiple of the starting wealth
 
@@ -57,7 +58,7 @@ def ahead(flow: Flow, closes: pd.Index[Any], periods: int) -> Floats:
 
 def check_dates(options: Mapping[str, Any], markets: Iterable[Market]) -> None:
     """Refuse a flow that lies in none of the markets, since it would silently be left out."""
-    if not isinstance(flow := checked(options.get("flow", 0.0)), tuple):
+    if not (flow := _dated(options)):
         return
     listed = list(markets)
     found = _in_any(flow, listed)
@@ -70,10 +71,17 @@ def check_dates(options: Mapping[str, Any], markets: Iterable[Market]) -> None:
 
 def within(options: Mapping[str, Any], markets: Iterable[Market]) -> dict[str, Any]:
     """Return the options without the flows that are dated outside these parts of a market."""
-    if not isinstance(flow := checked(options.get("flow", 0.0)), tuple):
+    if not (flow := _dated(options)):
         return dict(options)
     kept = (pair for pair, is_in in zip(flow, _in_any(flow, markets), strict=True) if is_in)
     return {**options, "flow": dict(kept) or 0.0}
+
+
+def _dated(options: Mapping[str, Any]) -> Any:
+    """Return the dated flows among the options, or none."""
+    given = options.get("flow", 0.0)
+    flow = 0.0 if isinstance(given, Range) else checked(given)
+    return flow if isinstance(flow, tuple) else ()
 
 
 def in_words(flow: Flow) -> str:

@@ -73,9 +73,9 @@ def check_draws(markets: Sequence[NamedArrays], thorough: bool) -> None:
             if sums[finding].contradicts_its_variance:
                 raise InputError(
                     f"the draws contradict the covariance: {what} is "
-                    f"{sums[finding].risk_ratio:.3g} times what it says. Give the covariance of one "
-                    "period's returns around expected, "
-                    "where 0.01 is 1%, and let expected be their mean, not the draws"
+                    f"{sums[finding].risk_ratio:.3g} times what it says. Give the covariance of "
+                    "one period's returns around expected, where 0.01 is 1%, and let expected be "
+                    "their mean, not the draws"
                 )
         scores = np.concatenate([*map(_variance_foresight, markets)])
         if scores.sum() > _FOR_A_TEST * np.sqrt(scores @ scores):

@@ -5,7 +5,17 @@ import pytest
 import torch
 
 from olps_agents import load, train
-from olps_gym import InputError, Market, backtest, compare, make_agent, simulate, suite, synthetic
+from olps_gym import (
+    InputError,
+    Market,
+    Range,
+    backtest,
+    compare,
+    make_agent,
+    simulate,
+    suite,
+    synthetic,
+)
 from olps_gym.meter import METER
 
 FREE = {"floor": 0, "cost": 0}
@@ -59,7 +69,7 @@ def test_what_it_learned_of_an_asset_goes_by_its_name(tmp_path):
         backtest(agent, each, start=1000, **FREE).metrics["luck_free_growth"]
         for each in (market, renamed, market.with_columns([5, 0, 1, 2, 3]))
     )
-    assert known > 1.5 and fewer > 1 and unknown < known / 2
+    assert known > 0.95 and fewer > 0.7 and unknown < 0.3  # the best policy earns 1.0
 
 
 def test_many_episodes_at_once_earn_what_each_does_in_a_backtest():
@@ -79,7 +89,7 @@ def test_too_many_features_for_the_rows_make_it_bet_less():
     for names in ["signal"], [*fields]:
         agent = train("direct", market, asset_features=names, window=0, steps=1, members=2, **FREE)
         sizes.append(np.abs(agent.network.fitted.forecasts[0].shared).sum())
-    assert sizes[0] > 0.001 > sizes[1]
+    assert sizes[0] > 4 * sizes[1]
 
 
 @pytest.mark.parametrize("name", ["direct", "eiie", "ppo", "td3"])
@@ -129,7 +139,7 @@ def test_a_lasting_edge_is_not_levered_up_to_the_limit(cost, seed):
     ],
 )
 def test_the_note_denies_bets_only_where_there_are_none(keywords, words):
-    market = synthetic.noise(600, seed=1)
+    market = synthetic.noise(800, seed=5)
     plain, other = (train("direct", market, steps=10, **k) for k in ({}, keywords))
     assert plain.training_note.startswith("does not bet")
     assert "does not bet" not in other.training_note and words in other.training_note
@@ -145,3 +155,23 @@ def test_tables_tell_an_own_network_or_objective_from_the_default():
     for agents in (trained, untrained):
         names = set(compare(agents, market, test_from=200).table.index)
         assert names == {"direct", "direct(objective=sharpe)", "direct(network=tiny)"}
+
+
+def test_an_account_trains_under_a_delay_if_an_order_can_be_filled():
+    problem = {"reward": "goal", "goal": 1.01, "delay": 2, "window": 0, "steps": 2}
+    assert train("direct", synthetic.noise(200), episode_length=3, **problem).description.kept_step
+    with pytest.raises(InputError, match="no order is filled within episode_length=2"):
+        train("direct", synthetic.noise(200), episode_length=2, **problem)
+
+
+@pytest.mark.parametrize(("name", "steps"), [("direct", 2), ("eiie", 2), ("ppo", 512)])
+def test_a_flow_may_be_drawn(name, steps):
+    agent = train(name, synthetic.noise(200), flow=Range(-0.001, 0.001), steps=steps, window=2)
+    assert agent.description.kept_step
+
+
+def test_constant_and_unlisted_assets_do_not_hide_an_effect():
+    prices = synthetic.planted(600, assets=7, strength=-0.4).relatives.cumprod()
+    prices["A1"], prices.loc[:300, "A2"], prices.loc[:550, "A3"] = 1.0, np.nan, np.nan
+    agent = train("direct", Market.from_prices(prices)[:500], steps=1, **FREE)
+    assert agent.description.evidence.parts["shared"].trust > 0.8

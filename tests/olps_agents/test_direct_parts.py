@@ -30,6 +30,7 @@ def edge_share(market, features=None, window=0, **terms):
     return backtest(agent, market, start=ROWS, **terms).edge_share
 
 
+LEVERED = {"cash": 0.0, "short": 20, "borrow": 0}
 SIGNALS, SIGNAL = normal(1, 4), normal(2, 1)
 OF_ASSETS, OF_MARKET = {"asset_features": "s"}, {"market_features": "s"}
 
@@ -38,9 +39,7 @@ OF_ASSETS, OF_MARKET = {"asset_features": "s"}, {"market_features": "s"}
     ("means", "shown", "terms", "least"),
     [
         pytest.param(0.001 * SIGNALS, OF_ASSETS, {}, 0.98, id="shared"),
-        pytest.param(
-            0.001 * SIGNAL, OF_MARKET, {"cash": 0.0, "short": 20, "borrow": 0}, 0.93, id="market"
-        ),
+        pytest.param(0.001 * SIGNAL, OF_MARKET, LEVERED, 0.93, id="market"),
         pytest.param(0.002 * SIGNAL * [1, -1, 2, 0], OF_MARKET, {}, 0.9, id="own response"),
         pytest.param(0.002 * np.roll(SIGNALS, 1, 1), OF_ASSETS, {}, 0.9, id="another's feature"),
         pytest.param(0.004 * abs(SIGNALS), OF_ASSETS, {}, 0.8, id="nonlinear"),

@@ -39,7 +39,8 @@ def test_direct_drops_a_pretrained_forecast_that_the_new_rows_contradict(tmp_pat
         synthetic.planted(900, strength=0.5),
     )
     tuned = train("direct", opposite[:600], init=first, steps=2, **OWN)
-    assert tuned.description.evidence.parts["pretrained"].trust == 0
+    assert tuned.description.evidence.pretrained == 0
+    assert tuned.training_note.startswith("keeps 0% of its pretrained forecasts")
     tuned.save(tmp_path / "tuned")
     assert backtest(load(tmp_path / "tuned"), opposite, start=600, **FREE).edge_share > 0.9
 
@@ -53,12 +54,32 @@ def test_direct_drops_a_pretrained_forecast_that_the_new_rows_contradict(tmp_pat
         ("direct", {"short": 1}, "short=0"),
         ("direct", {"drawdown_limit": 0.2}, r"show_account=\[\]"),
         ("direct", {"asset_features": {"last": REAL.relatives}}, "differs in last"),
+        ("direct", {"online": True}, "no network, objective or init"),
         ("direct", {"init": 3}, "init must be an agent"),
     ],
 )
 def test_an_init_with_another_observation_is_refused(name, change, cause):
     with pytest.raises(InputError, match=cause):
         train(name, REAL, **OWN | {"init": train("direct", REAL[:60], steps=1, **OWN)} | change)
+
+
+UTILITY = {"reward": "utility", "risk_aversion": 10, "show_account": [], "episode_length": 5}
+
+
+@pytest.mark.parametrize("other", [{"objective": "sharpe"}, UTILITY], ids=["objective", "account"])
+def test_direct_keeps_nothing_that_it_learned_for_another_aim(other):
+    noise, terms = synthetic.noise(90), OWN | {"cash": 0.0}
+    first = train("direct", noise, steps=3, **terms, **other)
+    tuned = train("direct", noise, init=first, steps=1, **terms)
+    earlier, later = (backtest(each, noise, **terms).held for each in (first, tuned))
+    assert abs(earlier - 1 / 6).max() > 0.01 > abs(later - 1 / 6).max()
+
+
+def test_rows_that_were_pretrained_on_do_not_inflate_a_forecast():
+    first = train("direct", synthetic.noise(800, seed=6), steps=1, **FREE)
+    assert first.description.evidence.kept
+    again = train("direct", synthetic.noise(800, seed=6), init=first, steps=1, **FREE)
+    assert again.description.evidence.pretrained == 1
 
 
 def test_the_direct_of_an_earlier_release_is_no_init():

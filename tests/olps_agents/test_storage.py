@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from torch import nn
 
@@ -45,7 +46,7 @@ def test_stored_agents_trade_as_they_did_and_save_again(name, tmp_path, monkeypa
         ("format-2", 1.6379904799955975),
         ("format-3", 1.6640741930657734),
         ("format-4", 2.14632498359717),
-        ("format-5", 2.136941153213793),
+        ("format-5", 1.9305893352491885),
     ],
 )
 def test_stored_terms_features_and_rows_open_whole(version, earned):
@@ -175,3 +176,18 @@ def test_a_full_disk_leaves_the_old_agent(folder, monkeypatch):
         olps_agents.load(SAVED / "ppo").save(folder, overwrite=True)
     assert olps_agents.load(folder).name == "direct"
     assert list(folder.parent.iterdir()) == [folder]
+
+
+def with_every_kind_of_effect():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=(1301, 3))
+    own = np.roll(signal, 1, axis=1) + 2 * abs(signal) + signal + signal.mean(axis=1, keepdims=True)
+    returns = 0.002 * (own[:-1] - 1.5) + random.normal(0, 0.01, (1300, 3))
+    return Market.from_relatives(1 + returns, fields={"signal": signal})
+
+
+@pytest.mark.parametrize(("name", "earned"), [("direct", 1.925204), ("ppo", 1.038824)])
+def test_stored_agents_of_an_account_trade_as_they_did(name, earned):
+    agent = olps_agents.load(SAVED.parent / "format-5" / f"{name}-account", asset_features="signal")
+    result = backtest(agent, with_every_kind_of_effect(), start=1200, **agent.trained_on.terms)
+    assert result.final_wealth == pytest.approx(earned, rel=1e-4)

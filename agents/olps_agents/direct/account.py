@@ -38,7 +38,7 @@ class RiskAversion(nn.Module):
             if name == "balance":  # it is shown as a log
                 columns += [value.sigmoid(), value.clamp(min=-4)]
             else:
-                left = value if name == "time_left" else (1 - value / self.limit).clamp(min=0)
+                left = (value if name == "time_left" else 1 - value / self.limit).clamp(min=0)
                 columns += [left, (left + _NEAR).log()]
         return torch.stack(columns, -1)
 

@@ -42,6 +42,7 @@ class _Stack:
     def __init__(self, samples: Samples, risk: Covariance, levels: bool, shorts: bool) -> None:
         self.samples, self.forecast = samples, np.zeros_like(samples.outcomes)
         self.evidence: dict[str, Evidence] = {}
+        self.pretrained: float | None = None
         parts = []
         for rows in chunks(np.arange(len(samples.fresh)), risk.own[0].size + risk.loadings[0].size):
             own, counted = Covariance(*(each[rows] for each in risk)), samples.fresh[rows]
@@ -87,7 +88,10 @@ class _Stack:
         return [(w, each.model) for w, each in zip(weights.tolist(), candidates, strict=True) if w]
 
     def add_pretrained(self, forecasts: tuple[Forecast, ...]) -> tuple[Forecast, ...]:
-        """Keep an earlier training's forecasts, as far as these rows do not speak against them."""
+        """Keep an earlier training's forecasts, as far as these rows do not speak against them.
+
+        It may have seen the rows, so they cannot speak for a larger weight than 1.
+        """
         samples, total = self.samples, np.zeros_like(self.forecast)
         for forecast in forecasts:
             named = forecast.on(samples.prior.names) if samples.named.any() else forecast
@@ -100,12 +104,10 @@ class _Stack:
         ((size,),), (scores,) = self.moments([total])
         noise = max(scores.var() * len(scores), size, 1e-30)
         doubt = noise / max(size, 1e-30) / _PRETRAINED_ERROR**2
-        slope = float(np.clip((doubt + scores.sum()) / (doubt + size), 0, _MOST_SLOPE))
-        self.evidence["pretrained"] = Evidence(
-            trust=slope * (size > 0), t=scores.sum() / noise**0.5
-        )
+        slope = float(np.clip((doubt + scores.sum()) / (doubt + size), 0, 1))
+        self.pretrained = slope * bool(size > 0)
         self.forecast += slope * total
-        return tuple(each.times(slope) for each in forecasts)
+        return tuple(each.times(slope) for each in forecasts if self.pretrained)
 
 
 def fit(
@@ -162,9 +164,14 @@ def fit(
         own = np.zeros((0, 0), np.float32)
     linear = centre, scale, shared, market, names, own_columns, own
     forecast = Forecast(*linear, tree_columns, *Trees.joined(trees))
-    found_so = CrossValidation(closes=len(samples.folds), parts=stack.evidence, too_short=too_short)
+    evidence = CrossValidation(
+        closes=len(samples.folds),
+        parts=stack.evidence,
+        pretrained=stack.pretrained,
+        too_short=too_short,
+    )
     total = funded(stack.forecast, samples.tradable, levels)
-    return Fit((forecast, *earlier), inputs, total, found_so)
+    return Fit((forecast, *earlier), inputs, total, evidence)
 
 
 def _moments(samples: Samples) -> tuple[Singles, Singles]:

@@ -81,6 +81,7 @@ class DirectTrainer:
         # Where each period stands alone there is little to simulate, so most steps go to the fit.
         reading = 0.25 if self._for_account else 0.4 if self.looks_ahead else 0.7
         is_pretrained = network.fitted is not None
+        self._clear_what_is_not_learned()
         network.aversion.limit[:] = self.simulator.terms.drawdown_limit or 1.0
         with threadpool_limits(1):  # so that a seed gives the same fit on any number of cores
             self._fit(reading * budget)
@@ -99,7 +100,17 @@ class DirectTrainer:
         steps = min(most, _PERIODS * (4 if self._for_account else 1), allowed)
         self.count = max(int(steps / (self.periods + delay)), 1)
         with torch.no_grad():
-            self._search(0.25 * (1 - reading) * budget, is_pretrained)
+            self._learns = self._for_account or bool(self.objective) or not self._only_rebalances()
+            if self._learns:
+                self._search(0.25 * (1 - reading) * budget, is_pretrained)
+
+    @torch.no_grad()
+    def _clear_what_is_not_learned(self) -> None:
+        """A pretrained network may have learned these for another objective."""
+        network, aversion = self.network, self.network.aversion
+        learned = {id(each) for each in self.optimizers[0].param_groups[0]["params"]}
+        for each in network.tilt, aversion.level, aversion.linear, aversion.outer:
+            each.mul_(id(each) in learned)
 
     def _fit(self, most_steps: float) -> None:
         network, settings, columns = self.network, self.settings, self.network.columns
@@ -135,6 +146,8 @@ class DirectTrainer:
 
     def step(self, step: int) -> float:
         network, settings = self.network, self.settings
+        if not self._learns:
+            return 0.0
         progress = (step - 1) / settings.steps
         # Fewer updates must go as far.
         rate = settings.learning_rate * min(_ACCOUNT_UPDATES / settings.steps, 3)
@@ -162,6 +175,19 @@ class DirectTrainer:
 
     def edges(self) -> Floats:
         return self.replay.edges()
+
+    def _only_rebalances(self) -> bool:
+        """Say whether the forecasts are too small to pay a fee, and if so set the no-trade band.
+
+        It gets the best width for a small fee, which rollouts are too short to find.
+        """
+        sums, own, _, tradable = self.replay.outlook
+        spread = float(self.simulator.trading.terms.spread.max())
+        if 3 * float(sums[tradable].square().mean(0).max().sqrt()) >= spread:
+            return False
+        band = (1.5 * spread / float(tradable.sum(1).float().mean()) ** 2) ** (1 / 3)
+        self.network.caution[:] = (spread / band / own[tradable].mean()).log()
+        return True
 
     def _step_shares(self, horizon_weights: Tensor) -> Tensor:
         """Return the share of its gradient step that each horizon weight takes.
