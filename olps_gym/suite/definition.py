@@ -15,7 +15,7 @@ from olps_gym.envs.observations import DEFAULT_WINDOW
 from olps_gym.envs.options import check_account, check_names, deadline
 from olps_gym.envs.rewards import LUCK_FREE
 from olps_gym.errors import InputError
-from olps_gym.evaluation.agent import Agent, is_agent
+from olps_gym.evaluation.agent import Agent, Profile, is_agent
 from olps_gym.generators.process import DRAWN_IN_BULK
 from olps_gym.markets.market import Market
 from olps_gym.meter import METER
@@ -131,10 +131,11 @@ class Task:
     @property
     def best(self) -> Agent:
         """The agent that scores 1, for `score` or for `backtest` on the task's terms."""
-        if self._training_seed is not None:
-            raise InputError("a trainer may not use the best policy, which knows the market's law")
         with self._named():
-            return self._problem.best()
+            best = self._problem.best()
+        if self._training_seed is not None and Profile.of(best).hindsight:
+            raise InputError("a trainer may not use the best policy, which reads the test's means")
+        return best
 
     def score(self, agent: Any, seed: int = 0) -> float:
         """Return an agent's share of the best policy's edge over the baseline, on the test.

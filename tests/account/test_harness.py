@@ -118,12 +118,14 @@ def test_an_agent_that_lacks_the_account_s_features_is_refused(options):
 
 def test_the_gradient_learners_trade_under_the_account_s_terms_but_cannot_read_it():
     account = {"flow": -0.002, "drawdown_limit": 0.2}
-    agent = olps_agents.train("direct", MARKET[:200], steps=2, **account)
+    agent = olps_agents.train("eiie", MARKET[:200], steps=2, **account)
     assert agent.trained_on.terms["drawdown_limit"] == 0.2
     assert backtest(agent, MARKET, start=200, **account).stopped
     for options in GOAL, {"show_account": ["balance"]}:
         with pytest.raises(InputError, match="maximises"):
-            olps_agents.train("direct", MARKET, **options)
+            olps_agents.train("eiie", MARKET, **options)
+        with pytest.raises(InputError, match="maximises"):
+            olps_agents.train("direct", MARKET, objective="sharpe", **options)
 
 
 def test_an_sb3_model_keeps_the_account_and_does_not_bootstrap_past_its_deadline(tmp_path):

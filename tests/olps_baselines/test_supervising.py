@@ -90,7 +90,8 @@ def test_a_label_runs_to_the_next_price(horizon, delay):
 
 def test_no_agent_takes_such_bets_for_an_edge():
     market = fair_bets()
-    assert olps_agents.train("direct", market, floor=0).description.evidence.trust == 0
+    evidence = olps_agents.train("direct", market, floor=0, steps=1).description.evidence
+    assert max(each.t for each in evidence.parts.values()) < 2
     for name in ("bayes-kelly", "mean-variance"):
         runs = (backtest(make(name), each, floor=0) for each in (market, fair_bets(gaps=False)))
         hidden, seen = (run.held[1000:, :3].sum(axis=1).mean() for run in runs)

@@ -175,7 +175,7 @@ def after_seed_0(other):
     ("other", "words"),
     [
         (lambda: 1 / 0, "failed with seed 7: ZeroDivisionError"),
-        (lambda: None, "failed with seed 7: cannot load a market"),
+        (lambda: None, "failed with seed 7: it must return a Market"),
         (lambda: synthetic.noise(50, 4), "seed 7 .* 4 assets, and that of seed 0 only 3"),
         (lambda: synthetic.noise(500, 3).resample(5), "seed 7 .* frequencies"),
         (lambda: synthetic.noise(50, 2), "seed 7 .* features .* differ in A3"),

@@ -41,7 +41,8 @@ def test_both_checkers_pass(name, options):
         check_env(gym.make(name, **options).unwrapped)
         check_with_sb3(gym.make(name, **options))
     # With shorts, the box reaches beyond [0, 1], and Gymnasium gives the same advice as SB3.
-    listed = LISTED_WARNINGS + ["we recommend using a symmetric and normalized"] * ("Tails" in name)
+    shorts = bool(gym.make(name, **options).unwrapped.terms.short)
+    listed = LISTED_WARNINGS + ["we recommend using a symmetric and normalized"] * shorts
     assert [str(w.message) for w in caught if not any(t in str(w.message) for t in listed)] == []
 
 
