@@ -15,8 +15,9 @@ import olps_agents
 from array_cases import CASES, EVERY_PERIOD, assert_records_every_step, market_of, one_of
 from devices import NEEDS_GPU, ON_EACH_DEVICE
 from olps_agents import TorchEnv
+from olps_agents.migration.ensemble import Ensemble
 from olps_agents.networks.own import OwnNetwork
-from olps_agents.networks.rollout import AttentionNetwork, DirectNetwork, EiieNetwork
+from olps_agents.networks.rollout import AttentionNetwork, EiieNetwork
 from olps_agents.trainers.rollouts import Rollouts
 from olps_gym import (
     EpisodeError,
@@ -141,7 +142,7 @@ class Flat(torch.nn.Linear):
 
 
 NETWORKS = [
-    lambda env: DirectNetwork(env.layout, 4, 1),
+    lambda env: Ensemble(env.layout, 4, 1),
     lambda env: EiieNetwork(env.layout, 4),
     lambda env: AttentionNetwork(env.layout, 4),
     lambda env: OwnNetwork(env.layout, Flat, len(env.terms.assets)),
