@@ -168,7 +168,7 @@ def fit(
         closes=len(samples.folds),
         parts=stack.evidence,
         pretrained=stack.pretrained,
-        too_short=too_short,
+        too_short=bool(too_short),
     )
     total = funded(stack.forecast, samples.tradable, levels)
     return Fit((forecast, *earlier), inputs, total, evidence)

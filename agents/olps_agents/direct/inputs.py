@@ -12,7 +12,7 @@ from olps_gym.envs.windows import SCALE
 from olps_gym.portfolio.risk import Covariance
 
 SPANS = np.array([4, 16, 64, 256, 1024], np.float32)  # of the moving averages, in periods
-_DECAYS = 1 - 1 / SPANS
+_DECAYS = (1 - 1 / SPANS).astype(np.float32)
 WARM_UP = 2 * int(SPANS[-1])  # the closes of history that fill them
 _AVERAGES, _VOLATILITY_SPAN = len(SPANS) - 1, 2  # returns have no average over the longest span
 _MOST_DEVIATIONS = 5  # a return is cut here, so that a bad price or a crash cannot dominate a fit
