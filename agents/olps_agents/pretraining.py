@@ -15,11 +15,12 @@ def described(description: Description, init: LearnedAgent) -> Description:
     """Return the description of a training that begins at `init`, or refuse one that cannot."""
     earlier = init.description
     old, new = _structure(earlier), _structure(description)
-    for name in (name for name in new if old[name] != new[name]):
-        raise InputError(
-            f"init was trained with {name}={old[name]!r}, but this training has {new[name]!r}: "
-            "give it the same"
-        )
+    for name in new:
+        if old[name] != new[name]:
+            raise InputError(
+                f"init was trained with {name}={old[name]!r}, but this training has "
+                f"{new[name]!r}: give it the same"
+            )
     if differing := difference_in(earlier.feature_names, description.feature_names):
         raise InputError(f"the observation of init differs in {differing}: give the same features")
     if init.network.depends_on_asset_order() and earlier.assets != description.assets:

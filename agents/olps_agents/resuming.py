@@ -10,9 +10,8 @@ from torch import Tensor, nn
 from olps_agents.description import Description
 from olps_gym import InputError
 
-_RESUMABLE_FORMAT = (
-    4  # the first format that stores all that resuming needs; for `direct`, the next
-)
+# The first formats that store all that resuming needs: of any agent, and of today's `direct`.
+_RESUMABLE_FORMAT, _DIRECT_FORMAT = 4, 5
 
 
 def state_of(module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> dict[str, Tensor]:
@@ -44,8 +43,8 @@ def restore(
 
 def check_same(earlier: Description, now: Description) -> None:
     """Refuse to resume what was finished, or was begun with other settings or data."""
-    is_direct = earlier.evidence is not None
-    if not earlier.interrupted or earlier.trained_in_format < _RESUMABLE_FORMAT + is_direct:
+    first_format = _RESUMABLE_FORMAT if earlier.evidence is None else _DIRECT_FORMAT
+    if not earlier.interrupted or earlier.trained_in_format < first_format:
         why = "was saved by an earlier release" if earlier.interrupted else "was not interrupted"
         raise InputError(f"there is nothing to resume: that agent {why}")
     old, new = _facts(earlier), _facts(now)

@@ -13,6 +13,7 @@ from olps_agents.direct.inputs import Columns
 from olps_agents.direct.models import Candidate, Regression
 from olps_agents.direct.network import DISCOUNTS, funded
 from olps_agents.direct.precision import Precision, for_long_only
+from olps_agents.direct.risk import variances_of
 from olps_agents.direct.risk_fitting import chunks
 from olps_agents.direct.samples import Samples
 from olps_agents.direct.trees import Trees
@@ -50,8 +51,7 @@ class _Stack:
                 Precision.of(own if shorts else for_long_only(own, counted), counted, levels)
             )
         self.precision = Precision(*map(np.concatenate, zip(*parts, strict=True)))
-        variances = risk.own + np.einsum("tik,tik->ti", risk.loadings, risk.loadings)
-        self._most = _MOST_DEVIATIONS * np.sqrt(variances)
+        self._most = _MOST_DEVIATIONS * np.sqrt(variances_of(risk))
 
     def problem(self, closes: Flags | bool = True) -> Regression:
         folds = self.samples.folds

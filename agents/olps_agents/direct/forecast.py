@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from olps_agents.direct.inputs import mean_over_assets
 from olps_agents.direct.trees import Trees
 from olps_gym.arrays import Flags, Ints, Singles
 
@@ -29,7 +30,7 @@ class Standardised(NamedTuple):
         counted = tradable[..., None].astype(np.float32)
         values -= centre
         values /= scale
-        means = counted.swapaxes(-1, -2) @ values / counted.sum(-2, keepdims=True).clip(min=1)
+        means = mean_over_assets(values, counted)
         values -= means
         values *= counted
         constant = np.ones((*means.shape[:-2], 1), np.float32)

@@ -80,6 +80,12 @@ class Columns(NamedTuple):
             values[..., self.common.start :] = loadings @ np.linalg.solve(inner, weighted @ recent)
 
 
+def mean_over_assets(values: Singles, counted: Singles) -> Singles:
+    """Average (..., assets, columns) values over the assets for which `counted` is 1."""
+    counts = counted.sum(-2, keepdims=True).clip(min=1)
+    return np.asarray(counted.swapaxes(-1, -2) @ values / counts)
+
+
 class Memory:
     """Turns the observations of some episodes into inputs, a stretch of closes at a time.
 
@@ -127,7 +133,7 @@ class Memory:
         large an effect.
         """
         count = known.sum(axis=-2, keepdims=True)
-        centred = known * (given - known.swapaxes(-1, -2) @ given / np.maximum(count, 1))
+        centred = known * (given - mean_over_assets(given, known))
         if self._earlier is None:
             self._earlier = np.zeros((self._delay + 1, *centred.shape[1:]), np.float32)
         joined = np.concatenate([self._earlier, centred])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from olps_agents.direct.forecast import places_of
-from olps_agents.direct.inputs import SPANS, Inputs
+from olps_agents.direct.inputs import SPANS, Inputs, mean_over_assets
 from olps_gym.arrays import Flags, Floats, Ints, Singles
 from olps_gym.markets.status import ABSENT, TRADABLE
 from olps_gym.portfolio.components import Components
@@ -48,7 +48,7 @@ class RiskPrior(NamedTuple):
 
     @property
     def variances(self) -> Floats:
-        return np.asarray(self.own + (self.loadings**2).sum(axis=-1))
+        return variances_of(Covariance(self.own, self.loadings))
 
     @property
     def wait(self) -> int:
@@ -56,10 +56,16 @@ class RiskPrior(NamedTuple):
         return int(self.periods.clip(max=_ENOUGH).mean())
 
 
+def variances_of(covariance: Covariance) -> Floats:
+    """Return the diagonal of a covariance, or of each in a stack."""
+    own, loadings = covariance
+    return np.asarray(own + np.einsum("...k,...k->...", loadings, loadings))
+
+
 def with_variances(covariance: Covariance, variances: np.ndarray) -> Covariance:
     """Return covariances with the same correlations, and these variances. Stacks broadcast."""
     own, loadings = covariance
-    ratios = variances / (own + np.einsum("...k,...k->...", loadings, loadings))
+    ratios = variances / variances_of(covariance)
     return Covariance(own * ratios, loadings * np.sqrt(ratios)[..., None])
 
 
@@ -70,7 +76,7 @@ def variance_inputs(inputs: Inputs, tradable: Flags) -> Singles:
     """
     logs, counted = np.log(inputs.variances), tradable[..., None].astype(np.float32)
     logs[..., :-1] -= logs[..., -1:]
-    means = counted.swapaxes(-1, -2) @ logs / counted.sum(-2, keepdims=True).clip(min=1)
+    means = mean_over_assets(logs, counted)
     logs[..., -1:] -= means[..., -1:]
     market = np.broadcast_to(means[..., :-1], (*tradable.shape, len(SPANS) - 1))
     return np.concatenate([logs, market, inputs.features, np.ones_like(counted)], -1)
