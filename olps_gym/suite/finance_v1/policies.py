@@ -77,7 +77,10 @@ class DrawdownPlan:
     def __call__(self, observations: Singles) -> Floats:
         grid, shares = _drawdown_shares(self)
         periods = self.periods - np.rint(observations[:, 1] * self.periods)
-        share = _looked_up(grid, shares, periods, -np.log1p(-observations[:, 0]))
+        # In single precision the log's last bit depends on the processor, and an account's path
+        # amplifies that bit until it decides a stop.
+        depths = -np.log1p(-observations[:, 0], dtype=np.float64)
+        share = _looked_up(grid, shares, periods, depths)
         return np.column_stack([share, 1 - share])
 
 
@@ -106,7 +109,7 @@ def _drawdown_shares(plan: DrawdownPlan) -> tuple[Floats, Floats]:
     return grid, shares
 
 
-def _looked_up(grid: Floats, shares: Floats, periods: Floats, states: Singles) -> Floats:
+def _looked_up(grid: Floats, shares: Floats, periods: Floats, states: Floats | Singles) -> Floats:
     """Interpolate each episode's share in the row of its period."""
     found, rows = np.empty(len(states)), periods.astype(np.int64).clip(0, len(shares) - 1)
     for row in np.unique(rows):

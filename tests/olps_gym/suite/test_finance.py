@@ -24,7 +24,7 @@ PINNED = {
     "goal": (0.926253702, 0.676600, 0.514400),
     "retiree": (2.194521109, 0.874500, 0.766417),
     "saver": (2.194521109, 0.202358, 0.196387),
-    "stop-loss": (0.943104894, 0.060713, 0.051888),
+    "stop-loss": (0.943104894, 0.060709, 0.051888),
 }
 # The best policy's yearly edge in independent prototypes, which are good to about 5%.
 EDGES = {"merton": 0.036, "volatility": 0.08, "timing": 0.056, "followers": 1.13, "pairs": 1.15}
