@@ -184,7 +184,8 @@ class Description(Saved):
             untested = f"bets on whatever raised {self.objective} in training"
             forecasts = evidence.in_words("uses no return forecast")
             return f"{forecasts}, but {untested}, which is not cross-validated"
-        if self.environment.get("reward") in TERMINAL or "drawdown" in self.show_account:
+        stops = self.terms.get("drawdown_limit") is not None and self.terms["at_limit"] == "stop"
+        if self.show_account and (stops or self.environment.get("reward") in TERMINAL):
             return (
                 f"{evidence.in_words('uses no return forecast')}, and sets its risk by the account"
             )

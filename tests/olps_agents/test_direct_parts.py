@@ -160,3 +160,9 @@ def test_the_gradient_heeds_the_account_and_beats_every_constant_mix(assets, pro
     )
     assert earned(agent) > constant + gain
     assert agent.training_note.endswith("sets its risk by the account")
+
+
+def test_a_limit_that_stops_nothing_does_not_set_its_risk():
+    market = synthetic.noise(200)
+    agent = train("direct", market, steps=2, drawdown_limit=0.2, at_limit="continue")
+    assert "account" not in agent.training_note
