@@ -50,7 +50,8 @@ from olps_gym.evaluation.agent import check_long_only
 Trainer = GradientTrainer | DirectTrainer | SB3Trainer
 
 _NO_ACCOUNT = {"flow": 0.0, "drawdown_limit": None, "at_limit": "stop"}
-_STOPPED_RATE = 2e-3  # the growth until a stop is too noisy for a larger learning rate
+# A reward at a deadline, and still more the growth until a stop, are too noisy for larger ones.
+_DEADLINE_RATE, _STOPPED_RATE = 5e-3, 2e-3
 
 
 def train(
@@ -207,8 +208,9 @@ def _for_markets(
         return replace(settings, steps=steps)
     if settings.gamma is None:
         settings = replace(settings, gamma=usual_discount(markets))
-    if markets.heeds_account and not markets.reward.is_terminal and "learning_rate" not in given:
-        settings = replace(settings, learning_rate=min(settings.learning_rate, _STOPPED_RATE))
+    if markets.heeds_account and "learning_rate" not in given:
+        most_rate = _DEADLINE_RATE if markets.reward.is_terminal else _STOPPED_RATE
+        settings = replace(settings, learning_rate=min(settings.learning_rate, most_rate))
     if settings.budget is not None:
         most = markets.spendable(settings.budget)
         settings = replace(settings, steps=min(given.get("steps", most), most))

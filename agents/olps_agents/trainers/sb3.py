@@ -28,12 +28,16 @@ from olps_agents.trainers.objectives import TrainingObjective
 from olps_agents.trainers.sb3_envs import training_env
 from olps_agents.training_markets import TrainingMarkets
 from olps_gym import AgentError, InputError, checks
+from olps_gym.envs.options import only
 
 _WARM_UP = 1024  # random steps before SAC, TD3 and DDPG first learn
 _ON_POLICY_ENVIRONMENTS, _OFF_POLICY_ENVIRONMENTS, _LEAST_ENVIRONMENTS = 512, 64, 4
 _MOST_REPLAYED_FLOATS = 10**8
 _OFF_POLICY_UPDATES = 1000  # the number of updates of an off-policy algorithm, under a budget
 _LONGEST_ROLLOUT, _LONGEST_HORIZON = 32, 100  # in periods
+# A critic cannot resolve what one action adds to a reward at the deadline, so the advantages are
+# those of whole episodes.
+_AT_DEADLINE = {"gae_lambda": 1.0, "n_epochs": 4}
 
 
 class SB3Trainer:
@@ -69,8 +73,7 @@ class SB3Trainer:
         if markets.has_deadline:
             horizon = min(horizon, markets.episode_length(0))
         if markets.reward.is_terminal:
-            # Our defaults suit a reward in every period. One at a deadline needs SB3's own.
-            keywords = {k: v for k, v in keywords.items() if k not in ("n_epochs", "gae_lambda")}
+            keywords |= only(keywords, _AT_DEADLINE)
         if on_policy:
             # Rollouts lengthen with the horizon, but even a short training has ten of them.
             usual = _ON_POLICY_ENVIRONMENTS * keywords["n_steps"]
