@@ -38,12 +38,14 @@ from olps_gym.spaces import Simplex
 from olps_gym.tuning import Range
 
 if TYPE_CHECKING:
+    from olps_gym.evaluation.forecast_analysis import ForecastAnalysis, analyse_forecast
     from olps_gym.ranking import Ranking, compare
 
 __all__ = [
     "Agent",
     "AgentError",
     "EpisodeError",
+    "ForecastAnalysis",
     "InputError",
     "LookAheadError",
     "Market",
@@ -60,6 +62,7 @@ __all__ = [
     "Training",
     "TrainingSpan",
     "View",
+    "analyse_forecast",
     "audit",
     "backtest",
     "baskets",
@@ -73,10 +76,14 @@ __all__ = [
     "synthetic",
 ]
 
+_SLOW_TO_IMPORT = dict.fromkeys(("Ranking", "compare"), ".ranking") | dict.fromkeys(
+    ("ForecastAnalysis", "analyse_forecast"), ".evaluation.forecast_analysis"
+)
+
 register_environments()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("Ranking", "compare"):  # their statistics and charts are slow to import
+    if name not in _SLOW_TO_IMPORT:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("olps_gym.ranking"), name)
+    return getattr(importlib.import_module(_SLOW_TO_IMPORT[name], __name__), name)

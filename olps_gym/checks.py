@@ -66,3 +66,13 @@ def _span(low: float, high: float) -> str:
     if high == math.inf:
         return f"at least {low:.10g}"
     return f"at most {high:.10g}" if low == -math.inf else f"from {low:.10g} to {high:.10g}"
+
+
+def count_or_share(what: str, value: object) -> float:
+    """Return a whole number of assets, or a share of them that is above 0 and below 1."""
+    found = number(what, value)
+    if found <= 0 or (found > 1 and found % 1):
+        raise InputError(
+            f"{what} must be a whole number of assets, or a share of them below 1, not {value}"
+        )
+    return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -15,6 +15,7 @@ import pandas as pd
 
 from olps_gym import checks
 from olps_gym.comparison.cells import Cell, CellResult
+from olps_gym.comparison.criteria import GROWTH, criterion
 from olps_gym.comparison.leaderboard import Leaderboard
 from olps_gym.comparison.lineup import Lineup, line_up
 from olps_gym.comparison.runs import AgentRuns
@@ -35,7 +36,7 @@ _IN_A_NOTEBOOK = "rank", "agent", "final_wealth", "annual_growth", "edge", "shar
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking(Leaderboard):
-    """The agents in order of growth, with tests of which differences are significant.
+    """The agents in order, with tests of which differences are significant.
 
     Attributes:
         interrupted: Whether Ctrl-C ended the comparison.
@@ -107,7 +108,9 @@ class Ranking(Leaderboard):
         return folder
 
     def _repr_html_(self) -> str:
-        cells = pd.DataFrame(tables.cells(self, _IN_A_NOTEBOOK)).set_index("Agent")
+        cells = pd.DataFrame(
+            tables.cells(self, tables.with_criterion(self, _IN_A_NOTEBOOK))
+        ).set_index("Agent")
         below = self.verdict, *tables.footnotes(self), *self.failures
         return notebook.table(f"{self.title}: {self.conditions}", cells, *below)
 
@@ -122,6 +125,7 @@ def compare(
     test_from: object = None,
     seeds: int | Sequence[int] = 1,
     against: Any = None,
+    by: str = GROWTH,
     in_sample: bool = False,
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
@@ -141,14 +145,17 @@ def compare(
             {"SPY": 0.6, "AGG": 0.4}, or an index's prices as a Series or a file. A mix and an
             index are free of the limits and costs. By default it is equal weights, or cash under a
             neutral mandate.
+        by: The metric that ranks and is tested: "log_growth", "sharpe", "sortino", "cvar" or
+            "max_drawdown".
         in_sample: Allow a trained agent on rows that it has seen. It is flagged, and not ranked.
         progress: Called with an agent's name and the share of its work that is done.
         **options: `floor`, `cost` and the other keywords of `backtest`.
     """
+    criterion(by)
     lineup = line_up(
         agents, against, load_market(market), test_from, checks.seeds(seeds), in_sample, options
     )
-    ranking = _play(lineup, progress or (lambda name, share: None))
+    ranking = replace(_play(lineup, progress or (lambda name, share: None)), by=by)
     for failure in ranking.failures:
         warnings.warn(failure, FailureWarning, stacklevel=2)
     return ranking

@@ -10,12 +10,13 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
 from olps_gym import checks, parameters
-from olps_gym.accounting import flows
+from olps_gym.accounting import flows, rates
 from olps_gym.accounting.terms import Terms
 from olps_gym.envs.options import REWARD_OPTIONS, terms_among
 from olps_gym.errors import InputError, explain
@@ -49,6 +50,7 @@ class AgentSpec:
         about: Its idea in one line.
         family: Under which heading `olps-gym list` shows it.
         check: A function that is given the keywords, and rejects bad ones before any work starts.
+        check_market: The same, given a market and its terms before the keywords.
         on_task: A function that trains the agent, given a task of the suite, a seed and the
             keywords.
         named_by: The keywords that make it another agent, and so become part of its name.
@@ -63,6 +65,7 @@ class AgentSpec:
     check: Callable[..., object] | None = None
     on_task: Callable[..., Agent] | None = None
     named_by: tuple[str, ...] = ()
+    check_market: Callable[..., object] | None = None
 
     @property
     def trains(self) -> bool:
@@ -110,7 +113,11 @@ class AgentSpec:
             takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
             # Copies, because a slice shares its memory with the rows after it.
             own = [each.blinded().copy() for each in ([rows] if isinstance(rows, Market) else rows)]
-            for name, value in flows.within(options or {}, own).items():
+            known = flows.within(options or {}, own)
+            known.pop("riskless", None)  # it only measures the test
+            if "cash" in known:
+                known["cash"] = rates.known_by(known["cash"], own)
+            for name, value in known.items():
                 # A trainer may have a setting of its own that is named like one of the reward's.
                 is_its_own = name in REWARD_OPTIONS and hasattr(self.build, name)
                 if (takes_any or self._takes(name)) and not is_its_own:
@@ -267,13 +274,26 @@ def _spec_of(use: Any) -> AgentSpec:
     if isinstance(use, AgentSpec):
         return use
     if is_agent(use):
-        return AgentSpec(Profile.of(use).name, Copier(use))
+        profile = Profile.of(use)
+        return AgentSpec(profile.name, Copier(use), check_market=profile.check_market)
     if not callable(use):
         raise InputError(
             f"{use!r} is not an agent, an agent's class, or a function that returns one"
         )
     name, about = getattr(use, "__name__", type(use).__name__), inspect.getdoc(use) or ""
-    return AgentSpec(name, use, tuning=getattr(use, "tuning", {}), about=about.partition("\n")[0])
+    check = getattr(use, "check_market", None)
+    return AgentSpec(
+        name,
+        use,
+        tuning=getattr(use, "tuning", {}),
+        about=about.partition("\n")[0],
+        check_market=partial(_check_built, use) if check and isinstance(use, type) else check,
+    )
+
+
+def _check_built(kind: type, market: Market, terms: Terms, /, **params: Any) -> None:
+    if not (spec := AgentSpec("", kind, params)).trains:
+        spec.make().check_market(market, terms)  # type: ignore[attr-defined]
 
 
 def imported(reference: str, near: Path) -> Any:

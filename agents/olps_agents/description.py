@@ -3,12 +3,14 @@
 from numbers import Real
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, Field
 
 from olps_agents.settings import LOG_GROWTH, Settings
 from olps_gym import checks
 from olps_gym.accounting.labels import CASH
+from olps_gym.accounting.rates import UNKNOWN
 from olps_gym.accounting.terms import TERMS
+from olps_gym.agent_folders import Saved
 from olps_gym.envs.observations import Layout
 from olps_gym.envs.rewards import TERMINAL
 from olps_gym.evaluation.training import Training, TrainingSpan
@@ -20,17 +22,11 @@ def _checked_terms(terms: dict[str, Any]) -> dict[str, Any]:
         if issubclass(kinds[checks.known("term", name, kinds)], Real) and given is not None:
             values = given.values() if isinstance(given, dict) else given
             for value in values if isinstance(given, dict | list | tuple) else [given]:
-                checks.number(name, value)
+                checks.number(name, 0 if value == UNKNOWN else value)
     return {name: tuple(x) if isinstance(x, list) else x for name, x in terms.items()}
 
 
 TermKeywords = Annotated[dict[str, Any], AfterValidator(_checked_terms)]
-
-
-class Saved(BaseModel):
-    """A part of a saved agent's JSON."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Checkpoint(Saved):
@@ -87,7 +83,7 @@ class CrossValidation(Saved):
     """
 
     closes: int = 0
-    parts: dict[str, Evidence] = {}
+    parts: dict[str, Evidence] = Field(default_factory=dict)
     pretrained: float | None = None
     too_short: bool = False
 
@@ -156,7 +152,7 @@ class Description(Saved):
     kept_step: int = 0
     evidence: CrossValidation | None = None
     interrupted: bool = False
-    environment: dict[str, str] = {}
+    environment: dict[str, str] = Field(default_factory=dict)
     reached_step: int = 0
     env_steps: int = 0
     weights_sha256: str = ""

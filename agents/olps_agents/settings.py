@@ -1,12 +1,13 @@
 """The algorithms, their settings, and the ranges over which studies may tune them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from olps_gym import InputError, checks
+from olps_gym import InputError, Market, checks
 from olps_gym.envs.options import REWARD_OPTIONS, only
 from olps_gym.envs.rewards import TERMINAL
+from olps_gym.markets.status import is_member
 from olps_gym.tuning import Range
 
 LOG_GROWTH = "log-growth"
@@ -41,6 +42,11 @@ class Settings:
         lag_shrinkage: For `direct`, raises the threshold that the t-statistic of each return in its
             window must pass. 0.1 raises it by one standard error.
         online: Whether the agent goes on learning, from the past, while it trades.
+        winners: For `alphastock` and `deeptrader`, the number of assets that are bought, and sold
+            short. Below 1 it is their share of the assets.
+        episodes: For those two, the number of episodes in an update. By default there are fewer
+            the more assets there are.
+        dropout: That of `deeptrader`.
     """
 
     steps: int
@@ -58,6 +64,9 @@ class Settings:
     shrinkage: float = 0.0
     lag_shrinkage: float | None = None
     online: bool = False
+    winners: float = 0.25
+    episodes: int | None = None
+    dropout: float = 0.0
 
     def __post_init__(self) -> None:
         checks.whole("steps", self.steps, 1)
@@ -82,6 +91,10 @@ class Settings:
             checks.number("lag_shrinkage", self.lag_shrinkage, 0)
         if not isinstance(self.online, bool):
             raise InputError(f"online must be True or False, not {self.online!r}")
+        checks.count_or_share("winners", self.winners)
+        if self.episodes is not None:
+            checks.whole("episodes", self.episodes, 1, 4096)
+        checks.number("dropout", self.dropout, 0, 0.9)
 
 
 @dataclass(frozen=True)
@@ -121,6 +134,7 @@ class Algorithm:
         sb3: Its recipe. Without one, it is trained by backpropagating through the trades.
         otherwise: The defaults that change with a user's network, or with policy="mlp".
         reads_bars: Whether it observes bars by default, where the markets have them.
+        window: Its default window, where that is not the environment's.
     """
 
     about: str
@@ -130,6 +144,7 @@ class Algorithm:
     sb3: Recipe | None = None
     otherwise: Mapping[str, Any] = field(default_factory=dict)
     reads_bars: bool = False
+    window: int | None = None
 
     @property
     def applicable(self) -> tuple[str, ...]:
@@ -188,6 +203,16 @@ class Algorithm:
         if objective != LOG_GROWTH:
             checks.whole("rollout, with an objective,", settings.rollout, 2)
         return settings
+
+
+def check_winners(given: Mapping[str, Any], markets: Iterable[Market]) -> None:
+    """Refuse more winners than half of the universe, since the losers are as many."""
+    size = max(int(is_member(each.trading_status).sum(axis=1).max()) for each in markets)
+    if (winners := given.get("winners", 0)) > (max(size // 2, 1) if winners >= 1 else 0.5):
+        raise InputError(
+            f"winners is {winners:g}, but at most half of the universe can be winners, and it has "
+            f"{size} assets"
+        )
 
 
 def _refuse(given: Mapping[str, Any], names: Collection[str], why: str) -> None:
@@ -320,6 +345,22 @@ ALGORITHMS = {
         "networks.rollout:AttentionNetwork",
         Settings(200, 0.01, rollout=16, shrinkage=1e-3),
         _GRADIENT,
+    ),
+    "alphastock": Algorithm(
+        "Wang and others' AlphaStock: an LSTM and cross-asset attention, for the Sharpe ratio",
+        "networks.alphastock:AlphaStock",
+        Settings(200, 0.01, rollout=12),
+        (*_GRADIENT, "winners", "episodes"),
+        reads_bars=True,
+        window=12,
+    ),
+    "deeptrader": Algorithm(
+        "Wang and others' DeepTrader: graph convolutions for the assets, and a unit for the market",
+        "networks.deeptrader:DeepTrader",
+        Settings(100, 0.003, rollout=12, shrinkage=1e-3, winners=4, dropout=0.5),
+        (*_GRADIENT, "winners", "episodes", "dropout"),
+        reads_bars=True,
+        window=13,
     ),
 }
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import olps_agents
-from olps_agents.settings import ALGORITHMS, algorithm
+from olps_agents.settings import ALGORITHMS, algorithm, check_winners
 from olps_agents.training_markets import is_long_enough
 from olps_gym import Agent, Market, checks
+from olps_gym.accounting.terms import Terms
 from olps_gym.envs.observations import DEFAULT_WINDOW
 from olps_gym.envs.options import OBSERVATION_OPTIONS, REWARD_OPTIONS
 from olps_gym.registry import AgentSpec, Copier, Progress
@@ -43,7 +44,9 @@ class _Trainer:
         }
         # Only direct has a memory beyond its window, so the others get at least the default window.
         window = task.options["window"]
-        if self.name in _READ_RETURNS or (window and self.name != "direct"):
+        if own_window := algorithm(self.name).window:
+            keywords["window"] = own_window
+        elif self.name in _READ_RETURNS or (window and self.name != "direct"):
             keywords["window"] = max(window, DEFAULT_WINDOW)
         return olps_agents.train(self.name, task.market, **task.options | keywords | params)
 
@@ -52,6 +55,9 @@ class _Trainer:
         for key in params:
             checks.known(f"{self.name} parameter", key, (*chosen.applicable, *_OWN_OPTIONS))
         chosen.settings(params)
+
+    def check_market(self, market: Market, terms: Terms, **params: Any) -> None:
+        check_winners(params, [market])
 
 
 SPECS = [
@@ -62,6 +68,7 @@ SPECS = [
         about=chosen.about,
         family="Learned agent",
         check=_Trainer(name).check,
+        check_market=_Trainer(name).check_market,
         on_task=_Trainer(name).on_task,
         named_by=("network", "objective"),
     )

@@ -15,12 +15,14 @@ from olps_agents.building import build_network
 from olps_agents.description import Description, OwnModule
 from olps_agents.direct.network import Direct
 from olps_agents.direct.training import DirectTrainer, usual_updates
+from olps_agents.networks.long_short import LongShortNetwork
 from olps_agents.networks.own import Factory, OwnNetwork, name_of
 from olps_agents.randomness import seeded
 from olps_agents.runtime import checked_device, one_thread
-from olps_agents.settings import LOG_GROWTH, Algorithm, Settings, algorithm
+from olps_agents.settings import LOG_GROWTH, Algorithm, Settings, algorithm, check_winners
 from olps_agents.trainers.gradient import GradientTrainer
 from olps_agents.trainers.horizon import usual_discount
+from olps_agents.trainers.long_short import LongShortTrainer
 from olps_agents.trainers.objectives import TrainingObjective, usual_returns
 from olps_agents.trainers.sb3 import SB3Trainer
 from olps_agents.training_markets import TrainingMarkets
@@ -108,8 +110,12 @@ def train(
     loaded, options = markets_of(market), only(OPTION_NAMES, keywords)
     options = _with_account(name, with_files_read(options), episode_length, reads_account)
     flows.check_dates(options, listed(loaded))
+    if "winners" in keywords:
+        check_winners(keywords, listed(loaded))
     if chosen.reads_bars and _have_bars(listed(loaded)):
         options.setdefault("observation", "bars")
+    if chosen.window is not None and options.get("window") is None:
+        options["window"] = chosen.window
     if isinstance(loaded, Family):
         if keywords.get("validation") or settings.hurdle is not None:
             raise InputError("a generator has no rows to hold out: drop validation and hurdle")
@@ -326,4 +332,6 @@ def _trainer(
     network = (build_network(description) if own is None else own).to(device)
     if isinstance(network, Direct):
         return DirectTrainer(network, markets, description.settings, description.seed, objective)
+    if isinstance(network, LongShortNetwork):
+        return LongShortTrainer(network, markets, description.settings, seed)
     return GradientTrainer(network, markets, description.settings, seed, objective)

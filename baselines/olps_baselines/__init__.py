@@ -11,7 +11,9 @@ from olps_baselines.base import OccasionalTrader as OccasionalTrader
 from olps_baselines.forecasting.features import forecasts as forecasts
 from olps_baselines.refitted import Refitted as Refitted
 from olps_baselines.supervising import supervised as supervised
+from olps_baselines.top_k import TopK as TopK
 from olps_baselines.trading import ForecastTrader as ForecastTrader
+from olps_baselines.trees import top_k_trees as top_k_trees
 from olps_gym import checks
 from olps_gym.errors import SolverError as SolverError
 from olps_gym.tuning import Range

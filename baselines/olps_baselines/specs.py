@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from olps_baselines import about, account_rules, make, names, tuning
+from olps_baselines import about, account_rules, make, names, trees, tuning
 from olps_gym.registry import AgentSpec
 
 SPECS = [
@@ -16,4 +16,4 @@ SPECS = [
     )
     for family, listed in (("Baseline", names()), ("Rule for an account", account_rules()))
     for name in listed
-]
+] + [trees.SPEC]

@@ -117,11 +117,7 @@ class ForecastTrader(Trader):
         name: str = "forecast-trader",
         covariance: Any = None,
     ) -> None:
-        if forecast is None or isinstance(forecast, np.ndarray):
-            raise InputError(
-                "forecast must be a DataFrame by date and asset, or a function that returns one"
-            )
-        self.forecast, self.name = forecast, name
+        self.forecast, self.name = checked_forecast(forecast), name
         self.horizon = checks.number("horizon", horizon, 1)
         self.risk_aversion = positive("risk_aversion", risk_aversion)
         self._given = None if covariance is None else GivenCovariance(covariance)
@@ -150,9 +146,7 @@ class ForecastTrader(Trader):
 
     def expected_returns(self, view: View) -> Floats:
         """Return the forecast for each asset but cash at this close; NaN where there is none."""
-        if len(found := view.own_features) != 1:
-            raise InputError(f"forecast must be one table, but it has these: {', '.join(found)}")
-        return next(iter(found.values()))
+        return only_forecast(view)
 
     def order(self, view: View) -> Floats | None:
         self._check_order(view, self._period)
@@ -167,9 +161,23 @@ class ForecastTrader(Trader):
             return None
         self.lacked_history = False
         if view.terms.cash is not None and known:
-            gains[-1] = self.horizon * ((1 + view.terms.cash) ** _period_years(view) - 1)
+            gains[-1] = self.horizon * ((1 + view.terms.cash_rate) ** _period_years(view) - 1)
         now, aversion = view.at_this_close(self._conditions), self.horizon * self.risk_aversion
         return self._trade(view, *self.problem(view, now, gains, self.horizon, aversion))
+
+
+def checked_forecast(forecast: Any) -> Any:
+    if forecast is None or isinstance(forecast, np.ndarray):
+        raise InputError(
+            "forecast must be a DataFrame by date and asset, or a function that returns one"
+        )
+    return forecast
+
+
+def only_forecast(view: View) -> Floats:
+    if len(found := view.own_features) != 1:
+        raise InputError(f"forecast must be one table, but it has these: {', '.join(found)}")
+    return next(iter(found.values()))
 
 
 def _period_years(view: View) -> float:

@@ -22,7 +22,7 @@ class Prices(NamedTuple):
 
     @classmethod
     def of(cls, market: Market, terms: Terms) -> Prices:
-        interest = terms.riskless(market) if terms.cash else 1.0
+        interest = terms.cash_growth(market) if terms.cash else 1.0
         relatives = _with_cash(market.values, terms, interest)
         return cls(relatives, _with_cash(market.trading_status, terms, TRADABLE))
 

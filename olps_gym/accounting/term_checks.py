@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym import checks
+from olps_gym.accounting import rates
 from olps_gym.accounting.labels import CASH, per_asset
 from olps_gym.errors import InputError
 from olps_gym.markets import timeline
@@ -82,12 +83,14 @@ def checked_borrow(given: Any, assets: tuple[str, ...], has_cash: bool) -> ByAss
     return (*per_asset("borrow", given, assets, 0, 10).tolist(), *[of_cash] * has_cash)
 
 
-def checked_cash(rate: float | None, market: Market) -> float | None:
+def checked_cash(rate: Any, market: Market) -> rates.Rate | None:
     if rate is None:
         return None
     if CASH in market.assets:
         raise InputError(f"{market.name} already has an asset named {CASH!r}: rename it")
-    return checks.number("cash, a yearly rate such as 0.02,", rate, -0.5, 1)
+    found = rates.checked("cash", rate, market)
+    rates.check_known("cash", found, market)  # agents see what it earned before the first trade too
+    return found
 
 
 def checked_size(capital: Any, impact: Any, share: Any, market: Market) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from olps_gym import checks
-from olps_gym.accounting import flows, mandate, term_checks
+from olps_gym.accounting import flows, mandate, rates, term_checks
 from olps_gym.accounting.labels import CASH
 from olps_gym.accounting.term_checks import DEFAULT_BORROW, DEFAULT_IMPACT, ByAsset
 from olps_gym.arrays import Floats
@@ -82,8 +82,8 @@ class Terms:
         by="asset",
     )
     cap: ByAsset | None = _term(None, float, "Greatest weight, long or short (none).", by="asset")
-    cash: float | None = _term(
-        None, float, "Add a cash asset with this yearly rate.", "percent", True
+    cash: rates.Rate | None = _term(
+        None, float, "Add a cash asset with this yearly rate.", "percent", True, by="date"
     )
     delay: int = _term(0, int, "Periods from a decision to its trade (0).")
     fill: str = _term("close", str, "Trade at the close just seen, or at the next open (close).")
@@ -126,6 +126,9 @@ class Terms:
         None, float, "Deepest drawdown allowed, such as 0.2 (none).", "percent"
     )
     at_limit: str = _term("stop", str, "Past that limit, stop or continue (stop).")
+    riskless: rates.Rate | None = _term(
+        None, float, "Yearly rate for the Sharpe ratio and alpha (that of cash, or 0).", by="date"
+    )
     default_floor: bool = False
 
     @classmethod
@@ -167,10 +170,14 @@ class Terms:
             else checks.number("max_turnover", asked.max_turnover, 0, 1 + short),
             flow=flows.checked(asked.flow),
             **term_checks.checked_limit(asked.drawdown_limit, asked.at_limit),
+            riskless=None
+            if asked.riskless is None
+            else rates.checked("riskless", asked.riskless, market, rates.LIKE_PERCENT),
         )
 
     def check_rows(self, market: Market, first: int) -> None:
-        """Refuse limits that cannot hold from close `first` on, and capital without volumes."""
+        """Refuse limits that cannot hold from close `first` on, and data that is lacking."""
+        rates.check_known("riskless", self.riskless, market, first)
         rows = slice(first, max(len(market), first + 1))
         if self.cash is None and self.cap is not None:
             term_checks.check_cap(market, rows, self.cap)
@@ -365,9 +372,25 @@ class Terms:
     def caps(self) -> Floats:
         return self._by_asset(np.inf if self.cap is None else self.cap, of_cash=np.inf)
 
-    def riskless(self, market: Market) -> Floats:
+    @property
+    def cash_rate(self) -> float:
+        """The yearly rate of cash, or 0 without cash. Of rates by date, it is the first."""
+        return rates.first_known(self.cash or 0.0)
+
+    def cash_growth(self, market: Market) -> Floats:
         """Return each period's growth of cash: 1 where there is no cash asset."""
-        return (1 + (self.cash or 0.0)) ** market.period_years
+        return rates.growth(self.cash or 0.0, market)
+
+    def riskless_growth(self, market: Market) -> Floats:
+        """Return each period's growth at the riskless rate, which by default is that of cash."""
+        if self.riskless is None:
+            return self.cash_growth(market)
+        return rates.growth(self.riskless, market)
+
+    def riskless_in_words(self, market: Market) -> str:
+        return _rate_in_words(
+            (self.cash or 0.0) if self.riskless is None else self.riskless, market
+        )
 
     def keywords_on(self, market: Market) -> dict[str, Any]:
         """As `keywords`, with the default floor as its number if that holds at every close."""
@@ -425,16 +448,16 @@ class Terms:
 
     def in_words(self, market: Market) -> str:
         """Describe the terms, with the range that a default floor has in this market."""
-        return self._in_words(self.floors_in(market))
+        return self._in_words(self.floors_in(market), market)
 
-    def _in_words(self, floors: Any) -> str:
+    def _in_words(self, floors: Any, market: Market | None = None) -> str:
         cost = np.asarray(self.cost)
         a_side = f" ({percents(costs.one_side(cost))} a side)" if cost.any() else ""
         parts = [f"floor {percents(floors)}", f"cost {percents(cost)}{a_side}"]
         if self.cap is not None and (np.min(self.cap) < 1 or self.short):
             parts.append(f"cap {percents(self.cap)}")
         if self.cash is not None:
-            parts.append(f"cash at {percent(self.cash)}")
+            parts.append(f"cash at {_rate_in_words(self.cash, market)}")
         if self.delay:
             parts.append(f"delay {self.delay}")
         if self.fill == "open":
@@ -462,6 +485,8 @@ class Terms:
         ]
         if said:
             parts.append(f"{len(self.group_names)} groups of {' and '.join(said)}")
+        if self.riskless is not None:
+            parts.append(f"riskless rate {_rate_in_words(self.riskless, market)}")
         return ", ".join(parts)
 
 
@@ -478,6 +503,15 @@ def _clipped_limit(name: str, limit: Any, most: float) -> Any:
     if limit is None or name == "exposure":
         return limit
     return max(limit, -most) if name == "group_floor" else min(limit, most)
+
+
+def _rate_in_words(rate: rates.Rate, market: Market | None) -> str:
+    if not isinstance(rate, tuple):
+        return percent(rate)
+    if market is None:
+        return "a rate by date"
+    mean = np.log(rates.growth(rate, market)).sum() / market.period_years.sum()
+    return f"{np.expm1(mean):z.2%} on average (by date)"
 
 
 def percent(share: float) -> str:

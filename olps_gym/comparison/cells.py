@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from olps_gym.accounting import rates
 from olps_gym.accounting.terms import Terms
+from olps_gym.comparison.criteria import CRITERIA, GROWTH
 from olps_gym.comparison.interrupts import stopping_on_interrupt
 from olps_gym.comparison.market_index import MarketIndex
 from olps_gym.envs.episodes import Schedule
@@ -23,6 +25,8 @@ from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 from olps_gym.registry import AgentSpec, Progress
 from olps_gym.tuning import search
+
+Rows = Market | list[Market] | None
 
 
 class Fold(NamedTuple):
@@ -60,14 +64,15 @@ class CellResult:
     """The test rows of all folds as one result, with each fold's tuned parameters and note.
 
     Attributes:
-        trials: For each fold, the parameters that were tried, with their yearly log growth on its
-            validation rows.
+        trials: For each fold, the parameters that were tried, with their validation score.
+        unsaved: For each fold, why its trained agent was not kept, or nothing.
     """
 
     result: Result
     tuned: list[dict[str, Any]]
     notes: list[str]
     trials: Sequence[Sequence[tuple[dict[str, Any], float]]] = ()
+    unsaved: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,7 @@ class Cell:
     Attributes:
         options: The terms, and any other keywords of `backtest`.
         trials: How many settings to try in each fold.
+        by: The metric by which it is tuned.
         train_on: The markets that it learns from, where that is not the one it is tested on.
     """
 
@@ -88,13 +94,19 @@ class Cell:
     trials: int = 0
     offset: int = 0
     train_on: Sequence[Market] = ()
+    by: str = GROWTH
 
     def at_each(self, seeds: Sequence[int]) -> Iterator[Cell]:
         """Yield this cell for each seed; only for the first, if nothing in it is random."""
         if isinstance(self.spec.build, MarketIndex):
             self.run()  # to find a missing date before any work
+        terms, first = Terms.of(self.market, **terms_among(self.options)), self.folds[0]
         if self.spec.is_long_only:
-            check_long_only(self.spec.name, Terms.of(self.market, **terms_among(self.options)))
+            check_long_only(self.spec.name, terms)
+        if self.spec.check_market is not None:  # a universe may grow after the first fold
+            self.spec.check_market(self.market[: first.test_end], terms, **self.spec.params)
+        if self.trials:
+            rates.check_known("riskless", terms.riskless, self.market, first.validation_start)
         if self.spec.trains and not self._rows_before(self.folds[0].known_end, self.folds[0]):
             where = f" in {few([each.name for each in self.train_on])}" if self.train_on else ""
             raise InputError(
@@ -105,11 +117,12 @@ class Cell:
 
     @stopping_on_interrupt()
     def run(
-        self, progress: Progress | None = None, keep: Callable[[Agent], None] | None = None
+        self, progress: Progress | None = None, keep: Callable[[Agent, Rows], str] | None = None
     ) -> CellResult:
         """Build the agent anew for each fold, and let it take over the previous fold's account.
 
-        `keep` is called with each fold's agent before it trades.
+        `keep` is called with each fold's trained agent and its rows, before it trades. It returns
+        why it could not keep the agent, or nothing.
         """
         if isinstance(index := self.spec.build, MarketIndex):
             tested, count = self.market[self.folds[0].test_start :], len(self.folds)
@@ -117,14 +130,13 @@ class Cell:
             return CellResult(index.result(self.spec.name, tested, terms), [{}] * count, [])
         market, parts, tuned, notes = self.market, list[Result](), [], []
         earlier: Backtester | None = None
-        trials = []
+        trials, unsaved = [], []
         for fold in self.folds:
             trials.append(self._tune(fold) if self.trials else [])
             tuned.append(max(trials[-1], key=lambda trial: trial[1])[0] if self.trials else {})
             known = self._rows_before(fold.known_end, fold)
             agent = self._make(known, tuned[-1], progress)
-            if keep is not None:
-                keep(agent)
+            unsaved.append(keep(agent, known) if keep and self.spec.trains else "")
             profile = Profile.of(agent)
             notes.append(profile.trained_on.note if profile.trained_on else "")
             # A hindsight agent runs once over all folds. Choosing again in each would make it a
@@ -142,18 +154,18 @@ class Cell:
             if profile.hindsight or backtester.has_ended:
                 break
             earlier = backtester
-        return CellResult(self._join(parts), tuned, notes, trials)
+        return CellResult(self._join(parts), tuned, notes, trials, unsaved)
 
     @stopping_on_interrupt()
     def _make(
         self,
-        rows: Market | list[Market] | None,
+        rows: Rows,
         tuned: Mapping[str, Any],
         progress: Progress | None = None,
     ) -> Agent:
         return self.spec.make(rows, self.seed, self.options, tuned, progress)
 
-    def _rows_before(self, end: int, fold: Fold) -> Market | list[Market] | None:
+    def _rows_before(self, end: int, fold: Fold) -> Rows:
         """Return what a trainer may learn from: nothing that is dated after close `end`."""
         own = self.market[fold.first : end] if end > fold.first else None
         found = [] if self.train_on else [own]
@@ -169,17 +181,16 @@ class Cell:
         return markets[0] if len(markets) == 1 else markets or None
 
     def _tune(self, fold: Fold) -> list[tuple[dict[str, Any], float]]:
-        """Return the parameters that were tried, with their growth on the validation rows."""
+        """Return the parameters that were tried, with their score on the validation rows."""
         known, start = self.market[: fold.known_end], fold.validation_start
         training = self._rows_before(fold.train_end, fold)
 
-        def growth(params: dict[str, Any]) -> float:
+        def score(params: dict[str, Any]) -> float:
             trial = Backtester(self._make(training, params), known, start, None, self.options)
             trial.run()
-            result = trial.result()
-            return result.yearly(result.growth)
+            return CRITERIA[self.by].score(trial.result())
 
-        return search(growth, self.spec.tuning, self.trials, self.seed)
+        return search(score, self.spec.tuning, self.trials, self.seed)
 
     def _join(self, parts: Sequence[Result]) -> Result:
         tested = self.market[self.folds[0].test_start :]

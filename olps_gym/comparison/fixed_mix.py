@@ -64,7 +64,7 @@ class FixedMix:
                 f"the benchmark holds {tested.assets[column]}, which is not listed in the period "
                 f"to {timeline.label(tested.dates[row])}: test other dates, or choose another mix"
             )
-        relatives = np.column_stack([tested.values, terms.riskless(tested)])[:, : len(choices)]
+        relatives = np.column_stack([tested.values, terms.cash_growth(tested)])[:, : len(choices)]
         held = np.tile(target, (len(tested), 1))
         for row in 1 + np.flatnonzero((status[1:] != TRADABLE).any(axis=1)):
             grown = held[row - 1] * relatives[row - 1]

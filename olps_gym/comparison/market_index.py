@@ -45,7 +45,7 @@ class MarketIndex:
     def growth(self, tested: Market, terms: Terms) -> Floats:
         """Return the index's growth in each period. It must have a price at every close."""
         if self.prices is None:
-            return terms.riskless(tested)
+            return terms.cash_growth(tested)
         prices, closes, known = self.prices, tested.closes, _levels(self.prices)
         zones = {getattr(each, "tz", None) is None for each in (known.index, closes)}
         comparable = prices.dated == tested.dated and len(zones) == 1
@@ -66,7 +66,7 @@ class MarketIndex:
             return None
         original, rows = tested.original, tested.source_rows
         lengths = np.diff(rows)
-        levels = np.cumprod(np.append(1.0, terms.riskless(original)))
+        levels = np.cumprod(np.append(1.0, terms.cash_growth(original)))
         if self.prices is not None:
             at_closes = _levels(self.prices).reindex(original.closes).to_numpy(copy=True)
             at_closes[rows] = _levels(self.prices).reindex(tested.closes)

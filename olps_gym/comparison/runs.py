@@ -80,6 +80,11 @@ class AgentRuns:
     def rankable(self) -> bool:
         return all(result.rankable for result in self.results)
 
+    @property
+    def ended_early(self) -> bool:
+        """Whether some account was depleted or stopped."""
+        return any(result.depleted or result.stopped for result in self.results)
+
     @cached_property
     def ruins(self) -> int:
         """How many runs end with nothing."""
@@ -187,17 +192,24 @@ class AgentRuns:
         return pd.DataFrame({seed: mean(runs) for seed, runs in self.seeds.items()})
 
     def series(self, before_costs: bool = False) -> Floats:
-        """Return (seeds, periods) whose row means are the yearly log growths.
+        """Return (seeds, periods) whose row means are the yearly log growths."""
+
+        def yearly(run: Result) -> Floats:
+            growth = run.growth_before_costs if before_costs else run.growth
+            return run.market.periods_per_year * finite_log_growths(growth)
+
+        return self.by_period(yearly)
+
+    def by_period(self, values_of: Callable[[Result], Floats]) -> Floats:
+        """Return (seeds, periods) whose row means are those of each run's values.
 
         Offsets are averaged, lined up from their last periods.
         """
         periods = max(len(result.growth) for result in self.results)
         series = np.zeros((len(self.seeds), periods))
         for row, results in zip(series, self.seeds.values(), strict=True):
-            for run in results:
-                logs = finite_log_growths(run.growth_before_costs if before_costs else run.growth)
-                scale = run.market.periods_per_year * periods / len(logs) / len(results)
-                row[periods - len(logs) :] += scale * logs
+            for values in map(values_of, results):
+                row[periods - len(values) :] += values * (periods / len(values) / len(results))
         return series
 
     @property

@@ -34,7 +34,7 @@ def _middle_half(count: int) -> slice:
 
 def seed_interval(values: Floats) -> tuple[float, float]:
     """Return Student's 95% interval on the interquartile mean of two or more seeds."""
-    middle, margin = float(interquartile_mean(values)), _seed_margin(values, LEVEL)
+    middle, margin = float(interquartile_mean(values)), seed_margin(values, LEVEL)
     return middle - margin, middle + margin
 
 
@@ -43,25 +43,25 @@ def alpha_interval(by_seed: Floats, error: float, periods: int) -> tuple[float, 
     if periods < LEAST_PERIODS:
         return math.nan, math.nan
     middle = float(interquartile_mean(by_seed))
-    margin = math.hypot(CRITICAL_VALUE * error, _seed_margin(by_seed, LEVEL))
+    margin = math.hypot(CRITICAL_VALUE * error, seed_margin(by_seed, LEVEL))
     return middle - margin, middle + margin
 
 
-def _seed_margin(values: Floats, level: float) -> float:
+def seed_margin(values: Floats, level: float) -> float:
     if len(values) < 2:
         return 0.0
     # In a normal sample, what trimming changes is independent of the mean, so the variances add.
     variance = values.var(ddof=1) / len(values) + (interquartile_mean(values) - values.mean()) ** 2
-    return _student(level, len(values)) * math.sqrt(variance)
+    return student(level, len(values)) * math.sqrt(variance)
 
 
-def _student(level: float, samples: int) -> float:
+def student(level: float, samples: int) -> float:
     return -float(special.stdtrit(samples - 1, level / 2))
 
 
 @dataclass(frozen=True)
 class Edge:
-    """Yearly log growth above the benchmark.
+    """By how much an agent is better than the benchmark, in growth or in another metric.
 
     Attributes:
         value: The estimate.
@@ -95,19 +95,19 @@ def edges(excesses: Sequence[Floats], level: float = LEVEL) -> list[Edge]:
     seeds = [excess.mean(axis=1) for excess in excesses]
 
     def with_seeds(margins: Floats, level: float) -> Floats:
-        return np.hypot(margins, [_seed_margin(own, level) for own in seeds])
+        return np.hypot(margins, [seed_margin(own, level) for own in seeds])
 
     blocks = block_count(periods, LEVEL)
-    means, student = BatchMeans(series, blocks), _student(LEVEL, blocks)
+    means, critical = BatchMeans(series, blocks), student(LEVEL, blocks)
     # The margin over seeds already includes the noise that is specific to each seed, which must not
     # count twice.
     shared = np.array([_shared_error(excess, blocks) for excess in excesses]) / means.error
-    lows = values - with_seeds(shared * means.margin(student, -1), LEVEL)
-    highs = values + with_seeds(shared * means.margin(student, 1), LEVEL)
+    lows = values - with_seeds(shared * means.margin(critical, -1), LEVEL)
+    highs = values + with_seeds(shared * means.margin(critical, 1), LEVEL)
 
     # A chance draw of seeds can cause a false positive only for an agent that is significant over
     # the periods, so only those agents count in the correction.
-    stands_out = np.abs(values) > student * means.error
+    stands_out = np.abs(values) > critical * means.error
     at_risk = np.count_nonzero(stands_out & [len(own) > 1 for own in seeds])
     over_periods = _step_down(series, level)
     differs = np.abs(values) > with_seeds(over_periods, level / max(int(at_risk), 1))

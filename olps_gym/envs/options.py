@@ -11,6 +11,7 @@ from olps_gym.accounting.terms import TERM_NAMES, TERMS
 from olps_gym.envs.observations import ObservationTables, shown_account
 from olps_gym.envs.rewards import TERMINAL, Reward
 from olps_gym.errors import InputError
+from olps_gym.reading import rates
 from olps_gym.reading.dated_tables import amounts_by_date
 from olps_gym.reading.named_tables import with_terms_read
 from olps_gym.reading.side_tables import is_file
@@ -82,6 +83,9 @@ def with_files_read(options: Mapping[str, Any]) -> dict[str, Any]:
     read = with_terms_read(options, *by)
     if is_file(flow := read.get("flow")) or isinstance(flow, pd.DataFrame):
         read["flow"] = amounts_by_date(flow, "flow")
+    for name in ("cash", "riskless"):
+        if is_file(given := read.get(name)) or isinstance(given, pd.DataFrame):
+            read[name] = rates.read(given, name)
     return read
 
 

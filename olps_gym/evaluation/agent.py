@@ -17,6 +17,7 @@ from olps_gym.envs.playing import Policy
 from olps_gym.errors import InputError
 from olps_gym.evaluation.training import Training
 from olps_gym.evaluation.view import View
+from olps_gym.markets.market import Market
 
 
 @runtime_checkable
@@ -49,6 +50,8 @@ class Profile:
         beliefs: A method that says, after a run, what it has learned: a table indexed by
             `view.period`, with the columns "strength", "low" and "high" under each effect's name.
         save: A method that writes it into a folder, by which a study keeps a trained agent.
+        check_market: A method that is given the market and the terms before any work, and raises
+            an `InputError` if it cannot trade there.
         batched: A method that is given a first view, in place of `reset`, and returns the agent as
             a function from a batch of observations to actions, or None. `simulate` then plays
             many episodes at once.
@@ -66,6 +69,7 @@ class Profile:
     lacked_history: bool = False
     beliefs: Callable[[], pd.DataFrame] | None = None
     save: Callable[[Path], object] | None = None
+    check_market: Callable[[Market, Terms], object] | None = None
     batched: Callable[[View], Policy | None] | None = None
 
     @classmethod
@@ -93,6 +97,7 @@ class Profile:
             lacked_history=given["lacked_history"] is True,
             beliefs=given["beliefs"] if callable(given["beliefs"]) else None,
             save=given["save"] if callable(given["save"]) else None,
+            check_market=given["check_market"] if callable(given["check_market"]) else None,
             batched=given["batched"] if callable(given["batched"]) else None,
         )
 

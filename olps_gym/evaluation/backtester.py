@@ -1,5 +1,6 @@
 """The loop that reveals a market to one agent, a row at a time."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -64,6 +65,8 @@ class Backtester:
         self.simulator = simulator = Simulator(market, profile.options(options), first, terms)
         if profile.long_only:
             check_long_only(profile.name, simulator.terms)
+        if profile.check_market is not None:
+            profile.check_market(market, simulator.terms)
         trusted = simulator.options.get("trust_features", False)
         own = alignment.aligned(market, profile.own_features, None, trusted, first)
         tables = *(feature.name for feature in own if not feature.checked), *profile.unchecked
@@ -75,6 +78,10 @@ class Backtester:
             Projection(limits, simulator.n_assets)
             for limits in (simulator.constraints, simulator.terms.constraints(True))
         ]
+        terms = simulator.terms
+        cash = terms.cash_rate if terms.has_cash else None
+        self._shown_terms = replace(terms, cash=cash, riskless=None)
+        self._cash_periods = isinstance(terms.cash, tuple) * math.ceil(market.periods_per_year / 12)
         # A slice of the market's own array would lead to the future through its `.base`.
         self._true = History(*simulator.prices, _bars(market, own, simulator.n_assets))
         self._shown = History(*map(np.zeros_like, self._true))
@@ -102,7 +109,8 @@ class Backtester:
             period_years=self._period_years,
             first=first,
             trace=AccountBatch(*map(read_only, self.trace)),
-            terms=simulator.terms,
+            terms=self._shown_terms,
+            cash_periods=self._cash_periods,
             projection=self._projections[0],
             long_only=self._projections[1],
             feature_names=simulator.tables.names,

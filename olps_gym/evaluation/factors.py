@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym import checks
+from olps_gym.accounting.rates import LIKE_PERCENT
 from olps_gym.arrays import Floats, Ints
 from olps_gym.errors import InputError
 from olps_gym.evaluation.books import Books
@@ -17,9 +18,7 @@ from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
 from olps_gym.reading.factors import RISKLESS, read
 
-_LONGEST_HOLIDAY = pd.Timedelta(days=12)  # from one close to the next
 _MOST_VOLATILITY = 2.0  # yearly; above this, the factors are assumed to be in percent
-_MOST_RATE = 0.25  # the same for the yearly riskless rate
 _LEAST_PERIODS = 12
 
 
@@ -45,11 +44,12 @@ def regress(
     def compounded(growth: Floats) -> Floats:
         return np.multiply.reduceat(growth[: ends[-1]], ends[:-1]) - 1
 
-    riskless = compounded(books.terms.riskless(books.market))
+    riskless = compounded(books.terms.riskless_growth(books.market))
     if RISKLESS in returns:  # cash earned the run's own rate, and the rest forgoes that of the file
         in_cash = books.held[:, -1] * books.terms.has_cash
         share = np.add.reduceat(in_cash[: ends[-1]], ends[:-1]) / np.diff(ends)
-        riskless = share * riskless + (1 - share) * returns.pop(RISKLESS).to_numpy()
+        earned = compounded(books.terms.cash_growth(books.market))
+        riskless = share * earned + (1 - share) * returns.pop(RISKLESS).to_numpy()
     if len(returns) < (least := max(_LEAST_PERIODS, 2 * returns.shape[1] + 2)):
         raise InputError(f"{len(returns)} periods are too few to regress: {least} are needed")
     if np.linalg.matrix_rank(returns.assign(alpha=1.0)) <= returns.shape[1]:
@@ -113,9 +113,8 @@ def _skipped(stamps: pd.Index[Any], market: Market) -> list[str]:
 
 def _long_gaps(stamps: pd.DatetimeIndex, closes: pd.DatetimeIndex) -> list[str]:
     """Return the gaps that no holiday explains, unless equally frequent prices have them too."""
-    usual = timeline.usual_gap(stamps)
-    is_long = stamps[1:] - stamps[:-1] > max(1.5 * usual, _LONGEST_HOLIDAY)
-    if timeline.usual_gap(closes) <= usual:
+    is_long = stamps[1:] - stamps[:-1] > timeline.longest_gap(stamps)
+    if timeline.usual_gap(closes) <= timeline.usual_gap(stamps):
         is_long &= np.diff(closes.searchsorted(stamps)) > 1
     return [
         f"the days between {timeline.label(stamps[k])} and {timeline.label(stamps[k + 1])}"
@@ -172,7 +171,7 @@ def _are_monthly_bars_dated_by_their_start(closes: pd.DatetimeIndex) -> bool:
 def _refuse_percent(returns: pd.DataFrame, per_year: float) -> None:
     wild = returns.std() * per_year**0.5 > _MOST_VOLATILITY
     if RISKLESS in returns:
-        wild[RISKLESS] |= returns[RISKLESS].mean() * per_year > _MOST_RATE
+        wild[RISKLESS] |= returns[RISKLESS].mean() * per_year > LIKE_PERCENT
     if wild.any():
         raise InputError(
             f"{few(list(returns.columns[wild]))} would be too large for returns, where 0.01 is 1%. "

@@ -63,14 +63,19 @@ def performance(
         "sortino": _ratio(float(excess.mean()), downside) * root,
         "max_drawdown": worst,
         "calmar": _ratio(annual_growth, worst),
-        "cvar": 1 - float(np.sort(growth)[: math.ceil(len(growth) / 20)].mean()),
+        "cvar": 1 - float(np.sort(growth)[: tail_count(len(growth))].mean()),
     }
+
+
+def tail_count(periods: int) -> int:
+    """Return how many periods make the worst 5%."""
+    return math.ceil(periods / 20)
 
 
 def relative_performance(
     excess: Floats, benchmark: Floats, periods_per_year: float
 ) -> dict[str, float]:
-    """Return the measures against a benchmark, from both its returns and ours above cash."""
+    """Return the measures against a benchmark, from its excess returns and ours."""
     active, centred = excess - benchmark, benchmark - benchmark.mean()
     is_risky = _deviation(benchmark) > _NO_RISK
     beta = float(excess @ centred / (centred @ centred)) if is_risky else math.nan
@@ -79,6 +84,7 @@ def relative_performance(
     return {
         "alpha": float(alpha) * periods_per_year if len(active) > 1 else math.nan,
         "beta": beta,
+        "tracking_error": _deviation(active) * periods_per_year**0.5,
         "information_ratio": _ratio(float(active.mean()), _deviation(active))
         * periods_per_year**0.5,
         "win_rate": float((active > _NO_RISK).mean()),

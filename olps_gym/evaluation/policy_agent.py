@@ -1,5 +1,6 @@
 """A function from observations to actions, as an agent."""
 
+from pathlib import Path
 from typing import Any
 
 from olps_gym import checks
@@ -53,3 +54,28 @@ class PolicyAgent:
 
     def batched(self, view: View) -> Policy:
         return self.policy
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write the policy, which must be a torch module, to a new folder."""
+        from olps_gym.evaluation import policy_storage  # slow to import
+
+        facts = {"name": self.name, "warm_up": self.warm_up, "trained_on": self.trained_on}
+        policy_storage.write(Path(folder), self.policy, self.env_options, overwrite, **facts)
+
+    @classmethod
+    def load(cls, folder: str | Path, module: Any, **features: Any) -> "PolicyAgent":
+        """Open a saved policy. Nothing in the folder is unpickled or run.
+
+        Args:
+            module: A torch module that is built as the saved one was. It is given the weights.
+            **features: Any `asset_features` and `market_features` that were tables or functions.
+        """
+        from olps_gym.evaluation import policy_storage
+
+        saved = policy_storage.read(Path(folder), module)
+        if lacking := [name for name in saved.features if name not in features]:
+            raise InputError(f"{folder} does not store its {lacking[0]}: give them to load too")
+        options = saved.env_options | features
+        return cls(
+            module, saved.name, warm_up=saved.warm_up, trained_on=saved.trained_on, **options
+        )

@@ -175,14 +175,14 @@ class Result(Books):
         kept = costs.share_kept(sum(self.other_fees.values(), spread))
         return np.asarray(self.growth_before_costs * kept)
 
-    @property
+    @cached_property
     def riskless(self) -> Floats:
-        """Each period's growth of cash: 1 where there is no cash asset."""
-        return self.terms.riskless(self.market)
+        """Each period's growth at the riskless rate: by default that of cash, or 1 without cash."""
+        return self.terms.riskless_growth(self.market)
 
     @property
     def excess(self) -> Floats:
-        """Each period's net return above cash."""
+        """Each period's net return above the riskless rate."""
         return self.growth - self.riskless
 
     @cached_property
@@ -205,7 +205,7 @@ class Result(Books):
         }
 
     def against(self, benchmark: Result) -> dict[str, float]:
-        """Return alpha, beta, the information ratio and the win rate against another result."""
+        """Return the measures that docs/evaluation.md defines against another result."""
         if not isinstance(benchmark, Result):
             raise InputError("against needs a result: for an index, use compare(against=...)")
         if not self.market.dates.equals(benchmark.market.dates):

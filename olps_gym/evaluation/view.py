@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class Past:
         fields_read: The fields that the agent has asked for so far.
         projected: The latest argument and result of `project`.
         future: Only for an agent that declares hindsight.
+        cash_periods: The number of periods in a month if cash's rate varies, and else 0. The later
+            rates are not in `terms`.
     """
 
     history: History
@@ -67,6 +69,7 @@ class Past:
     reward: Reward
     episode_length: int | None
     future: Floats | None = None
+    cash_periods: int = 0
     fields_read: set[str] = field(default_factory=set)
     projected: list[Floats] = field(default_factory=list)
 
@@ -226,7 +229,13 @@ class View:
 
     @property
     def terms(self) -> Terms:
-        return self._past.terms
+        """The terms. Where cash's rate varies, `cash` is what it earned in the last month."""
+        past = self._past
+        if not (past.cash_periods and self.period):
+            return past.terms
+        lately = slice(max(self.period - past.cash_periods, 0), self.period)
+        earned = np.log(past.history.relatives[lately, -1]).sum() / past.period_years[lately].sum()
+        return replace(past.terms, cash=float(np.expm1(earned)))
 
     @property
     def limits(self) -> Constraints:

@@ -69,7 +69,7 @@ class Crashes(Process):
         chances = np.concatenate([chances * (1 - self.chance), chances * self.chance])
         least, most = terms.constraints().bounds()
         low, high = max(least[0], -terms.short), min(most[0], 1 + terms.short)
-        interest, borrow = (1 + (terms.cash or 0)) ** (1 / periods_per_year), terms.borrow_rates[0]
+        interest, borrow = (1 + terms.cash_rate) ** (1 / periods_per_year), terms.borrow_rates[0]
         for _ in range(3):  # the growth is concave, so each grid narrows the next
             stakes = np.linspace(low, high, 201)
             owed = np.maximum(-stakes, stakes - 1).clip(min=0) * borrow / periods_per_year

@@ -20,6 +20,7 @@ _YEAR = pd.Timedelta(days=DAYS_A_YEAR)
 _DAY = 86_400.0  # seconds
 _WEEK = 7 * _DAY
 _SHORTEST_SESSION = 6.5 * 3600
+_LONGEST_HOLIDAY = pd.Timedelta(days=12)  # from one close to the next
 
 
 def label(close: object) -> str:
@@ -42,6 +43,11 @@ def period_years(closes: pd.Index[Any], undated_periods_per_year: float) -> Floa
 def usual_gap(times: pd.DatetimeIndex) -> pd.Timedelta:
     """Return the median time from one of these to the next."""
     return pd.Timedelta(pd.Series(times[1:] - times[:-1]).median())
+
+
+def longest_gap(times: pd.DatetimeIndex) -> pd.Timedelta:
+    """Return the longest time from one of these to the next at which none is missing."""
+    return max(1.5 * usual_gap(times), _LONGEST_HOLIDAY) if len(times) > 1 else _LONGEST_HOLIDAY
 
 
 def bars_per_year(closes: pd.Index[Any]) -> float | None:

@@ -60,15 +60,23 @@ def _one_percent(kind: str | None) -> float:
 
 def _of_file(given: Any, kind: str | None, dated: bool) -> tuple[pd.DataFrame, str | None]:
     with side_tables.opened(given, "the factors") as side:
-        assert side.path is not None
-        is_text = side.path.suffix.lower() not in (*files.EXCEL, *files.PARQUET)
-        text = files.text_of(side.path, side.options.encoding, Findings()) if is_text else ""
-        if text.lstrip('" \t\r\n').startswith("This file was created"):
-            # Fama and French's files are in percent, and repeat their months by year below them.
+        if is_from_french(side):
             kind = kind or "percent"
-            side.findings.warnings.clear()
         (table,) = dated_tables.of_table(side, dated, _VALUES, _one_percent(kind)).frames.values()
     return table, kind
+
+
+def is_from_french(side: side_tables.SideTable) -> bool:
+    """Whether it is one of Fama and French's files, which are in percent.
+
+    They repeat their months by year below them, so no warning of those rows is kept.
+    """
+    if side.path is None or side.path.suffix.lower() in (*files.EXCEL, *files.PARQUET):
+        return False
+    text = files.text_of(side.path, side.options.encoding, Findings())
+    if found := text.lstrip('" \t\r\n').startswith("This file was created"):
+        side.findings.warnings.clear()
+    return found
 
 
 def _with_riskless(table: pd.DataFrame, riskless: str | bool) -> pd.DataFrame:

@@ -49,6 +49,17 @@ def path_of(given: str) -> Path:
     return Path(_bracketed(given)[0])
 
 
+def without_option(given: Any, option: str) -> tuple[Any, str | None]:
+    """Take one option out of the brackets after a file's name, and return its value too."""
+    if not isinstance(given, PATHS):
+        return given, None
+    name, brackets = _bracketed(os.fspath(given))
+    items = parameters.split(brackets)
+    own = [item for item in items if item.partition("=")[0].strip() == option]
+    rest = ", ".join(item for item in items if item not in own)
+    return f"{name}({rest})" if rest else name, own[-1].partition("=")[2].strip() if own else None
+
+
 def _bracketed(text: str) -> tuple[str, str]:
     """Take a path from its options. They follow its extension, as a name may hold brackets too."""
     found = re.fullmatch(r"(.+\.\w+)\((.*=.*)\)", text.strip())

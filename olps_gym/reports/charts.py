@@ -120,17 +120,17 @@ class Charts:
             lengths = [len(run.growth) for run in next(iter(board.benchmark.seeds.values()))]
             what = "Quarter of the test"
             starts = [np.unique(np.arange(_PARTS) * rows // _PARTS).tolist() for rows in lengths]
-        growth, market = board.growth_by_part(starts), board.sample.market
+        scores, market = board.scores_by_part(starts), board.sample.market
         when = "from" if market.dated else "from period"
         labels = [
             f"{k}, {when} {timeline.label(market.dates[row])}"
-            for k, row in enumerate(starts[0][: growth.shape[1]], 1)
+            for k, row in enumerate(starts[0][: scores.shape[1]], 1)
         ]
-        panels = [self._ranks(what, labels, growth)]
+        panels = [self._ranks(what, labels, scores)]
         if len(board.offsets) > 1:
             offsets = [str(offset) for offset in board.offsets]
             panels.append(
-                self._ranks("Day of rebalancing (offset)", offsets, board.growth_by_offset())
+                self._ranks("Day of rebalancing (offset)", offsets, board.scores_by_offset())
             )
         return panels
 
@@ -154,10 +154,10 @@ class Charts:
             * self._several_runs
         )
 
-    def _ranks(self, what: str, labels: list[str], growth: Floats) -> Chart:
-        ranks = zip(self.board.ranked, rankdata(-growth, method="min", axis=0), strict=True)
+    def _ranks(self, what: str, labels: list[str], scores: Floats) -> Chart:
+        ranks = zip(self.board.ranked, rankdata(-scores, method="min", axis=0), strict=True)
         lines = [self._line(each.runs, row) for each, row in ranks if each.runs in self.agents]
-        return _rank_chart(f"Rank by {what.lower()}", self.note, labels, lines, what)
+        return _rank_chart(self.board, self.note, labels, lines, what)
 
     def _line(
         self, runs: AgentRuns, values: object, band: tuple[Floats, Floats] | None = None
@@ -192,8 +192,11 @@ def ranks_across(
     floors = dict.fromkeys(percents(each.terms.floors_in(each.market)) for each in samples)
     note = f"{title}; floor {', '.join(floors)}"
     labels = [tables.heading(board) for board in boards]
-    return _rank_chart("Rank by market and cost", note, labels, lines, "Market and cost")
+    return _rank_chart(boards[0], note, labels, lines, "Market and cost")
 
 
-def _rank_chart(title: str, note: str, labels: list[str], lines: list[Line], what: str) -> Chart:
-    return Chart(title, note, pd.Index(labels), lines, what, "Rank by growth", "category", "rank")
+def _rank_chart(
+    board: Leaderboard, note: str, labels: list[str], lines: list[Line], what: str
+) -> Chart:
+    title, by = f"Rank by {what.lower()}", f"Rank by {board.criterion.title}"
+    return Chart(title, note, pd.Index(labels), lines, what, by, "category", "rank")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from olps_gym import checks
+from olps_gym.comparison.criteria import CRITERIA
 from olps_gym.comparison.leaderboard import Standing
 from olps_gym.errors import InputError
 from olps_gym.evaluation import survival
@@ -32,6 +33,21 @@ def _edge(standing: Standing) -> str:
     edge, points = standing.edge, numbers.points
     interval = "" if math.isnan(edge.low) else f" [{points(edge.low)}, {points(edge.high)}]"
     return f"{points(edge.value)}{interval}{'*' * abs(edge.sign)}"
+
+
+def difference(by: str, advantage: float) -> str:
+    """Write a metric less the benchmark's: a ratio as it is, and a share in points."""
+    value = CRITERIA[by].sign * advantage
+    if by in ("log_growth", "max_drawdown"):
+        return numbers.points(value)
+    return f"{value * (100 if by == 'cvar' else 1):+z.2f}" if math.isfinite(value) else NONE
+
+
+def _difference(standing: Standing) -> str:
+    found, write = standing.advantage, partial(difference, standing.by)
+    ends = (found.low, found.high)[:: CRITERIA[standing.by].sign]
+    interval = "" if math.isnan(found.low) else f" [{', '.join(map(write, ends))}]"
+    return f"{write(found.value)}{interval}{'*' * abs(found.sign)}"
 
 
 def _seeds(standing: Standing) -> str:
@@ -92,11 +108,13 @@ COLUMNS: dict[str, RankingColumn] = {
     **_metric("alpha", "Alpha", numbers.share),
     "alpha_interval": RankingColumn("Alpha, 95%", _alpha_interval),
     **_metric("beta", "Beta", numbers.plain),
+    **_metric("tracking_error", "Tracking error", numbers.share),
     **_metric("information_ratio", "Information ratio", numbers.plain),
     **_metric("win_rate", "Win rate", _whole_share),
     **_metric("log_growth", "Log growth", numbers.plain),
     **_metric("sortino", "Sortino", numbers.plain),
     **_metric("calmar", "Calmar", numbers.plain),
+    "difference": RankingColumn("Difference", _difference),
     **{name: _survival(name, title) for name, title in survival.TITLES.items()},
     "capacity": RankingColumn("Gone at", lambda each: numbers.capital(each.survival["capacity"])),
 }

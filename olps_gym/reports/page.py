@@ -52,6 +52,7 @@ def page(
         files=files,
         overview=overview.cells(boards) if len(boards) > 1 else {},
         overview_notes=overview.footnotes(boards),
+        overview_key=overview.key(boards),
         overall=overview.sentence(boards),
         sections=[_section(board, ledgers[k] if ledgers else {}) for k, board in enumerate(boards)],
         survival_note=tables.SURVIVAL_NOTE,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from olps_gym.accounting.terms import percent
+from olps_gym.comparison.criteria import CRITERIA, GROWTH
 from olps_gym.comparison.leaderboard import Leaderboard, Standing
 from olps_gym.comparison.verdict import too_few_seeds, verdict
 from olps_gym.evaluation import survival
@@ -45,9 +46,16 @@ def cells(board: Leaderboard, names: Sequence[str], spread: bool = False) -> Cel
     }
 
 
+def with_criterion(board: Leaderboard, names: Sequence[str]) -> list[str]:
+    """Put any risk-adjusted metric that ranks after the agent's name, with its test."""
+    if board.by == GROWTH or "rank" not in names:
+        return list(names)
+    return list(dict.fromkeys(["rank", "agent", board.by, "difference", *names]))
+
+
 def informative(board: Leaderboard, names: Sequence[str]) -> list[str]:
     """Drop the columns that would be empty here, or would repeat another."""
-    terms = board.sample.terms
+    terms, names = board.sample.terms, with_criterion(board, names)
     free = not (np.any(terms.cost) or terms.capital or terms.short)
     return [
         name
@@ -77,18 +85,35 @@ def survival_cells(board: Leaderboard) -> Cells:
 
 def footnotes(board: Leaderboard) -> list[str]:
     """Return what is said under every table."""
-    edge = (
-        f"Edge: yearly log growth above {board.benchmark.name}, in points, with its 95% interval; "
-        "* marks a significant difference, after correcting for multiple comparisons."
-    )
+    edge = f"Edge: yearly log growth above {board.benchmark.name}, in points, with its 95% interval"
+    if board.by != GROWTH:
+        unit = "" if board.criterion.sign > 0 else ", in points"
+        edge += (
+            f". Difference: the {board.criterion.title} less that of {board.benchmark.name}{unit}, "
+            "with its 95% interval"
+        )
+    edge += "; * marks a significant difference, after correcting for multiple comparisons."
     if board.benchmark not in board.agents:
         edge += " The benchmark has no rank, since it was not among the agents."
     if mark := board.benchmark.mark:
         edge += f" The benchmark is flagged: {mark}."
-    market = board.sample.market
     said = [edge, _left_out(board), *_unchecked_features(board), _moved(board), _relaxed(board)]
-    said += _doubts(market)
-    return [*filter(None, said), *(f"Warning: {warning}" for warning in market.warnings)]
+    return [*filter(None, said), *_doubts(board.sample.market), *_warnings(board)]
+
+
+def doubts(board: Leaderboard) -> list[str]:
+    """Return those of the footnotes that say why the numbers may be wrong."""
+    universe = [UNCHECKED] * (UNCHECKED in board.sample.market.notes)
+    return [
+        *_unchecked_features(board),
+        *filter(None, [_relaxed(board)]),
+        *universe,
+        *_warnings(board),
+    ]
+
+
+def _warnings(board: Leaderboard) -> list[str]:
+    return [f"Warning: {warning}" for warning in board.sample.market.warnings]
 
 
 def _doubts(market: Market) -> list[str]:
@@ -141,6 +166,7 @@ def caveats(result: Result) -> dict[str, Any]:
     return {
         "cost_a_side": a_side,
         "terms": result.terms.in_words(result.market),
+        "riskless": result.terms.riskless_in_words(result.market),
         "frequency": result.market.frequency,
         "warnings": warnings,
     }
@@ -148,6 +174,8 @@ def caveats(result: Result) -> dict[str, Any]:
 
 def record(standing: Standing) -> dict[str, Any]:
     """Return an agent's numbers in full."""
+    found, sign = standing.advantage, CRITERIA[standing.by].sign
+    low, high = (sign * found.low, sign * found.high)[::sign]
     return {
         "rank": standing.rank,
         "agent": standing.name,
@@ -160,7 +188,7 @@ def record(standing: Standing) -> dict[str, Any]:
         "edge": standing.edge.value,
         "edge_low": standing.edge.low,
         "edge_high": standing.edge.high,
-        "finding": ("none", "better", "worse")[standing.edge.sign],
+        "finding": ("none", "better", "worse")[found.sign],
         "among_best": standing.among_best,
         "deflated_sharpe": standing.deflated_sharpe,
         "break_even_cost": standing.break_even_cost,
@@ -171,6 +199,10 @@ def record(standing: Standing) -> dict[str, Any]:
         "alpha_high": standing.alpha_interval[1],
         "limits_gave_way": standing.runs.limits_gave_way,
         "moved_by_limits": standing.runs.moved_by_limits,
+        "by": standing.by,
+        "difference": sign * found.value + 0.0,
+        "difference_low": low,
+        "difference_high": high,
     }
 
 
@@ -208,7 +240,10 @@ def _chosen(
 ) -> tuple[Cells, list[str]]:
     names = informative(board, default) if chosen is None else columns.checked(chosen)
     table, (edge, *notes) = cells(board, names, spread=True), footnotes(board)
-    notes.insert(0, edge if "edge" in names else f"The benchmark is {board.benchmark.label}.")
+    notes.insert(
+        0,
+        edge if {"edge", "difference"} & {*names} else f"The benchmark is {board.benchmark.label}.",
+    )
     if table != cells(board, names):
         notes.insert(1, "Over seeds: the interquartile mean ± the standard deviation.")
     return table, notes
@@ -219,8 +254,14 @@ def markdown_table(table: Cells, left: Sequence[str] = ("Agent",), code: str = "
     texts = {name: [*map(escaping.markdown, each)] for name, each in table.items()}
     if code:  # between backticks, renderers disagree on how to escape a bar
         texts[code] = [text and f"<code>{text}</code>" for text in texts[code]]
-    head, body = map(escaping.markdown, table), _text_rows(texts)[1:]
-    rule = [":--" if name in left else "--:" for name in table]
+    return markdown_rows([*table], _text_rows(texts)[1:], left)
+
+
+def markdown_rows(
+    names: Sequence[str], body: Sequence[Sequence[str]], left: Sequence[str] = ("Agent",)
+) -> str:
+    """Return a table from headings that are text, and cells that are Markdown already."""
+    head, rule = map(escaping.markdown, names), [":--" if name in left else "--:" for name in names]
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
 
@@ -229,15 +270,26 @@ def latex_table(table: Cells, caption: Sequence[str]) -> str:
         name: each if name == "Agent" else [re.sub(r"(?<!\w)-(?=\d)", "−", cell) for cell in each]
         for name, each in table.items()
     }
-    head, *body = (" & ".join(map(escaping.latex, row)) + r" \\" for row in _text_rows(signed))
+    head, *body = ([*map(escaping.latex, row)] for row in _text_rows(signed))
     alignment = "".join("l" if name == "Agent" else "r" for name in table)
+    return latex_float(alignment, [latex_row(head)], body, caption)
+
+
+def latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def latex_float(
+    alignment: str, head: Sequence[str], body: Sequence[Sequence[str]], caption: Sequence[str]
+) -> str:
+    """Return a table from lines and cells that are LaTeX already, and a caption that is text."""
     lines = [
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{escaping.latex(' '.join(caption))}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
-        *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+        *(r"\toprule", *head, r"\midrule", *map(latex_row, body), r"\bottomrule"),
         r"\end{tabular}}",
         r"\end{table}",
     ]

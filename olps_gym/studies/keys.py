@@ -31,6 +31,7 @@ LIBRARIES = ("numpy", "numba", "pandas", "scipy", "optuna", "torch", "stable-bas
 _AFTER_THE_CELLS = frozenset(
     {"reports", "reporting", "figures", "survival.py"}
     | {"leaderboard.py", "runs.py", "statistics.py", "batch_means.py", "verdict.py"}
+    | {"risk_bootstrap.py"}
 )
 # Code that uses one of these looks its settings up as it runs, where no pickle shows them.
 _LOOKUPS = {"environ", "getenv", "argv", "parse_args", "parse_known_args"}

@@ -7,13 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from olps_gym import checks
 from olps_gym.comparison.cells import CellResult
+from olps_gym.comparison.criteria import CRITERIA, GROWTH
 from olps_gym.comparison.runs import AgentRuns
 from olps_gym.errors import InputError
 from olps_gym.evaluation import survival
@@ -23,6 +26,7 @@ from olps_gym.ranking import Ranking
 from olps_gym.reports import escaping, overview, tables
 from olps_gym.reports.charts import Charts, ranks_across, styles_of
 from olps_gym.reports.folder import EARLIER, STUDY_INDEX
+from olps_gym.reports.main_table import Block, Digits, MainTable, columns_of
 from olps_gym.studies import store
 
 if TYPE_CHECKING:
@@ -57,9 +61,19 @@ class Outcome:
     published: dict[Any, Any] = field(default_factory=dict)
 
     @property
+    def by(self) -> str:
+        """The metric that ranks, tunes and is tested."""
+        return str(self.manifest["settings"].get("by", GROWTH))
+
+    @property
     def failures(self) -> list[str]:
         """A sentence for each cell that failed."""
         return [cell["failure"] for cell in self.manifest["cells"] if cell["failure"]]
+
+    @property
+    def unsaved(self) -> dict[str, str]:
+        """Why some agents that were trained could not be kept, by their names."""
+        return {place.agent: why for place, c in self.cells.items() for why in c.unsaved if why}
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -72,13 +86,14 @@ class Outcome:
     @cached_property
     def trials(self) -> pd.DataFrame:
         """The table of trials.csv: every setting that tuning tried, the defaults first."""
+        sign, name = CRITERIA[self.by].sign, self.by.removeprefix("log_")
         rows = [
-            (*place, fold, trial, json.dumps(params, sort_keys=True), growth, params == best)
+            (*place, fold, trial, json.dumps(params, sort_keys=True), sign * score, params == best)
             for place, cell in self.cells.items()
             for fold, (tried, best) in enumerate(zip(cell.trials, cell.tuned, strict=False), 1)
-            for trial, (params, growth) in enumerate(tried, 1)
+            for trial, (params, score) in enumerate(tried, 1)
         ]
-        columns = "fold", "trial", "params", "validation_growth", "chosen"
+        columns = "fold", "trial", "params", f"validation_{name}", "chosen"
         return pd.DataFrame(rows, columns=[*Place._fields, *columns])
 
     @cached_property
@@ -106,6 +121,7 @@ class Outcome:
                 rankings.append(
                     Ranking(
                         *(ranked, benchmark, folds, offsets, len(grouped), failures),
+                        by=self.by,
                         left_out=[name for name in agents if name not in finished],
                         published={name: self._as_published(market, cost, name) for name in agents},
                     )
@@ -127,6 +143,58 @@ class Outcome:
         there = ", ".join(f"{each.title} at {each.sample.terms.cost}" for each in self.contests)
         raise InputError(f"no ranking has market {market!r} and cost {cost!r}. There are: {there}")
 
+    def to_latex(
+        self,
+        metrics: Sequence[str] | None = None,
+        digits: Digits = None,
+        agents: Sequence[str] | None = None,
+        markets: Sequence[str] | None = None,
+        cost: float | None = None,
+    ) -> str:
+        """Return the main table, once for each cost. It needs the packages booktabs and graphicx.
+
+        Each argument is by default that of the study's `table`, or else everything.
+
+        Args:
+            metrics: The columns of each market; by default growth, Sharpe ratio and drawdown.
+            digits: The digits after the point, for all the metrics or by metric.
+            agents, markets: The rows and the groups of columns, in this order.
+        """
+        found = self._main_tables(metrics, digits, agents, markets, cost)
+        return "\n".join(table.latex() for table in found)
+
+    def to_markdown(
+        self,
+        metrics: Sequence[str] | None = None,
+        digits: Digits = None,
+        agents: Sequence[str] | None = None,
+        markets: Sequence[str] | None = None,
+        cost: float | None = None,
+    ) -> str:
+        """Like `to_latex`."""
+        found = self._main_tables(metrics, digits, agents, markets, cost)
+        return "\n".join(table.markdown() for table in found)
+
+    def _main_tables(
+        self, metrics: Any, digits: Digits, agents: Any, markets: Any, cost: float | None
+    ) -> Iterator[MainTable]:
+        cells, usual = self.manifest["cells"], self.manifest["settings"].get("table", {})
+        metrics = metrics or usual.get("metrics")
+        if digits is None and isinstance(digits := usual.get("digits"), dict):
+            shown = columns_of(metrics, None, self.by)
+            digits = {name: count for name, count in digits.items() if name in shown}
+        columns = columns_of(metrics, digits, self.by)
+        names = _chosen("agent", agents or usual.get("agents"), _in_order(cells))
+        titles = _chosen("market", markets, [cell["market"] for cell in cells])
+        boards = {(each.title, each.sample.terms.cost): each for each in self.contests}
+        for at in _chosen("cost", cost, [cell["cost"] for cell in cells]):
+            failed: dict[str, dict[str, list[int]]] = {title: {} for title in titles}
+            for market, _, own_cost, agent, seed in (_place(c) for c in cells if c["failure"]):
+                if market in failed and own_cost == at:
+                    failed[market][agent] = sorted({*failed[market].get(agent, ()), seed})
+            blocks = [Block(title, boards.get((title, at)), failed[title]) for title in titles]
+            yield MainTable(names, blocks, columns)
+
     def plot(
         self,
         kind: str = "wealth",
@@ -144,7 +212,7 @@ class Outcome:
 
     def _repr_html_(self) -> str:
         cells = pd.DataFrame(overview.cells(self.contests) if self.contests else {"Agent": []})
-        key = "Each cell has the edge in points, and the rank."
+        key = overview.key(self.contests)
         below = self.verdict, key, *overview.footnotes(self.contests), *self.failures
         return notebook.table(repr(self), cells.set_index("Agent"), *below)
 
@@ -161,7 +229,7 @@ class Outcome:
         twin = place._replace(agent=settings["benchmark"])
         benchmark = self.cells.get(twin) or self.cells.get(twin._replace(seed=settings["seeds"][0]))
 
-        def row(fold: str, span: slice, tuned: dict[str, Any], saved_agent: str) -> dict[str, Any]:
+        def row(fold: str, span: slice, tuned: dict[str, Any], number: int) -> dict[str, Any]:
             result = cell.result.part(span)
             return {
                 **place._asdict(),
@@ -175,19 +243,20 @@ class Outcome:
                 **result.metrics,
                 **(result.against(benchmark.result.part(span)) if benchmark else {}),
                 "tuned": json.dumps(tuned, sort_keys=True) if tuned else "",
-                "saved_agent": saved_agent,
+                "saved_agent": self._saved_agent(key, number),
+                "not_saved": dict(enumerate(cell.unsaved, 1)).get(number, ""),
                 **tables.caveats(result),
             }
 
         starts = self._fold_starts(place.market, place.offset)
         if len(starts) == 1:
-            yield row("all", slice(None), cell.tuned[0], self._saved_agent(key, 1))
+            yield row("all", slice(None), cell.tuned[0], 1)
             return
-        yield row("all", slice(None), {}, "")
+        yield row("all", slice(None), {}, 0)
         # After a ruin there are fewer parameters than folds.
         folds = zip(pairwise([*starts, None]), cell.tuned, strict=False)
         for fold, (ends, tuned) in enumerate(folds, 1):
-            yield row(str(fold), slice(*ends), tuned, self._saved_agent(key, fold))
+            yield row(str(fold), slice(*ends), tuned, fold)
 
     def _as_published(self, market: str, cost: float, agent: str) -> dict[Any, float]:
         key = escaping.defused(market), str(cost), escaping.defused(agent)
@@ -249,6 +318,27 @@ def open_cells(manifest: dict[str, Any], folder: Path) -> Outcome:
         if not cell["failure"]
     }
     return Outcome(manifest, cells, folder)
+
+
+def _chosen(what: str, given: Any, there: Sequence[Any]) -> list[Any]:
+    known = {str(each): each for each in there}
+    if given is None:
+        return list(known.values())
+    listed = given if isinstance(given, list | tuple) else [given]
+    texts = (str(float(each) if isinstance(each, int) else each) for each in listed)
+    return [known[checks.known(what, text, known)] for text in dict.fromkeys(texts)]
+
+
+def _in_order(cells: Sequence[dict[str, Any]]) -> list[str]:
+    """Return the agents as the study lists them, though a market may have only some."""
+    order: list[str] = []
+    for _, own in groupby(cells, itemgetter("market")):
+        place = 0
+        for name in dict.fromkeys(cell["agent"] for cell in own):
+            if name not in order:
+                order.insert(place, name)
+            place = order.index(name) + 1
+    return order
 
 
 def _place(cell: dict[str, Any]) -> Place:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from olps_gym import checks
 from olps_gym.accounting import flows
+from olps_gym.accounting.term_checks import checked_cash
 from olps_gym.accounting.terms import Terms, check_named_assets, for_assets
 from olps_gym.comparison.cells import Cell, until_deadline
 from olps_gym.comparison.fixed_mix import FixedMix
@@ -57,6 +58,9 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
             return usual_benchmark(Terms.of(market, **for_assets(given, market.assets)))
 
     specs, train_on, benchmark = _specs(study, near, usual)
+    with _blamed_on("table.agents"):
+        for name in study.table.agents or ():
+            checks.known("agent", name, specs)
     agents = {name: _digest(spec, train_on.get(name, []), inform) for name, spec in specs.items()}
     named = [*map(source_of, range(len(study.markets))), *chain(*train_on.values())]
     check_named_assets(given, named)
@@ -91,14 +95,14 @@ def plan(study: Study, near: Path, inform: Callable[[str], None] = lambda senten
                     terms = Terms.on(market, folds[0].test_start, **own_terms).keywords_on(market)
                     terms |= study.account
                     if others := train_on.get(spec.name, []):  # which have assets of their own
+                        for other in others:
+                            checked_cash(given["cash"], other)
                         terms |= {
                             k: v for k, v in given.items() if k == "floor" or hasattr(v, "keys")
                         }
                     trials = study.trials if spec.tuning else 0
-                    facts = [data, terms, agents[spec.name], trials]
-                    cell = Cell(
-                        spec, market, folds, terms, trials=trials, offset=offset, train_on=others
-                    )
+                    facts = [data, terms, agents[spec.name], trials, trials and study.by]
+                    cell = Cell(spec, market, folds, terms, 0, trials, offset, others, study.by)
                     cells += [
                         (key_of([facts, c.seed]).digest, c) for c in cell.at_each(study.seeds)
                     ]

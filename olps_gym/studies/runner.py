@@ -1,5 +1,6 @@
 """Run a study into a folder, resuming whatever is already there."""
 
+import copy
 import json
 import warnings
 from collections.abc import Callable
@@ -7,9 +8,12 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from olps_gym.comparison.cells import Cell
+from olps_gym.comparison.cells import Cell, Rows
+from olps_gym.envs.sources import listed
 from olps_gym.errors import FailureWarning
 from olps_gym.evaluation.agent import Agent
+from olps_gym.evaluation.policy_agent import PolicyAgent
+from olps_gym.evaluation.training import Training, TrainingSpan
 from olps_gym.files import write_durably
 from olps_gym.markets.market import Market
 from olps_gym.registry import AgentSpec
@@ -21,6 +25,8 @@ from olps_gym.studies.outcome import Outcome, open_cells
 from olps_gym.studies.plan import on_prices, plan
 from olps_gym.studies.scheduling import Running, files_of
 from olps_gym.studies.settings import Study, read_study, study_file
+
+_TABLES = "results.csv", "trials.csv", "main_table.md", "main_table.tex"
 
 
 def run_study(
@@ -46,7 +52,8 @@ def run_study(
         scheduler: The address of a Dask scheduler to run on instead.
         progress: Called with the number of cells finished, and the number in all.
         running: Called with the names of the cells under way, whenever they change.
-        inform: Called with each sentence about the markets that were read.
+        inform: Called with each sentence about the markets that were read, and the agents that
+            could not be kept.
     """
     jobs = checked_jobs(jobs, scheduler)
     near, folder = Path(), Path(out)
@@ -56,7 +63,7 @@ def run_study(
     benchmark, cells = plan(study, near, inform)
 
     inside = (f"{part}/.npz" for part in ("cells", "markets", "agents"))
-    check_free(folder, STUDY_INDEX, ["results.csv", "trials.csv", *documents.USUAL_NAMES, *inside])
+    check_free(folder, STUDY_INDEX, [*_TABLES, *documents.USUAL_NAMES, *inside])
     with claimed(folder, "study", "cells", "markets"):
         for market in {cell.market for _, cell in cells}:
             if not store.is_sound(path := store.market_path(folder, store.market_key(market))):
@@ -70,6 +77,8 @@ def run_study(
         beside = {
             STUDY_INDEX: json.dumps(outcome.manifest, indent=1) + "\n",
             "results.csv": escaping.csv(outcome.results),
+            "main_table.md": outcome.to_markdown(),
+            "main_table.tex": outcome.to_latex(),
         }
         if len(outcome.trials):
             beside["trials.csv"] = escaping.csv(outcome.trials)
@@ -77,6 +86,8 @@ def run_study(
             study.name, outcome.contests, outcome.failures, beside, study.columns, study.figures
         )
         replace_run(folder, files)
+    for name, why in outcome.unsaved.items():
+        inform(f"{name} was trained but is not kept: {why}.")
     for failure in outcome.failures:
         warnings.warn(f"Failed: {failure}", FailureWarning, stacklevel=2)
     return outcome
@@ -95,9 +106,13 @@ class _StudyWork:
     def run(self) -> store.Contents:
         files, folds = dict[str, bytes](), count(1)
 
-        def keep(agent: Agent) -> None:
-            fold, saved = next(folds), files_of(agent) if self.spec.trains else {}
+        def keep(agent: Agent, rows: Rows) -> str:
+            if isinstance(agent, PolicyAgent) and agent.trained_on is None and rows is not None:
+                agent = copy.copy(agent)  # once it is loaded, a test on these rows must be flagged
+                agent.trained_on = Training(TrainingSpan.of_many(listed(rows)))
+            fold, (saved, why_not) = next(folds), files_of(agent)
             files.update({f"fold{fold}{name}": content for name, content in saved.items()})
+            return why_not
 
         return store.contents_of(self.cell.run(keep=keep), files)
 

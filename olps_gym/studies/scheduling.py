@@ -137,14 +137,15 @@ def _run(key: str, cell: Work, hints: inputs.FileHints) -> Finished:
     return Finished(key, content, agents=contents.agents, stored_key=store.key_with(key, read))
 
 
-def files_of(agent: Agent) -> dict[str, bytes]:
-    """Return what a trained agent's `save(folder)` writes, by the path below that folder."""
-    profile = Profile.of(agent)
-    if profile.trained_on is None or profile.save is None:
-        return {}
+def files_of(agent: Agent) -> tuple[dict[str, bytes], str]:
+    """Return what an agent's `save(folder)` writes, by the path below it, or else why it cannot."""
+    if (save := Profile.of(agent).save) is None:
+        return {}, "it has no method save(folder)"
     with tempfile.TemporaryDirectory() as scratch:
-        profile.save(folder := Path(scratch, "agent"))
+        try:
+            save(folder := Path(scratch, "agent"))
+        except Exception as error:  # its result is still worth having
+            return {}, explain(error)
         files = (file for file in Path(scratch).rglob("*") if file.is_file())
-        return {
-            file.as_posix().removeprefix(folder.as_posix()): file.read_bytes() for file in files
-        }
+        found = {f.as_posix().removeprefix(folder.as_posix()): f.read_bytes() for f in files}
+    return found, "" if found else "its save(folder) wrote nothing there"

@@ -14,10 +14,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from olps_gym import checks
 from olps_gym.accounting import flows
 from olps_gym.accounting.terms import DEFAULT_COST, TERMS
+from olps_gym.comparison.criteria import GROWTH, criterion
 from olps_gym.envs.options import ACCOUNT_OPTIONS
 from olps_gym.errors import InputError
 from olps_gym.reading.side_tables import is_file
 from olps_gym.reports.columns import checked as checked_columns
+from olps_gym.reports.main_table import columns_of
 
 BUILT_IN = Path(__file__).parent / "builtin"
 
@@ -86,6 +88,14 @@ class AgentSettings(Section):
         return _tables(items if isinstance(items, list | tuple) else [items], "source")
 
 
+class TableSettings(Section):
+    """What the main table shows, as the arguments of `Outcome.to_latex`."""
+
+    metrics: list[str] | None = None
+    digits: int | dict[str, int] | None = None
+    agents: list[str] | None = None
+
+
 def _tables(items: Any, key: str) -> Any:
     """Let a list give just the main key of its tables."""
     if not isinstance(items, list | tuple):
@@ -121,6 +131,7 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     ]
     seeds: Annotated[list[Count], Field(min_length=1)] = [0]
     trials: Count = 0
+    by: str = GROWTH
     episode_length: Annotated[int, Field(ge=1)] | None = None
     reward: str | None = None
     goal: float | None = None
@@ -128,6 +139,7 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     show_account: list[str] | None = None
     walk_forward: WalkForward = WalkForward()
     columns: list[str] | None = None
+    table: TableSettings = TableSettings()
     figures: bool = True
 
     def __init__(self, **keys: Any) -> None:
@@ -135,6 +147,10 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
             super().__init__(**keys)
         except ValidationError as error:
             raise InputError(_explain(error)) from None
+        try:
+            columns_of(self.table.metrics, self.table.digits, self.by)
+        except InputError as error:
+            raise InputError(f"table: {error}") from None
 
     def terms_at(self, cost: float) -> dict[str, Any]:
         return {"cost": cost} | {name: getattr(self, name) for name in _TERM_KEYS}
@@ -164,6 +180,11 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     @classmethod
     def _known_columns(cls, names: list[str] | None) -> list[str] | None:
         return names and checked_columns(names)
+
+    @field_validator("by")
+    @classmethod
+    def _known_metric(cls, by: str) -> str:
+        return criterion(by).name
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -206,6 +227,7 @@ _SECTIONS: Mapping[str, type[Section]] = {
     "agents": AgentSettings,
     "train_on": MarketSettings,
     "walk_forward": WalkForward,
+    "table": TableSettings,
 }
 
 

@@ -74,7 +74,7 @@ def market_path(folder: Path, key: str) -> Path:
 def contents_of(cell: CellResult, agents: Mapping[str, bytes]) -> Contents:
     facts = {name: getattr(cell.result, name) for name in _FACTS}
     facts |= {"terms": asdict(cell.result.terms), "chosen": cell.tuned, "notes": cell.notes}
-    facts["trials"] = cell.trials
+    facts |= {"trials": cell.trials, "unsaved": cell.unsaved}
     unused = () if cell.result.terms.flow else _OF_FLOWS
     arrays = {name: getattr(cell.result, name) for name in _ARRAYS if name not in unused}
     if cell.result.index_growth is not None:
@@ -115,7 +115,9 @@ def read_cell(path: Path, name: str, market: Market, start: int) -> CellResult:
         effects = pd.MultiIndex.from_tuples(map(tuple, facts["beliefs"]))
         known["beliefs"] = pd.DataFrame(arrays["beliefs"], timeline.from_arrays(arrays), effects)
     result = Result(name, tested, terms, **known)
-    return CellResult(result, facts["chosen"], facts["notes"], facts["trials"])
+    return CellResult(
+        result, facts["chosen"], facts["notes"], facts["trials"], facts.get("unsaved", ())
+    )
 
 
 def _as_tuples(value: Any) -> Any:

@@ -54,7 +54,7 @@ class _SuiteWork:
                 f"its trainer returned {agent!r}, which is neither an agent nor a function from "
                 "observations to actions. An SB3 model goes in olps_agents.SB3Agent"
             )
-        saved = files_of(agent) if trains and is_agent(agent) else {}
+        saved = files_of(agent)[0] if trains and is_agent(agent) else {}
         began = time.process_time()
         test = task.measure(agent, self.seed)
         facts = {"suite": task.suite, "task": task.name, "seed": self.seed, "budget": task.steps}

@@ -42,6 +42,12 @@ def benchmark(
             "index's prices. By default equal-weight, or cash under a neutral mandate."
         ),
     ] = None,
+    by: Annotated[
+        str,
+        typer.Option(
+            help="What ranks and is tested: log_growth, sharpe, sortino, cvar or max_drawdown."
+        ),
+    ] = "log_growth",
     columns: Annotated[
         str | None,
         typer.Option(help="The columns of the saved Markdown and LaTeX tables, as sharpe,alpha."),
@@ -73,6 +79,7 @@ def benchmark(
             test_from=test_from and flags.position(market, "--test-from", test_from),
             seeds=checks.whole("--seeds", seeds, 1),
             against=against,
+            by=by,
             in_sample=in_sample,
             progress=lambda name, share: bar.update(task, description=name, completed=share),
             **terms,

@@ -49,6 +49,6 @@ def study(
     if len(outcome.contests) > 1:
         say()
         say(outcome.verdict, "bold")
-    inform(f"Saved {out / 'report.html'}, with results.csv and the tables beside it.")
+    inform(f"Saved {out / 'report.html'}, with results.csv, main_table.tex and more beside it.")
     if outcome.failures:
         raise typer.Exit(1)

@@ -92,12 +92,12 @@ def print_table(
 
 def print_ranking(ranking: "Ranking") -> None:
     from olps_gym.reports import tables  # slow to import
+    from olps_gym.reports.columns import COLUMNS
 
     say()
     say(f"{ranking.title}: {ranking.conditions}", "bold")
-    print_table(
-        tables.cells(ranking, tables.informative(ranking, _COLUMNS)), ["Agent"], _DROPPED_FIRST
-    )
+    optional = [title for title in _DROPPED_FIRST if title != COLUMNS[ranking.by].title]
+    print_table(tables.cells(ranking, tables.informative(ranking, _COLUMNS)), ["Agent"], optional)
     for footnote in tables.footnotes(ranking):
         say(footnote, "dim")
     if survives := tables.survival_cells(ranking):

@@ -51,11 +51,12 @@ def train(
     if logs is not None and Path(str(logs)).resolve().is_relative_to(out.resolve()):
         raise InputError("--log-dir must lie outside --out, which holds only the agent")
 
-    from olps_agents.storage import check_free  # loads torch
+    from olps_agents.storage import DESCRIPTION, WEIGHTS  # loads torch
+    from olps_gym.agent_folders import check_free
 
     if resume:
         keywords["resume"], overwrite = out, True
-    check_free(out, overwrite)
+    check_free(out, overwrite, (DESCRIPTION, WEIGHTS))
     out.resolve().parent.mkdir(parents=True, exist_ok=True)
     with progress_bar() as bar:
         task = bar.add_task(f"Training {agent}", total=1)

@@ -26,7 +26,7 @@ from olps_gym.registry import resolve
 
 BRIEF = dict.fromkeys(("ppo", "ppo-dirichlet", "a2c"), 4096)
 BRIEF |= dict.fromkeys(("sac", "td3", "ddpg"), 2048)
-BRIEF |= dict.fromkeys(("direct", "eiie", "attention"), 10)
+BRIEF |= dict.fromkeys(("direct", "eiie", "attention", "alphastock", "deeptrader"), 10)
 STRONG = synthetic.planted(400, strength=-0.6)
 # One agent of each family is quick, and the others are slow.
 EVERY = [

@@ -6,9 +6,9 @@ import pytest
 
 import olps_agents
 from olps_baselines import make, supervised
-from olps_baselines.supervising import labels_of
 from olps_gym import InputError, Market, backtest, load_market, synthetic
 from olps_gym.accounting.terms import Terms
+from olps_gym.evaluation.forward_returns import forward_returns
 
 sklearn = pytest.importorskip("sklearn")
 from sklearn.ensemble import RandomForestRegressor  # noqa: E402
@@ -81,7 +81,7 @@ def fair_bets(periods=3000, assets=6, seed=0, gaps=True):
 @pytest.mark.parametrize(("horizon", "delay"), [(1, 0), (3, 0), (1, 2)])
 def test_a_label_runs_to_the_next_price(horizon, delay):
     market = fair_bets()
-    labels = labels_of(market, Terms.of(market, delay=delay), horizon)
+    labels = forward_returns(market, Terms.of(market, delay=delay), horizon)
     prices = pd.DataFrame(market.close)
     expected = (prices.bfill().shift(-delay - horizon) / prices.shift(-delay) - 1) / horizon
     np.testing.assert_allclose(labels, expected.where(prices.notna()), atol=1e-12)

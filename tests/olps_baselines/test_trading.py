@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from olps_baselines import ForecastTrader, make, supervised
-from olps_baselines.supervising import labels_of
 from olps_gym import (
     InputError,
     LookAheadError,
@@ -18,6 +17,7 @@ from olps_gym import (
     synthetic,
 )
 from olps_gym.accounting.terms import Terms
+from olps_gym.evaluation.forward_returns import forward_returns
 from olps_gym.studies import Study, run_study
 
 NEUTRAL = {"short": 1, "cash": 0.0, "exposure": 0}
@@ -101,7 +101,7 @@ def test_its_forecast_is_checked_as_a_feature_is(market):
 @pytest.mark.parametrize("horizon", [1, 3])
 def test_a_label_is_what_the_order_would_earn(horizon, terms):
     market = load_market("tech5")[:30]
-    labels = labels_of(market, Terms.of(market, **terms), horizon)
+    labels = forward_returns(market, Terms.of(market, **terms), horizon)
     prices, wait = market.close, terms.get("delay", 0)
     if "fill" in terms:
         prices, wait = market.open, wait + 1

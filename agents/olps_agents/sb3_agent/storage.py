@@ -12,11 +12,13 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from olps_agents import migration, storage
-from olps_agents.description import Saved, TermKeywords
+from olps_agents.description import TermKeywords
 from olps_agents.randomness import seeded
 from olps_agents.sb3_agent.scaling import Normalization
 from olps_agents.sb3_agent.setup import Setup
 from olps_agents.sb3_policies import Shared
+from olps_gym import agent_folders
+from olps_gym.agent_folders import Saved
 from olps_gym.envs.observations import Layout
 from olps_gym.envs.options import only
 from olps_gym.evaluation.training import Training, TrainingSpan
@@ -62,16 +64,18 @@ def write(folder: Path, name: str, model: BaseAlgorithm, setup: Setup, overwrite
         normalization=moments,
         terms=dict(training.terms) if training else {},
         data=training.span if training else None,
-        sha256={file: storage.sha256(content) for file, content in files.items()},
+        sha256={file: agent_folders.sha256(content) for file, content in files.items()},
     )
-    files[storage.SB3_DESCRIPTION] = storage.as_json(description)
-    storage.write_folder(folder, files, overwrite)
+    files[storage.SB3_DESCRIPTION] = agent_folders.as_json(description)
+    agent_folders.write_folder(folder, files, overwrite)
 
 
 def read(folder: Path) -> tuple[str, BaseAlgorithm, Setup]:
-    saved = storage.read_json(_SB3Description, folder, storage.SB3_DESCRIPTION, migration.sb3_agent)
+    saved = agent_folders.read_json(
+        _SB3Description, folder, storage.SB3_DESCRIPTION, migration.sb3_agent
+    )
     archive, objects = (
-        storage.read_checked(folder, file, saved.sha256.get(file, ""))
+        agent_folders.read_checked(folder, file, saved.sha256.get(file, ""))
         for file in (_MODEL, _OBJECTS)
     )
     algorithm, options = pickle.loads(objects)

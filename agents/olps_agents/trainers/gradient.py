@@ -42,16 +42,11 @@ class GradientTrainer:
         periods = settings.rollout + network.layout.delay
         length = markets.episode_length(_ROLLOUTS_AN_EPISODE * periods, least=periods)
         assets, periods = max(each.n_assets for each in markets.whole), min(periods, length)
-        most = (
-            _PERIODS
-            if settings.budget is None
-            else markets.spendable(settings.budget) // settings.steps
-        )
-        count = max(
-            min(most // (network.members if settings.budget else 1), _ASSET_PERIODS // assets)
-            // periods,
-            1,
-        )
+        count = settings.episodes or min(_PERIODS, _ASSET_PERIODS // assets) // periods
+        if settings.budget is not None:
+            steps = markets.spendable(settings.budget) // settings.steps // network.members
+            count = min(steps // periods, settings.episodes or _ASSET_PERIODS // assets // periods)
+        count = max(count, 1)
         episodes = markets.episodes(count, length)
         self.simulator, self.unit = episodes.simulator, typical_relative_return(markets)
         self.rollouts = Rollouts(network, episodes, count, periods, seed)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from olps_agents.networks import long_short
 from olps_agents.networks.base import Network
 from olps_agents.networks.panel import Panel
 from olps_agents.networks.rollout import RolloutNetwork
@@ -137,27 +138,50 @@ class Rollouts:
             return network.decide(functional.observe(markets.rules, markets.tables, accounts), now)
 
         decide = self._scored_ahead(network) if isinstance(network, RolloutNetwork) else observing
-        played = roll(markets, self._accounts, self.periods, decide)
+        played = self._roll(decide)
         terminal_value = network.terminal_value(last_order(played.accounts), played.conditions)
         network.forget()
+        return played.growth.view(-1, self.count, self.periods), terminal_value
+
+    def ahead(self) -> long_short.Episodes:
+        """Return the next rollout, for a network whose orders do not depend on its holdings."""
+        if self._left < self.periods:
+            self._begin()
+        delay, rows = self.markets.rules.layout.delay, self._rows()
+        period = self.markets.tables.period(rows[delay:])
+        # An order that is filled at the open misses the night's return.
+        relatives = period.relatives / (1 if period.overnight is None else period.overnight)
+
+        def trade(orders: Tensor) -> Tensor:
+            return self._roll(lambda accounts, t, now: orders[t], False).growth[..., delay:]
+
+        panel = panel_at(self.markets, rows, self._accounts.terms)
+        limits = constraints_of(self.markets, self._accounts)
+        return long_short.Episodes(panel, relatives.nan_to_num(0.0), limits, trade)
+
+    def _roll(self, decide: Decide, floored: bool = True) -> Rollout:
+        played = roll(self.markets, self._accounts, self.periods, decide, floored)
         self._accounts = Accounts(*(each.detach() for each in played.accounts))
         self._left -= self.periods
-        return played.growth.view(-1, self.count, self.periods), terminal_value
+        return played
+
+    def _rows(self) -> Tensor:
+        first: Tensor = self._accounts.row
+        return first + torch.arange(self.periods, device=first.device)[:, None]
 
     def _begin(self) -> None:
         markets = self.markets
         first, end, terms, *_ = markets.plans(np.arange(self.count), [self._random] * self.count).T
         plan = map(markets.tensor, (first, end, terms))
         self._accounts = functional.reset(markets.rules, markets.tables, *plan)
-        if isinstance(self.network, RolloutNetwork):  # each member has accounts of its own
+        # Each member has accounts of its own.
+        if isinstance(self.network, RolloutNetwork) or self.network.members > 1:
             self._accounts = side_by_side(self._accounts, self.network.members)
         self._left = int((end - first).min())
 
     def _scored_ahead(self, network: RolloutNetwork) -> Decide:
         """Score all the periods at once. Each decision then only adds the term for its holdings."""
-        first, terms = self._accounts.row, self._accounts.terms
-        rows = first + torch.arange(self.periods, device=first.device)[:, None]
-        panel = panel_at(self.markets, rows, terms)
+        panel = panel_at(self.markets, self._rows(), self._accounts.terms)
         scores = (GAIN * network.score(panel)).unbind(1)
         stickiness = GAIN * network.stickiness
         least = network.least_holding(panel.tradable).unbind()
