@@ -20,6 +20,7 @@ nav:
       - Many markets: many-markets.md
       - Trading: trading.md
       - Mandates: mandates.md
+      - Ranking by a forecast: forecasts.md
       - The account: account.md
       - A retirement plan: retirement.md
       - Studies: studies.md
@@ -31,6 +32,7 @@ nav:
       - Baselines: baselines.md
       - bayes-kelly: bayes-kelly.md
       - direct: direct.md
+      - AlphaStock and DeepTrader: alphastock-deeptrader.md
       - Reports: reports.md
       - Statistics: statistics.md
       - Glossary: glossary.md

@@ -6,17 +6,20 @@ Times are CPU seconds of one core.
 
 import argparse
 import json
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
+import pyarrow.csv
 
 import olps_agents
-from measuring import SIGNALS, growth, heading, python, row, second_half, spread
+from measuring import SIGNALS, best, growth, heading, python, row, second_half, spread
 from olps_agents.description import Evidence
-from olps_gym import Market, load_market, parameters, suite, synthetic
+from olps_gym import Market, analyse_forecast, load_market, parameters, suite, synthetic
 from olps_gym.markets.bundled import CLASSIC
 
 SEEDS = range(5)
@@ -110,6 +113,33 @@ def speed(names: Sequence[str]) -> None:
 
         wait = timing(name, 500_000, 0, {})["first"]
         row(f"{name}, first progress on 500,000 rows", f"{wait:.1f} s", "seconds")
+
+
+def papers(names: Sequence[str]) -> None:
+    columns = "Agent", "Strength", "Lag", "Time and share", "Target"
+    heading("On 30 assets and 2,500 rows, three markets each", *columns)
+    for name in (name for name in ("alphastock", "deeptrader") if name in names):
+        for strength, lag in SIGNALS[:3]:  # the last lies beyond their windows
+            signal = {"assets": 30, "strength": strength, "lag": lag}
+            found = timing(name, 2500, 1000, *(signal | {"seed": 100 + s} for s in SEEDS[:3]))
+            is_met = found["seconds"] <= 120 and found["share"] >= 0.5
+            row(name, strength, lag, taken(found), f"120 s at 50%: {judged(is_met)}")
+
+
+def forecasts(_: Sequence[str]) -> None:
+    heading("On 3,000 assets and 5,000 rows", "Work", "Time", "Target")
+    random, days = np.random.default_rng(0), pd.bdate_range("2000", periods=5001, name="date")
+    prices = pd.DataFrame(100 * np.exp(random.normal(0, 0.02, (5001, 3000)).cumsum(axis=0)), days)
+    prices = prices.rename(columns="S{}".format).round(4)
+    scores = 0 * prices + random.normal(size=prices.shape)
+    with tempfile.TemporaryDirectory() as folder:
+        pyarrow.csv.write_csv(pyarrow.table(prices.reset_index()), file := f"{folder}/prices.csv")
+        market = load_market(file)
+        loading, analysing = best(
+            lambda: load_market(file), lambda: analyse_forecast(scores, market)
+        )
+    row("Loading the CSV file", f"{loading:.1f} s", "")
+    row("analyse_forecast", f"{analysing:.1f} s", f"no longer: {judged(analysing <= loading)}")
 
 
 def taken(found: dict[str, float]) -> str:
@@ -210,7 +240,7 @@ def mlp(names: Sequence[str]) -> None:
 
 
 def main() -> None:
-    every = speed, tasks, planted, noise, classic, lead_lag, kelly, mlp
+    every = speed, papers, forecasts, tasks, planted, noise, classic, lead_lag, kelly, mlp
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts)

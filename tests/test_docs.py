@@ -71,9 +71,10 @@ def test_examples_run(page, tmp_path):
     print(done.stdout)
     assert done.returncode == 0, done.stderr
     if page.name == "tutorial.md":
-        assert "Ours without bars" in (tmp_path / "table.tex").read_text(encoding="utf-8")
+        table = (tmp_path / "table.tex").read_text(encoding="utf-8")
+        assert "Ours &" in table and "DeepTrader &" in table and "failed" not in table
         assert (tmp_path / "wealth.pdf").read_bytes().startswith(b"%PDF")
-        for promised in ("report.html", "ranking.tex", "figures", "manifest.json"):
+        for promised in ("report.html", "main_table.tex", "figures", "manifest.json"):
             assert (tmp_path / "runs/paper" / promised).exists()
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 PLOTS = "ic", "decay", "quantiles"
 _LEAST_COSINES = 4  # with fewer, an error is too uncertain to state
 _MOST_LAGS = 20
+_MOST_SCREENED = 200  # assets: a leak that could move the mean over all shows in so many
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +120,9 @@ def analyse_forecast(
     spans = [*dict.fromkeys(checks.whole("a horizon", each, 1, longest) for each in given)]
     if not spans:
         raise InputError("horizons must hold at least one number of periods")
-    features = alignment.aligned(market, forecast, None, trust_features, first)
+    features = alignment.aligned(
+        market, forecast, None, trust_features, first, most_screened=_MOST_SCREENED
+    )
     if len(features) != 1:
         names = ", ".join(feature.name for feature in features) or "none"
         raise InputError(f"forecast must be one table, but it has these: {names}")

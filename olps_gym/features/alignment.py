@@ -49,12 +49,14 @@ def aligned(
     first: int,
     *,
     observed: bool = False,
+    most_screened: int | None = None,
 ) -> list[Feature]:
     """Return the asset features and then the market features, for trading from close `first`.
 
     Unless they are `trusted`, any that looks ahead is refused. An observation cannot be empty, so
     features that are `observed` keep their last value through an empty cell. In an agent's own
     features and forecasts, it means that there is no value until the next row.
+    `most_screened` limits the number of assets whose values are compared with their later returns.
     """
     if not isinstance(trusted, bool):
         raise InputError(f"trust_features must be True or False, not {trusted!r}")
@@ -80,7 +82,7 @@ def aligned(
                 # The function reads a table, which may include the weekend's data.
                 if table.by_week:
                     feature = _aligned(table := table._replace(by_week=False), market, observed)
-            _check(table, feature, market, trusted or is_signal)
+            _check(table, feature, market, trusted or is_signal, most_screened)
             if not observed:
                 _refuse_lacking_values(table, feature, market, is_computed)
             features.append(feature)
@@ -125,7 +127,9 @@ def _past_only(
         ) from None
 
 
-def _check(table: _GivenFeature, feature: Feature, market: Market, trusted: bool) -> None:
+def _check(
+    table: _GivenFeature, feature: Feature, market: Market, trusted: bool, most: int | None
+) -> None:
     """Refuse the signs of a leak, and rows that end early."""
     if not (trusted or feature.checked):
         dates.refuse_period_starts(table.what, _dated_rows(table).index, market)
@@ -134,11 +138,11 @@ def _check(table: _GivenFeature, feature: Feature, market: Market, trusted: bool
     # Numbered rows that end early were counted from 0, which is then the cause of any leak.
     if not trusted and (market.dated or not ends_early):
         what = f"the feature {feature.name!r}"
-        foresight.check(what, feature.filled, market, _ADVICE)
+        foresight.check(what, feature.filled, market, _ADVICE, most)
         # Tomorrow's return says little of the coming month's, so a finer table is judged daily too.
         if market.source is not None and not feature.checked and len(stamps) > 2 * len(market):
             finer = market.original
-            foresight.check(what, _aligned(table, finer, True).filled, finer, _ADVICE)
+            foresight.check(what, _aligned(table, finer, True).filled, finer, _ADVICE, most)
     if ends_early:
         raise dates.early_end(f"the dates of {table.what}", stamps, market)
 

@@ -37,8 +37,14 @@ class _Outcomes(NamedTuple):
         return returns, returns - returns.mean(axis=1, keepdims=True)
 
 
-def check(what: str, feature: Floats, market: Market, advice: str) -> None:
-    """Check a feature with a row for each close, and a column for each asset or one for all."""
+def check(what: str, feature: Floats, market: Market, advice: str, most: int | None = None) -> None:
+    """Check a feature with a row for each close, and a column for each asset or one for all.
+
+    With `most`, only so many of the assets are checked, evenly spaced among those with values.
+    """
+    if most is not None and feature.shape[1] > most and len(used := np.flatnonzero(feature.any(0))):
+        chosen = used[:: -(-len(used) // most)]
+        feature, market = feature[:, chosen], market.with_columns(chosen.tolist())
     for found in filter(None, _signs_of_leaks(feature, market)):
         raise LeakError(f"{what} predicts {found}, so it seems to contain future data. {advice}")
 

@@ -77,6 +77,11 @@ def test_a_forecast_that_looks_ahead_is_refused(prices):
     market = load_market(prices)
     with pytest.raises(LookAheadError):
         analyse_forecast(lambda market: market.relatives.shift(-1), market)
+    wide = synthetic.noise(100, 700)
+    leaking = wide.relatives.shift(-1)
+    leaking.iloc[:, ::4] = np.nan
+    with pytest.raises(LookAheadError):
+        analyse_forecast(leaking, wide)
 
 
 @pytest.mark.parametrize(
