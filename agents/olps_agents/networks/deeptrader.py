@@ -178,8 +178,8 @@ class DeepTrader(LongShortNetwork):
         # The batch's mean reward is a baseline, which lowers the variance of REINFORCE.
         advantage = reward - reward.mean() * (len(reward) > 1)
         likelihood = policy.log_prob(share)[filled].view(-1, len(reward))
-        loss = loss - _MARKET_WEIGHT * (advantage * likelihood).mean()
-        return loss
+        objective: Tensor = (advantage * likelihood).mean()
+        return loss - _MARKET_WEIGHT * objective
 
     def _combined(
         self, logits: Tensor, share: Tensor, among: Candidates, limits: Constraints
