@@ -32,7 +32,8 @@ PLUGINS = "olps_gym.agents"  # the entry points by which other packages add agen
 _OURS = "olps_gym.builtin"
 
 # Parameters whose values may be code, which text names as module:Name.
-_CODE = ("network", "objective", "reward", "asset_features", "market_features", "forecast")
+_CODE = {"network", "objective", "reward", "forecast"}
+_CODE |= {"features", "asset_features", "market_features"}
 
 Progress = Callable[[float], None]
 

@@ -23,6 +23,7 @@ class SavedModel(Saved):
     risk_aversion: float
     top: float | None
     bottom: float
+    feature_names: tuple[str, ...]
     unchecked: tuple[str, ...]
     trained_on: Training
     scikit_learn: str

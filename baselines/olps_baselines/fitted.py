@@ -13,6 +13,7 @@ from olps_gym import InputError, Training, View, load_market
 from olps_gym.arrays import Floats, Ints
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.features import alignment
+from olps_gym.markets.names import few
 from olps_gym.markets.status import TRADABLE
 from olps_gym.reading.loading import Source
 
@@ -31,6 +32,7 @@ class Fitted:
 
     Attributes:
         estimator: The fitted copy.
+        feature_names: The columns that it was fitted on.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Fitted:
     estimator: Any
     trained_on: Training
     rule: Rule
+    feature_names: tuple[str, ...]
 
     def expected_returns(self, view: View) -> Floats:
         features = view.own_features
@@ -89,10 +92,15 @@ class Fitted:
         from olps_baselines import estimator_storage  # slow to import
 
         facts = {"name": self.name, "trained_on": self.trained_on, "unchecked": self.unchecked}
-        facts |= self.rule._asdict()
+        facts |= self.rule._asdict() | {"feature_names": self.feature_names}
         estimator_storage.write(Path(folder), self.estimator, overwrite, **facts)
 
     def _predicted(self, samples: pd.DataFrame) -> Floats:
+        if tuple(samples.columns) != self.feature_names:
+            raise InputError(
+                f"{self.name} was fitted on the features {few(self.feature_names)}, but has "
+                f"{few([*samples.columns])}: load it with a trainer that has the same features"
+            )
         found = np.ravel(self.estimator.predict(samples))
         if len(found) != len(samples) or not np.isfinite(found).all():
             raise InputError("the estimator must predict one finite number for each row")

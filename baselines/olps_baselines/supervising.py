@@ -53,7 +53,7 @@ class Supervised:
         saved, estimator = estimator_storage.read(Path(folder), self.estimator)
         rule = Rule(*(getattr(saved, name) for name in Rule._fields))
         agent = replace(self, name=saved.name)._agent(estimator, rule, saved.trained_on)
-        agent.unchecked = saved.unchecked
+        agent.unchecked, agent.feature_names = saved.unchecked, saved.feature_names
         return agent
 
     def __call__(self, market: Any, *, seed: int = 0, **keywords: Any) -> ModelTrader | ModelTopK:
@@ -112,6 +112,7 @@ class Supervised:
         own_terms = terms[0].keywords_on(markets[0])
         trained_on = Training(span, own_terms, note, constant_forecast=bool(is_constant))
         trader = self._agent(estimator, rule, trained_on)
+        trader.feature_names = tuple(samples.columns)
         trader.unchecked += ("an estimator that was fitted beforehand",) * was_fitted
         return trader
 

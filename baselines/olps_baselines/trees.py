@@ -14,7 +14,7 @@ from olps_gym.registry import AgentSpec
 
 _NAME = "top-k-trees"
 _SPANS = 5, 20, 60, 250
-_OWN = "top", "bottom", "horizon", "asset_features"
+_OWN = "top", "bottom", "horizon", "features"
 _TUNING = {"max_depth": Range(1, 6, integer=True), "learning_rate": Range(0.01, 0.3, log=True)}
 
 
@@ -28,7 +28,7 @@ def past_returns(market: Market) -> dict[str, pd.DataFrame]:
 
 
 def top_k_trees(
-    top: float = 0.2, bottom: float = 0, horizon: int = 1, asset_features: Any = past_returns
+    top: float = 0.2, bottom: float = 0, horizon: int = 1, features: Any = past_returns
 ) -> Supervised:
     """Return the trainer that is named "top-k-trees"."""
     from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import
@@ -42,7 +42,7 @@ def top_k_trees(
         early_stopping=False,
     )
     legs: dict[str, Any] = {"top": top, "bottom": bottom}
-    return supervised(trees, asset_features, horizon, tuning=_TUNING, name=_NAME, **legs)
+    return supervised(trees, features, horizon, tuning=_TUNING, name=_NAME, **legs)
 
 
 def _train(market: Any, seed: int, **keywords: Any) -> ModelTrader | ModelTopK:

@@ -17,22 +17,28 @@ from olps_gym.markets.market import Market
 
 UNKNOWN = "unknown"  # in place of a rate: the rate before it ends at this date
 LIKE_PERCENT = 0.25  # a higher yearly rate is taken for a mistake
-_LOWEST, _HIGHEST = -0.5, 1.0
+OF_FRENCH = "RF"  # Kenneth French's name for each period's riskless return
+_POSSIBLE, _USUAL = (-0.5, 1.0), (-0.05, LIKE_PERCENT)
 _DAY = np.timedelta64(1, "D")
 
 DatedRates = tuple[tuple[str, float | str], ...]  # in the order of their dates; the last is UNKNOWN
 Rate = float | DatedRates
 
 
-def checked(what: str, given: Any, market: Market, most: float = _HIGHEST) -> Rate:
-    """Return a number up to `most`, or those of a Series or a dict that the market's dates need."""
+def checked(what: str, given: Any, market: Market, is_usual: bool = False) -> Rate:
+    """Return a number, or those rates of a Series or a dict that the market's dates need.
+
+    Args:
+        is_usual: Whether one number, too, must be a rate that is usual.
+    """
     if not is_dated(given):
-        if most < (rate := checks.number(what, given)) < 100:
+        low, high = _USUAL if is_usual else _POSSIBLE
+        if not low <= (rate := checks.number(what, given)) <= high:
             raise InputError(
-                f"{what} is a yearly rate of at most {most:g}, where 0.02 is 2%: for {rate:g} "
+                f"{what} is a yearly rate from {low:g} to {high:g}, where 0.02 is 2%: for {rate:g} "
                 f"percent, write {rate / 100:g}"
             )
-        return checks.number(f"{what}, a yearly rate such as 0.02,", rate, _LOWEST, most)
+        return rate
     if not market.dated:
         raise InputError(f"{what} is given by date, but {market.name} has no dates: give one rate")
     rates, closes = schedule(what, given, pd.DatetimeIndex(market.closes).tz), _closes(market)
@@ -45,6 +51,7 @@ def schedule(what: str, given: Any, zone: Any = None, checks_unit: bool = True) 
 
     Unless some date is marked as UNKNOWN, a rate holds until the next one is overdue.
     """
+    refuse_returns(what, given)
     pairs = given if isinstance(given, pd.Series) else pd.Series(dict(given), dtype=object)
     ends = np.array([isinstance(rate, str) and rate == UNKNOWN for rate in pairs], np.bool_)
     try:
@@ -58,17 +65,26 @@ def schedule(what: str, given: Any, zone: Any = None, checks_unit: bool = True) 
         raise InputError(f"{what} has two rates for {timeline.label(twice)}")
     if not rates.notna().any():
         raise InputError(f"{what} has no rate for these dates")
-    if rates.max() > (LIKE_PERCENT if checks_unit and not ends.any() else _HIGHEST):
+    low, high = _USUAL if checks_unit and not ends.any() else _POSSIBLE
+    if len(beyond := rates[(rates < low) | (rates > high)]):
+        when = beyond.abs().idxmax()
         raise InputError(
-            f"{what} is {rates.max():g} on {timeline.label(rates.idxmax())}, so it seems to be in "
-            "percent: give yearly rates where 0.02 is 2%, or a file with its unit, as "
+            f"{what} is {beyond[when]:g} on {timeline.label(when)}, so it seems to be in percent: "
+            "give yearly rates where 0.02 is 2%, or a file with its unit, as "
             "'rates.csv(unit=percent)' or 'rates.csv(unit=fraction)'"
         )
-    checks.number(f"{what}, a yearly rate such as 0.02,", rates.min(), _LOWEST, _HIGHEST)
     times = pd.DatetimeIndex(rates.index)
     overdue = times + timeline.longest_gap(times)
     lapses = np.append((overdue[:-1] < times[1:]) & ~ends.any(), not np.isnan(rates.iloc[-1]))
     return pd.concat([rates, pd.Series(np.nan, overdue[lapses])]).sort_index()
+
+
+def refuse_returns(what: str, given: Any) -> None:
+    if isinstance(given, pd.Series) and given.name == OF_FRENCH:
+        raise InputError(
+            f"{what} takes yearly rates, but French's RF is each period's return: give the path "
+            "of his file instead. If these are yearly rates, rename the Series"
+        )
 
 
 def as_keyword(rates: pd.Series[float]) -> dict[str, float | str]:

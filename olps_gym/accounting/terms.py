@@ -172,7 +172,7 @@ class Terms:
             **term_checks.checked_limit(asked.drawdown_limit, asked.at_limit),
             riskless=None
             if asked.riskless is None
-            else rates.checked("riskless", asked.riskless, market, rates.LIKE_PERCENT),
+            else rates.checked("riskless", asked.riskless, market, is_usual=True),
         )
 
     def check_rows(self, market: Market, first: int) -> None:

@@ -20,6 +20,7 @@ from olps_gym.evaluation.agent import Agent, Profile, check_long_only
 from olps_gym.evaluation.backtester import Backtester
 from olps_gym.evaluation.books import PER_PERIOD
 from olps_gym.evaluation.result import FLAGS, Result
+from olps_gym.evaluation.view import View
 from olps_gym.markets import timeline
 from olps_gym.markets.market import Market
 from olps_gym.markets.names import few
@@ -117,12 +118,14 @@ class Cell:
 
     @stopping_on_interrupt()
     def run(
-        self, progress: Progress | None = None, keep: Callable[[Agent, Rows], str] | None = None
+        self,
+        progress: Progress | None = None,
+        keep: Callable[[Agent, Rows, View], str] | None = None,
     ) -> CellResult:
         """Build the agent anew for each fold, and let it take over the previous fold's account.
 
-        `keep` is called with each fold's trained agent and its rows, before it trades. It returns
-        why it could not keep the agent, or nothing.
+        `keep` is called with each fold's trained agent, its rows and its first view, before it
+        trades. It returns why it could not keep the agent, or nothing.
         """
         if isinstance(index := self.spec.build, MarketIndex):
             tested, count = self.market[self.folds[0].test_start :], len(self.folds)
@@ -136,7 +139,6 @@ class Cell:
             tuned.append(max(trials[-1], key=lambda trial: trial[1])[0] if self.trials else {})
             known = self._rows_before(fold.known_end, fold)
             agent = self._make(known, tuned[-1], progress)
-            unsaved.append(keep(agent, known) if keep and self.spec.trains else "")
             profile = Profile.of(agent)
             notes.append(profile.trained_on.note if profile.trained_on else "")
             # A hindsight agent runs once over all folds. Choosing again in each would make it a
@@ -147,6 +149,9 @@ class Cell:
             )
             if earlier is not None:
                 backtester.take_over(earlier)
+            unsaved.append(
+                keep(agent, known, backtester.look(0)) if keep and self.spec.trains else ""
+            )
             backtester.run()
             parts.append(backtester.result())
             if profile.hindsight:

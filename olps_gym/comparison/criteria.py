@@ -40,7 +40,7 @@ class Criterion:
             return self.sign * value
         # A ratio has no risk to divide by. That of cash itself counts as 0.
         gain = float(run.excess[: max(run.periods_traded, 1)].mean())
-        return 0.0 if abs(gain) < _NOTHING else math.copysign(math.inf, gain)
+        return 0.0 if run.is_cash or abs(gain) < _NOTHING else math.copysign(math.inf, gain)
 
     def pseudovalues(self, run: Result) -> Floats:
         """Return a value for each period, whose mean is the score and has the score's error."""

@@ -149,8 +149,7 @@ class AgentRuns:
         """Return the standard error, over periods, of the mean alpha of the seeds."""
         errors = []
         for seeds in zip(*self._beside(benchmark), strict=True):  # for each offset
-            own = np.mean([run.excess for run, _ in seeds], axis=0)
-            theirs = np.mean([other.growth - run.riskless for run, other in seeds], axis=0)
+            own, theirs = np.mean([run.excess_with(other) for run, other in seeds], axis=0)
             errors.append(alpha_error(own, theirs, seeds[0][0].market.periods_per_year))
         return float(np.mean(errors))
 

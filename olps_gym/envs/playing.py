@@ -80,7 +80,11 @@ def forget(policy: Policy) -> None:
 
 
 def decide(policy: Policy, observations: Singles, assets: tuple[str, ...]) -> Floats:
-    """Return a policy's actions. A torch module is given a tensor, and no gradient is kept."""
+    return as_action(asked(policy, observations), (len(observations), len(assets)), assets)
+
+
+def asked(policy: Policy, observations: Singles) -> Any:
+    """Return what a policy answers. A torch module is given a tensor, and no gradient is kept."""
     torch: Any = sys.modules.get("torch")  # if it is not loaded, the policy cannot be using it
     if torch is None:
         actions = policy(observations)
@@ -91,7 +95,7 @@ def decide(policy: Policy, observations: Singles, assets: tuple[str, ...]) -> Fl
     else:
         with torch.no_grad():
             actions = policy(observations)
-    return as_action(actions, (len(observations), len(assets)), assets)
+    return actions
 
 
 @contextmanager

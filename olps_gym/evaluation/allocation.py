@@ -123,6 +123,10 @@ def with_own_terms(profile: Profile, market: Market, given: dict[str, Any]) -> d
     flows.check_dates(terms_among(given), [market])
     if profile.trained_on and profile.trained_on.terms:
         own = flows.within(profile.trained_on.terms, [market])
+        if flows.is_dated(own.get("cash")) and "cash" not in given:
+            raise InputError(
+                f"{profile.name} keeps the rates of its training alone: give cash (--cash) again"
+            )
         own.pop("riskless", None)  # it may end with the training rows, and changes no order
         return Terms(market.assets, **own).changed(**given)
     return given

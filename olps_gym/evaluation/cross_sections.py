@@ -48,7 +48,7 @@ def _compare(
     for t in range(len(returns)):
         x, y = scores[t], returns[t]
         count = _rank(x, y, by_score[t], kept, score_ranks)
-        if count < LEAST_ASSETS:
+        if count < LEAST_ASSETS or x[kept[0]] == x[kept[count - 1]]:
             continue
         _rank(y, x, by_return[t], others, return_ranks)
         found[t, 0] = _correlation(x, y, kept[:count], others[:count])
@@ -74,7 +74,7 @@ def _rank(values: Floats, other: Floats, order: Ints, kept: Ints, ranks: Floats)
 
 @inner
 def _correlation(x: Floats, y: Floats, by_x: Ints, by_y: Ints) -> float:
-    if x[by_x[0]] == x[by_x[-1]] or y[by_y[0]] == y[by_y[-1]]:
+    if y[by_y[0]] == y[by_y[-1]]:
         return np.nan
     # Sums around the medians lose no digits, and need only one pass.
     x_middle, y_middle = x[by_x[len(by_x) // 2]], y[by_y[len(by_y) // 2]]

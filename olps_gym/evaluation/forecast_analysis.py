@@ -136,8 +136,8 @@ def analyse_forecast(
         correlations, means = compared(scores, returns(horizon), groups)
         if not (known := ~np.isnan(means[:, 0])).any():
             raise InputError(
-                f"no close of {market} has a forecast for {LEAST_ASSETS} tradable assets, and "
-                f"their returns over the next {horizon} periods"
+                f"no close of {market} has differing forecasts for {LEAST_ASSETS} tradable assets, "
+                f"and their returns over the next {horizon} periods"
             )
         series = {"ic": correlations[:, 0], "rank_ic": correlations[:, 1]}
         series["spread"] = means[:, -1] - means[:, 0]

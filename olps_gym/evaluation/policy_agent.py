@@ -44,9 +44,11 @@ class PolicyAgent:
         self.policy, self.env_options, self.trained_on = policy, env_options, trained_on
         self.name = name or getattr(policy, "__name__", type(policy).__name__)
         self.warm_up = checks.whole("warm_up", warm_up)
+        self.observed = 0  # the size of an observation, once that is known
 
     def reset(self, view: View) -> None:
         forget(self.policy)
+        self.observed = len(view.observation)
 
     def act(self, view: View) -> Floats:
         batch = view.observation[None].copy()
@@ -60,6 +62,7 @@ class PolicyAgent:
         from olps_gym.evaluation import policy_storage  # slow to import
 
         facts = {"name": self.name, "warm_up": self.warm_up, "trained_on": self.trained_on}
+        facts["observed"] = self.observed
         policy_storage.write(Path(folder), self.policy, self.env_options, overwrite, **facts)
 
     @classmethod

@@ -1,9 +1,11 @@
 """The folder of a `PolicyAgent` whose policy is a torch module. It holds no pickle, and no code."""
 
+import copy
 import inspect
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +15,7 @@ import safetensors.numpy
 
 from olps_gym import agent_folders
 from olps_gym.agent_folders import POLICY, Saved
+from olps_gym.envs.playing import asked, forget
 from olps_gym.errors import InputError
 from olps_gym.evaluation.training import Training
 
@@ -27,6 +30,8 @@ class SavedPolicy(Saved):
         module: The name of the module's class.
         features: The options of the observation that are tables or code, and so are not stored.
         attributes: The numbers and texts that the user's modules keep beside their weights.
+        observed, actions: The size of an observation, and its action on a made-up one. They tell
+            if its code has changed, and are known once it has been reset.
     """
 
     format: Literal[1] = 1
@@ -37,6 +42,8 @@ class SavedPolicy(Saved):
     features: tuple[str, ...]
     attributes: dict[str, str]
     trained_on: Training | None
+    observed: int
+    actions: tuple[float, ...]
     sha256: str
 
 
@@ -69,6 +76,7 @@ def write(
         env_options=plain,
         features=tuple(name for name in options if name not in plain),
         attributes=attributes,
+        actions=_actions(module, facts["observed"]),
         sha256=agent_folders.sha256(weights),
         **facts,
     )
@@ -99,7 +107,26 @@ def read(folder: Path, module: Any) -> SavedPolicy:
             f"{folder} was saved with another module, {saved.module}, than this "
             f"{type(module).__name__}: {' '.join(str(error).split())}"
         ) from error
+    now = _actions(module, saved.observed) if saved.actions else ()
+    if len(now) != len(saved.actions) or not np.allclose(now, saved.actions, 1e-3, 1e-4):
+        raise InputError(
+            f"{folder} was saved with another module, {saved.module}, than this "
+            f"{type(module).__name__}: the weights fit, but give other actions"
+        )
     return saved
+
+
+def _actions(module: Any, observed: int) -> tuple[float, ...]:
+    """Return its action on a made-up observation, or nothing if that is random or fails."""
+    observation = np.abs(np.sin(np.arange(observed, dtype=np.float32)))[None] / 2
+    with suppress(Exception), sys.modules["torch"].random.fork_rng([]):
+        found = []
+        for _ in range(2):
+            forget(own := copy.deepcopy(module))
+            found.append(_as_array(asked(own, observation.copy())).ravel())
+        if observed and np.isfinite(found).all() and np.array_equal(*found):
+            return tuple(found[0].tolist())
+    return ()
 
 
 def _own_attributes(module: Any) -> Iterator[tuple[str, tuple[Any, str]]]:

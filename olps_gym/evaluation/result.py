@@ -186,6 +186,20 @@ class Result(Books):
         return self.growth - self.riskless
 
     @cached_property
+    def is_cash(self) -> bool:
+        """Whether it earned the interest on cash in every period, before any costs."""
+        interest = self.terms.cash_growth(self.market)
+        return bool(np.abs(self.growth_before_costs - interest).max() < 1e-12)
+
+    def excess_with(self, benchmark: Result) -> tuple[Floats, Floats]:
+        """Return its returns and a benchmark's above the riskless rate; against cash, above it.
+
+        What cash earns above another riskless rate varies a little, but is no risk.
+        """
+        base = self.terms.cash_growth(self.market) if benchmark.is_cash else self.riskless
+        return self.growth - base, benchmark.growth - base
+
+    @cached_property
     def metrics(self) -> dict[str, float]:
         """The measures that docs/evaluation.md defines, annualised by the market's frequency."""
         worst, frequency = float(self.drawdown.max()), self.market.periods_per_year
@@ -196,6 +210,8 @@ class Result(Books):
             known["luck_free_growth"] = luck_free * self.market.periods_per_year
         if self.edge_share is not None:
             known["edge_share"] = self.edge_share
+        if self.terms.riskless is not None and self.is_cash:
+            known |= {"sharpe": math.nan, "sortino": math.nan}  # it took no risk
         return {
             "final_wealth": self.final_wealth,
             **performance(self.growth, frequency, self.riskless, worst, measured),
@@ -211,8 +227,8 @@ class Result(Books):
         if not self.market.dates.equals(benchmark.market.dates):
             raise InputError(f"{self.name} and {benchmark.name} traded different periods")
         lived = slice(min(self.periods_traded, benchmark.periods_traded))
-        theirs = (benchmark.growth - self.riskless)[lived]
-        return relative_performance(self.excess[lived], theirs, self.market.periods_per_year)
+        own, theirs = self.excess_with(benchmark)
+        return relative_performance(own[lived], theirs[lived], self.market.periods_per_year)
 
     def regress(
         self,

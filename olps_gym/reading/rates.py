@@ -15,8 +15,7 @@ from olps_gym.markets import timeline
 from olps_gym.reading import factors, side_tables
 
 _UNITS = {"percent": 0.01, "fraction": 1.0}
-_FRED_HEADER = r"(observation_date|DATE),([A-Z]+\d\w*|DFF|EFFR|FEDFUNDS|SOFR)"
-_FRENCH_COLUMNS = {"Mkt-RF", "RF"}
+_FRED_HEADER = r"observation_date,.*|.*,((DTB|DGS|GS|TB)\d\w*|DFF|EFFR|FEDFUNDS|SOFR)"
 
 
 def read(given: Any, what: str) -> dict[str, float | str]:
@@ -24,15 +23,16 @@ def read(given: Any, what: str) -> dict[str, float | str]:
     given, unit = side_tables.without_option(given, "unit")
     scale = None if unit is None else _UNITS[checks.known("unit", unit, _UNITS)]
     with side_tables.opened(given, what) as side:
-        if not {column.title.strip() for column in side.table.columns} >= _FRENCH_COLUMNS:
+        if rates.OF_FRENCH not in {column.title.strip() for column in side.table.columns}:
             return _of_column(side, what, scale)
         is_original = factors.is_from_french(side)
         if unit is None and not is_original:
             raise InputError(
-                "its RF may be in percent or not: give the file as French publishes it, or with "
-                "its unit, as 'factors.csv(unit=percent)' or 'factors.csv(unit=fraction)'"
+                "its RF is each period's return, and may be in percent or not: give the file as "
+                "French publishes it, or with its unit, "
+                "as 'factors.csv(unit=percent)' or 'factors.csv(unit=fraction)'"
             )
-    earned = factors.read(given, "returns" if scale == 1 else "percent", "RF", True)
+    earned = factors.read(given, "returns" if scale == 1 else "percent", rates.OF_FRENCH, True)
     return rates.as_keyword(rates.schedule(what, _yearly(earned[factors.RISKLESS]), None, False))
 
 
@@ -47,10 +47,15 @@ def _of_column(
     column = column or numeric[0]
     (values,) = side.numbers([column], 0.01 / (scale or 1))
     is_marked = column.mostly(lambda cell: "%" in cell)
-    # FRED quotes percent to two decimals. A copy that was divided by 100 has more.
-    is_rounded = np.allclose(values, values.round(2), 0, 1e-12, equal_nan=True)
-    is_fred = re.fullmatch(_FRED_HEADER, f"{side.table.columns[0].title},{column.title}")
-    if scale is None and is_fred and is_rounded and not is_marked:
+    header = f"{side.table.columns[0].title},{column.title}"
+    if scale is None and not is_marked and re.fullmatch(_FRED_HEADER, header):
+        # FRED quotes percent to two decimals. Low rates with more may be a copy divided by 100.
+        is_rounded = np.allclose(values, values.round(2), 0, 1e-12, equal_nan=True)
+        if not (is_rounded or np.nanmax(values) > rates.LIKE_PERCENT):
+            raise InputError(
+                "it has FRED's header, but its rates may be in percent or not: give their unit, as "
+                "'rates.csv(unit=percent)' or 'rates.csv(unit=fraction)'"
+            )
         scale = _UNITS["percent"]
     found = pd.Series(values * (scale or 1), rows)[~np.isnan(values)]
     return rates.as_keyword(rates.schedule(what, found, None, scale is None and not is_marked))

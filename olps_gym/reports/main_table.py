@@ -101,7 +101,7 @@ class MainTable:
     blocks: Sequence[Block]
     columns: Mapping[str, Metric]
 
-    def latex(self) -> str:
+    def latex(self, label: str) -> str:
         """It needs the packages booktabs and graphicx."""
 
         def cell(entry: _Entry) -> str:
@@ -122,7 +122,9 @@ class MainTable:
             tables.latex_row([*map(escaping.latex, titles)]),
         ]
         body = self._rows(escaping.latex, cell)
-        return tables.latex_float("l" + "r" * (len(titles) - 1), head, body, self._notes())
+        notes = escaping.latex(" ".join(self._notes()))
+        below = rf"\label{{{label}}}", rf"\par\smallskip{{\footnotesize\raggedright {notes}\par}}"
+        return tables.latex_float("l" + "r" * (len(titles) - 1), head, body, self._key(), below)
 
     def markdown(self) -> str:
         def cell(entry: _Entry) -> str:
@@ -132,7 +134,8 @@ class MainTable:
         titles = [f"{block.market}: {title}" for block in self.blocks for title in self._titles]
         body = self._rows(escaping.markdown, cell)
         table = tables.markdown_rows(["Agent", *titles, *self._last_heading], body)
-        return f"{table}\n\n{escaping.markdown(' '.join(self._notes()))}\n"
+        below = (escaping.markdown(" ".join(each)) for each in (self._key(), self._notes()))
+        return "\n\n".join([table, *below]) + "\n"
 
     @property
     def _titles(self) -> list[str]:
@@ -164,8 +167,8 @@ class MainTable:
         is_tested = name == next(each for each in tested if each in self.columns)
         scores = {}
         for agent, standing in standings.items():
-            values = standing.by_seed[name] * (100 if metric.in_percent else 1)
-            mean, error = _mean_and_error(values[~np.isnan(values)])
+            scale = 100 if metric.in_percent else 1
+            mean, error = (scale * each for each in _over_seeds(standing, name))
             mark = _MARKS[standing.advantage.sign * is_tested]
             entries[agent] = _Entry(_written(mean, metric) or NONE, _written(error, metric), mark)
             if standing.runs.rankable and metric.sign and not math.isnan(mean):
@@ -185,7 +188,7 @@ class MainTable:
         return _with_best(entries, dict(zip(ranked, -means, strict=True)))
 
     def _notes(self) -> list[str]:
-        notes = self._key() if self._boards else []
+        notes = list[str]()
         for market, board, failed in self.blocks:
             notes.append(f"{market}: {board.conditions if board else 'the benchmark failed'}.")
             runs = [
@@ -202,6 +205,8 @@ class MainTable:
         return notes
 
     def _key(self) -> list[str]:
+        if not self._boards:
+            return ["No ranking could be made."]
         board = self._boards[0]
         counts = {len(e.runs.seeds) for b in self._boards for e in self._standings(b).values()}
         seeds = " or ".join(map(str, sorted(counts - {1})))
@@ -223,7 +228,22 @@ def _untested(board: Leaderboard) -> list[str]:
     return [f"Not tested: {few(names, len(names))}."] * bool(names)
 
 
+def _over_seeds(standing: Standing, name: str) -> tuple[float, float]:
+    """Return a metric's mean and its error. As in a ranking, wealth and growth average as logs."""
+    if name == "final_wealth":
+        logs = standing.runs.by_seed(lambda run: run.log_wealth[-1])
+    elif name == "annual_growth":
+        logs = standing.by_seed[GROWTH]
+    else:
+        return _mean_and_error(standing.by_seed[name])
+    mean, error = _mean_and_error(logs)
+    with np.errstate(over="ignore"):
+        level = float(np.exp(mean))
+    return level - (name == "annual_growth"), level * error
+
+
 def _mean_and_error(values: Floats) -> tuple[float, float]:
+    values = values[~np.isnan(values)]
     with np.errstate(over="ignore", invalid="ignore"):
         error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
         return float(values.mean()) if len(values) else math.nan, float(error)

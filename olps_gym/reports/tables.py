@@ -280,7 +280,11 @@ def latex_row(cells: Sequence[str]) -> str:
 
 
 def latex_float(
-    alignment: str, head: Sequence[str], body: Sequence[Sequence[str]], caption: Sequence[str]
+    alignment: str,
+    head: Sequence[str],
+    body: Sequence[Sequence[str]],
+    caption: Sequence[str],
+    below: Sequence[str] = (),
 ) -> str:
     """Return a table from lines and cells that are LaTeX already, and a caption that is text."""
     lines = [
@@ -291,6 +295,7 @@ def latex_float(
         rf"\begin{{tabular}}{{{alignment}}}",
         *(r"\toprule", *head, r"\midrule", *map(latex_row, body), r"\bottomrule"),
         r"\end{tabular}}",
+        *below,
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -161,7 +161,8 @@ class Outcome:
             agents, markets: The rows and the groups of columns, in this order.
         """
         found = self._main_tables(metrics, digits, agents, markets, cost)
-        return "\n".join(table.latex() for table in found)
+        labels = (f"tab:main-{k}".removesuffix("-1") for k in count(1))
+        return "\n".join(map(MainTable.latex, found, labels))
 
     def to_markdown(
         self,
@@ -182,7 +183,7 @@ class Outcome:
         metrics = metrics or usual.get("metrics")
         if digits is None and isinstance(digits := usual.get("digits"), dict):
             shown = columns_of(metrics, None, self.by)
-            digits = {name: count for name, count in digits.items() if name in shown}
+            digits = {name: own for name, own in digits.items() if name in shown}
         columns = columns_of(metrics, digits, self.by)
         names = _chosen("agent", agents or usual.get("agents"), _in_order(cells))
         titles = _chosen("market", markets, [cell["market"] for cell in cells])

@@ -14,6 +14,7 @@ from olps_gym.errors import FailureWarning
 from olps_gym.evaluation.agent import Agent
 from olps_gym.evaluation.policy_agent import PolicyAgent
 from olps_gym.evaluation.training import Training, TrainingSpan
+from olps_gym.evaluation.view import View
 from olps_gym.files import write_durably
 from olps_gym.markets.market import Market
 from olps_gym.registry import AgentSpec
@@ -106,10 +107,12 @@ class _StudyWork:
     def run(self) -> store.Contents:
         files, folds = dict[str, bytes](), count(1)
 
-        def keep(agent: Agent, rows: Rows) -> str:
-            if isinstance(agent, PolicyAgent) and agent.trained_on is None and rows is not None:
-                agent = copy.copy(agent)  # once it is loaded, a test on these rows must be flagged
-                agent.trained_on = Training(TrainingSpan.of_many(listed(rows)))
+        def keep(agent: Agent, rows: Rows, view: View) -> str:
+            if isinstance(agent, PolicyAgent) and rows is not None:
+                agent = copy.copy(agent)
+                agent.observed = len(view.observation)
+                # Once it is loaded, a test on these rows must be flagged.
+                agent.trained_on = agent.trained_on or Training(TrainingSpan.of_many(listed(rows)))
             fold, (saved, why_not) = next(folds), files_of(agent)
             files.update({f"fold{fold}{name}": content for name, content in saved.items()})
             return why_not

@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
 
 from olps_gym import checks
-from olps_gym.accounting import flows
+from olps_gym.accounting import flows, rates
 from olps_gym.accounting.terms import DEFAULT_COST, TERMS
 from olps_gym.comparison.criteria import GROWTH, criterion
 from olps_gym.envs.options import ACCOUNT_OPTIONS
@@ -167,6 +167,8 @@ class Study(_WithTerms, Section):  # type: ignore[misc]
     def _as_in_toml(cls, given: Any, info: Any) -> Any:
         if info.field_name == "flow" and flows.is_dated(given):
             return dict(dated) if isinstance(dated := flows.checked(given), tuple) else dated
+        if info.field_name in ("cash", "riskless"):
+            rates.refuse_returns(info.field_name, given)
         if isinstance(given, pd.Series):
             return {str(name): value for name, value in given.dropna().to_dict().items()}
         return list(given) if isinstance(given, tuple) else str(given) if is_file(given) else given

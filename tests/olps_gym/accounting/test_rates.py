@@ -105,6 +105,8 @@ def test_an_agent_that_learned_under_rates_by_date_is_saved(market, rates, tmp_p
         for each in (agent, olps_agents.load(tmp_path / "agent"))
     ]
     assert runs[0] == runs[1]
+    with pytest.raises(InputError, match="give cash"):
+        olps_gym.next_weights(agent, market)
 
 
 def test_a_study_keeps_its_rates_and_says_which_it_used(market, rates, tmp_path):
@@ -130,6 +132,8 @@ def test_every_table_names_the_riskless_rate(market, terms, said):
     ("spoil", "cause"),
     [
         (lambda rates: 100 * rates, "seems to be in percent"),
+        (lambda rates: 0 * rates - 0.4, "seems to be in percent"),
+        (lambda rates: rates.rename("RF"), "each period's return"),
         (lambda rates: 2, "for 2 percent, write 0.02"),
         (lambda rates: rates[:"2012-06"], "no rate for .* between 2012-07-12 and 2012-12-31"),
         (lambda rates: rates["2011-02":], "no rate for .* between 2011-01-03 and 2011-02-01"),
@@ -160,7 +164,8 @@ def test_a_schedule_holds_each_rate_until_the_next(market):
     [
         ("observation_date,DTB3", lambda rate: f"{100 * rate:.2f}", "", ""),
         ("DATE,DGS3MO", lambda rate: f"{100 * rate:.2f}", ".", ""),
-        ("observation_date,DTB3", lambda rate: f"{rate:.4f}", "", ""),
+        ("observation_date,DTB3", lambda rate: f"{rate:.4f}", "", "(unit=fraction)"),
+        ("date,DTB3", lambda rate: f"{100 * rate:.3f}", "", ""),
         ("day,rate", lambda rate: f"{rate:.4f}", "", ""),
         ("day,rate", lambda rate: f"{rate:.2%}", "", ""),
         ("day,rate", lambda rate: f"{rate:.2%}", "", "(unit=percent)"),
@@ -182,6 +187,24 @@ def test_another_file_in_percent_is_refused(market, rates, tmp_path):
         held_in_cash(market, tmp_path / "rates.csv")
 
 
+def test_low_rates_under_freds_header_are_not_guessed_at(market, rates, tmp_path):
+    rates.rename("DTB3").rename_axis("observation_date").to_csv(tmp_path / "rates.csv")
+    with pytest.raises(InputError, match="may be in percent or not"):
+        held_in_cash(market, tmp_path / "rates.csv")
+
+
+@pytest.mark.parametrize("by", ["sharpe", "sortino"])
+@pytest.mark.parametrize("cash", [0.0, 0.1])
+def test_cash_has_no_ratio_above_another_riskless_rate(market, rates, by, cash):
+    terms = {"against": "cash", "cash": cash, "by": by, "test_from": 0}
+    ranking = compare(["pamr", "fixed-mix(at_risk=0)"], market, riskless=rates, floor=0, **terms)
+    table, plain = ranking.table, compare(["pamr"], market, floor=0, **terms).table
+    assert table[by].drop("pamr").isna().all() and table.finding["pamr"] != "better"
+    assert table.difference["pamr"] == pytest.approx(table[by]["pamr"])
+    for name in ("alpha", "alpha_low"):
+        assert table[name]["pamr"] == pytest.approx(plain[name]["pamr"])
+
+
 def test_cash_earns_frenchs_monthly_returns(market):
     every_day = market.relatives.cumprod().resample("D").ffill()["2011-01-31":]
     months = load_market(100 * every_day).resample("ME")
@@ -196,8 +219,10 @@ def test_cash_earns_frenchs_daily_returns(market, rates, tmp_path):
     with pytest.raises(InputError, match="may be in percent or not"):
         held_in_cash(market, file)
     file.write_text(f"This file was created from invented numbers.\n\n{rows}")
+    table.RF.to_csv(alone := tmp_path / "alone.csv", index_label="date")
     expected = 1 + table.RF[DAYS[1:]] / 100
-    assert held_in_cash(market, file).growth == pytest.approx(expected, rel=1e-12)
+    for given in (file, f"{alone}(unit=percent)"):
+        assert held_in_cash(market, given).growth == pytest.approx(expected, rel=1e-12)
 
 
 def test_tracking_error_is_the_deviation_of_the_active_return(market):

@@ -90,6 +90,7 @@ def test_a_forecast_that_looks_ahead_is_refused(prices):
         ({"horizons": (0,)}, "a horizon"),
         ({"horizons": (300,)}, "a horizon"),
         ({"horizons": ()}, "at least one"),
+        ({"forecast": lambda market: 0 * market.relatives}, "differing forecasts"),
         ({"quantiles": 1}, "quantiles"),
         ({"forecast": lambda m: {"a": m.relatives, "b": m.relatives}}, "one table"),
         ({"market": synthetic.noise(50, 2)}, "3 tradable assets"),

@@ -29,6 +29,11 @@ class Scorer(torch.nn.Module):
         return self.gain * self.squash(self.layer(table).squeeze(-1) + self.shift)
 
 
+class Negated(Scorer):
+    def forward(self, observations):
+        return -super().forward(observations)
+
+
 def own_policy(market, seed):
     torch.manual_seed(seed)
     module = Scorer()
@@ -53,6 +58,10 @@ def plain(market):
 
 def lags(market):
     return {f"lag {k}": market.relatives.shift(k) - 1 for k in range(2)}
+
+
+def one_lag(market):
+    return market.relatives - 1
 
 
 def doubled(table):
@@ -107,6 +116,8 @@ def test_the_wrong_way_to_open_one_is_named(outcome):
     policy, ridge = folder_of(outcome, "own_policy"), folder_of(outcome, "Ridge")
     for attempt, cause in [
         (lambda: PolicyAgent.load(policy, Scorer(5)), "another module"),
+        (lambda: PolicyAgent.load(policy, Negated()), "give other actions"),
+        (lambda: supervised(Ridge(), one_lag).load(ridge).forecasts(MARKET), "lag 0"),
         (lambda: make_agent(str(policy)), "PolicyAgent.load"),
         (lambda: make_agent(str(ridge)), r"supervised\(...\).load"),
         (lambda: PIPELINE.load(ridge), "holds a Ridge"),

@@ -69,6 +69,13 @@ def test_a_cell_is_the_mean_and_its_error_over_seeds(outcome):
     )
 
 
+def test_growth_and_wealth_are_those_of_the_ranking(outcome):
+    rows = rows_of(outcome.to_markdown(["annual_growth", "final_wealth"], 3, [ODD], "A&B"))[1]
+    growth, wealth, _ = (float(x.split()[0].strip("*\\")) for x in rows[ODD.replace("\\", "")])
+    own = outcome.ranking("A&B").table.loc[ODD]
+    assert (growth, wealth) == pytest.approx((100 * own.annual_growth, own.final_wealth), rel=1e-3)
+
+
 def test_bold_is_the_best_that_saw_no_future(outcome):
     rows = rows_of(outcome.to_markdown(["max_drawdown", "annual_growth"], 4, markets="noise_2"))[1]
     table = outcome.ranking("noise_2").table
