@@ -41,6 +41,11 @@ class Supervised:
     def __name__(self) -> str:
         return self.name
 
+    @property
+    def risk_aversion(self) -> float:
+        """Its own, which a study therefore does not replace by that of a utility."""
+        return self.rule.risk_aversion
+
     def check_market(self, market: Market, terms: Terms, **keywords: Any) -> None:
         rule = self._rule_with(keywords)
         if rule.top is not None:

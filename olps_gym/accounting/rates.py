@@ -33,7 +33,8 @@ def checked(what: str, given: Any, market: Market, is_usual: bool = False) -> Ra
     """
     if not is_dated(given):
         low, high = _USUAL if is_usual else _POSSIBLE
-        if not low <= (rate := checks.number(what, given)) <= high:
+        rate = checks.number(f"{what}, a yearly rate such as 0.02,", given)
+        if not low <= rate <= high:
             raise InputError(
                 f"{what} is a yearly rate from {low:g} to {high:g}, where 0.02 is 2%: for {rate:g} "
                 f"percent, write {rate / 100:g}"

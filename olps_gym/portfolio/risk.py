@@ -42,7 +42,8 @@ class Covariance(NamedTuple):
             ValueError: It is not symmetric, or gives some portfolio a variance below 0.
         """
         variances = np.einsum("...ii->...i", matrix)
-        deviations = np.sqrt(variances.clip(min=_LEAST_OWN * variances.max(-1, keepdims=True)))
+        least = _LEAST_OWN * variances.max(-1, keepdims=True)  # for an asset that has no risk
+        deviations = np.sqrt(np.where(variances > _LEAST_OWN * least, variances, least))
         correlation = matrix / (deviations[..., None] * deviations[..., None, :])
         if np.abs(correlation - correlation.swapaxes(-1, -2)).max() > 1e-6:
             raise ValueError("it is not symmetric")

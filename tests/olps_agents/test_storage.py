@@ -7,8 +7,15 @@ import pytest
 from torch import nn
 
 import olps_agents
-from olps_agents import storage
-from olps_gym import InputError, Market, TrainingSpan, backtest, load_market, synthetic
+from olps_gym import (
+    InputError,
+    Market,
+    TrainingSpan,
+    agent_folders,
+    backtest,
+    load_market,
+    synthetic,
+)
 
 # Agents saved in format 1, with the wealth that each then earned. They must open for ever.
 SAVED = Path(__file__).parent / "saved" / "format-1"
@@ -171,7 +178,7 @@ def test_a_full_disk_leaves_the_old_agent(folder, monkeypatch):
             raise OSError(28, "No space left on device")
         path.write_bytes(content)
 
-    monkeypatch.setattr(storage, "write_durably", write_weights_only)
+    monkeypatch.setattr(agent_folders, "write_durably", write_weights_only)
     with pytest.raises(OSError, match="No space"):
         olps_agents.load(SAVED / "ppo").save(folder, overwrite=True)
     assert olps_agents.load(folder).name == "direct"

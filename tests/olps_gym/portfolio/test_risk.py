@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from olps_baselines import ForecastTrader
@@ -91,6 +91,7 @@ def test_a_loss_that_ends_a_gap_is_risk():
 
 
 @given(st.integers(0, 10**6), st.integers(1, 12), st.integers(1, 20))
+@example(99998, 11, 1)  # one variance is under a millionth of the largest
 def test_any_covariance_is_split_into_own_risk_and_factors(seed, assets, rank):
     random = np.random.default_rng(seed)
     root = random.normal(size=(assets, rank)) * 10.0 ** random.uniform(-3, -1, (assets, 1))
