@@ -68,7 +68,7 @@ def schedule(what: str, given: Any, zone: Any = None, checks_unit: bool = True) 
         raise InputError(f"{what} has no rate for these dates")
     low, high = _USUAL if checks_unit and not ends.any() else _POSSIBLE
     if len(beyond := rates[(rates < low) | (rates > high)]):
-        when = beyond.abs().idxmax()
+        when: Any = beyond.abs().idxmax()
         raise InputError(
             f"{what} is {beyond[when]:g} on {timeline.label(when)}, so it seems to be in percent: "
             "give yearly rates where 0.02 is 2%, or a file with its unit, as "

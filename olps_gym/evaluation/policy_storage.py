@@ -118,7 +118,7 @@ def read(folder: Path, module: Any) -> SavedPolicy:
 
 def _actions(module: Any, observed: int) -> tuple[float, ...]:
     """Return its action on a made-up observation, or nothing if that is random or fails."""
-    observation = np.abs(np.sin(np.arange(observed, dtype=np.float32)))[None] / 2
+    observation = (np.abs(np.sin(np.arange(observed))) / 2).astype(np.float32)[None]
     with suppress(Exception), sys.modules["torch"].random.fork_rng([]):
         found = []
         for _ in range(2):

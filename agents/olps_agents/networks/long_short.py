@@ -14,6 +14,8 @@ from olps_gym.envs.observations import Layout
 from olps_gym.portfolio.constraints import Constraints
 from olps_gym.portfolio.problem import Conditions
 
+_ASSETS_AT_ONCE = 1024  # over all closes: attention on a large batch would fill the memory
+
 
 class Episodes(NamedTuple):
     """A batch of short episodes. Every tensor has the axes (periods, episodes) first.
@@ -61,7 +63,10 @@ class LongShortNetwork(Network):
         self._has_cash = has_cash
 
     def decide(self, observation: Tensor, conditions: Conditions) -> Tensor:
-        return self.portfolio(split(self.layout, observation)[0], conditions.constraints)
+        assets = observation.shape[-1] // self.layout.width
+        parts = torch.split(observation.flatten(0, -2), max(_ASSETS_AT_ONCE // assets, 1))
+        found = [self.portfolio(split(self.layout, x)[0], conditions.constraints) for x in parts]
+        return torch.cat(found).view(*observation.shape[:-1], assets)
 
     def portfolio(self, panel: Panel, limits: Constraints) -> Tensor:
         raise NotImplementedError
