@@ -166,3 +166,11 @@ def test_a_limit_that_stops_nothing_does_not_set_its_risk():
     market = synthetic.noise(200)
     agent = train("direct", market, steps=2, drawdown_limit=0.2, at_limit="continue")
     assert "account" not in agent.training_note
+
+
+def test_no_rounding_of_a_held_out_fold_reaches_the_sums_of_the_others():
+    """An asset that is in the universe for one fold alone would get a vast t-statistic from it."""
+    values = np.array([1e-8, 1e3, 0], np.float32)
+    problem = Regression([np.array([k]) for k in range(3)], None, values)
+    (sums,) = problem.without_each_fold(1, lambda rows: [values[rows].sum()])
+    assert sums.tolist() == [values[1], values[0], values[1]]

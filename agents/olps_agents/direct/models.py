@@ -55,8 +55,11 @@ class Regression:
             for part in map(sums, chunks(fold, width)):
                 totals = [*map(np.add, totals, part)] if totals else part
             found.append(totals)
-        stacks = (np.array(each) for each in zip(*found, strict=True))
-        return [each.sum(axis=0) - each for each in stacks]
+        # The total less a fold would leave that fold's rounding, where the others hold nothing.
+        return [
+            np.array([sum(each[:k] + each[k + 1 :]) for k in range(len(each))])
+            for each in zip(*found, strict=True)
+        ]
 
     def out_of_fold(self, width: int, predict: Callable[[int, Ints], Any]) -> Singles:
         forecasts = np.zeros_like(self.outcomes)
