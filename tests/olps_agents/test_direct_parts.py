@@ -7,6 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 from olps_agents import train
+from olps_agents.direct.models import Regression
 from olps_gym import Market, backtest, simulate, synthetic
 
 FREE = {"floor": 0, "cost": 0}
