@@ -7,7 +7,7 @@ from typing import Any
 from olps_gym import InputError, Market, checks
 from olps_gym.envs.options import REWARD_OPTIONS, only
 from olps_gym.envs.rewards import TERMINAL
-from olps_gym.markets.status import is_member
+from olps_gym.markets.status import most_members
 from olps_gym.tuning import Range
 
 LOG_GROWTH = "log-growth"
@@ -207,8 +207,10 @@ class Algorithm:
 
 def check_winners(given: Mapping[str, Any], markets: Iterable[Market]) -> None:
     """Refuse more winners than half of the universe, since the losers are as many."""
-    size = max(int(is_member(each.trading_status).sum(axis=1).max()) for each in markets)
-    if (winners := given.get("winners", 0)) > (max(size // 2, 1) if winners >= 1 else 0.5):
+    if (winners := given.get("winners")) is None:
+        return
+    size = max(most_members(each.trading_status) for each in markets)
+    if winners > (max(size // 2, 1) if winners >= 1 else 0.5):
         raise InputError(
             f"winners is {winners:g}, but at most half of the universe can be winners, and it has "
             f"{size} assets"

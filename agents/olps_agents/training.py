@@ -110,8 +110,7 @@ def train(
     loaded, options = markets_of(market), only(OPTION_NAMES, keywords)
     options = _with_account(name, with_files_read(options), episode_length, reads_account)
     flows.check_dates(options, listed(loaded))
-    if "winners" in keywords:
-        check_winners(keywords, listed(loaded))
+    check_winners(keywords, listed(loaded))
     if chosen.reads_bars and _have_bars(listed(loaded)):
         options.setdefault("observation", "bars")
     if chosen.window is not None and options.get("window") is None:

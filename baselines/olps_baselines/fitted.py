@@ -1,6 +1,7 @@
 """The agents that `supervised` returns. They ask a fitted estimator at each close."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ import pandas as pd
 
 from olps_baselines.top_k import TopK
 from olps_baselines.trading import ForecastTrader
-from olps_gym import InputError, Training, View, load_market
-from olps_gym.arrays import Floats, Ints
+from olps_gym import InputError, Market, Training, View, load_market
+from olps_gym.arrays import Flags, Floats, Ints
 from olps_gym.evaluation.training import check_frequency, has_seen
 from olps_gym.features import alignment
+from olps_gym.leaks.look_ahead import Feature
 from olps_gym.markets.names import few
 from olps_gym.markets.status import TRADABLE
 from olps_gym.reading.loading import Source
@@ -43,6 +45,10 @@ class Fitted:
     rule: Rule
     feature_names: tuple[str, ...]
 
+    def reset(self, view: View) -> None:
+        super().reset(view)  # type: ignore[misc]
+        self._assets = pd.Index(view.terms.assets)
+
     def expected_returns(self, view: View) -> Floats:
         features = view.own_features
         table = np.column_stack(list(features.values()))
@@ -51,7 +57,7 @@ class Fitted:
         if known.any():
             close = view.period if view.date is None else view.date
             closes, places = pd.Index([close]), np.flatnonzero(known)
-            index = by_date_and_asset(closes, 0 * places, pd.Index(view.terms.assets), places)
+            index = _by_date_and_asset(closes, 0 * places, self._assets, places)
             expected[known] = self._predicted(pd.DataFrame(table[known], index, [*features]))
         return expected
 
@@ -78,12 +84,9 @@ class Fitted:
         known[:first] = False
         for feature in features:
             known &= ~np.isnan(feature.values)
-        closes, places = np.nonzero(known)
-        index = by_date_and_asset(market.closes, closes, pd.Index(market.assets), places)
         found = np.full(known.shape, np.nan)
         if known.any():
-            columns = {each.name: each.values[known] for each in features}
-            found[known] = self._predicted(pd.DataFrame(columns, index))
+            found[known] = self._predicted(samples_of(market, features, known))
         table = pd.DataFrame(found, market.closes, list(market.assets))[first:]
         return table[table.index.notna()]
 
@@ -115,6 +118,13 @@ class ModelTopK(Fitted, TopK):
     """Holds the assets with its best forecasts."""
 
 
-def by_date_and_asset(closes: Any, rows: Ints, assets: Any, columns: Ints) -> pd.MultiIndex:
+def samples_of(market: Market, features: Sequence[Feature], known: Flags) -> pd.DataFrame:
+    """Return the estimator's X, with a row for each close and asset that is `known`."""
+    closes, places = np.nonzero(known)
+    index = _by_date_and_asset(market.closes, closes, pd.Index(market.assets), places)
+    return pd.DataFrame({each.name: each.values[known] for each in features}, index)
+
+
+def _by_date_and_asset(closes: Any, rows: Ints, assets: Any, columns: Ints) -> pd.MultiIndex:
     codes: Any = [rows, columns]
     return pd.MultiIndex([closes, assets], codes, names=["date", "asset"], verify_integrity=False)

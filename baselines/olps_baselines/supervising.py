@@ -11,7 +11,7 @@ import pandas as pd
 
 from olps_baselines.base import positive
 from olps_baselines.estimators import is_fitted, parameters_of, unfitted_copy
-from olps_baselines.fitted import ModelTopK, ModelTrader, Rule, by_date_and_asset
+from olps_baselines.fitted import ModelTopK, ModelTrader, Rule, samples_of
 from olps_baselines.given_covariance import GivenCovariance
 from olps_baselines.top_k import check_legs, checked_legs
 from olps_gym import InputError, Market, Range, Training, TrainingSpan, checks, load_market
@@ -146,10 +146,7 @@ class Supervised:
             # is subtracted from the labels.
             counts = known.sum(axis=1, keepdims=True)
             labels -= np.nansum(labels, axis=1, keepdims=True) / np.maximum(counts, 1)
-        closes, places = np.nonzero(known)
-        index = by_date_and_asset(market.closes, closes, pd.Index(market.assets), places)
-        columns = {each.name: each.values[known] for each in features}
-        return pd.DataFrame(columns, index), labels[known]
+        return samples_of(market, features, known), labels[known]
 
     def __repr__(self) -> str:
         return f"supervised({self.estimator!r}, horizon={self.rule.horizon})"

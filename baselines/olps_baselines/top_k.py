@@ -9,7 +9,7 @@ from olps_baselines.trading import checked_forecast, only_forecast
 from olps_gym import InputError, Market, View, checks
 from olps_gym.accounting.terms import Terms
 from olps_gym.arrays import Floats
-from olps_gym.markets.status import is_member
+from olps_gym.markets.status import most_members
 
 
 class TopK(OccasionalTrader):
@@ -54,7 +54,8 @@ class TopK(OccasionalTrader):
         weights = np.zeros(len(view.weights))
         if len(ranked):
             weights[ranked] = (net + sold) * _leg(scores[ranked], self.k)
-            weights[ranked] -= sold * _leg(-scores[ranked], self.short_k or 1)
+            if sold:
+                weights[ranked] -= sold * _leg(-scores[ranked], self.short_k)
         elif not terms.has_cash:  # no bet outlasts its forecast
             return equal_weights(view)
         weights[-1] += (1 - weights.sum()) * terms.has_cash
@@ -74,7 +75,7 @@ def checked_legs(
 
 def check_legs(name: str, k: float, short_k: float, market: Market, terms: Terms) -> None:
     """Refuse legs that the universe never has enough assets for, or that the terms forbid."""
-    size = int(is_member(market.trading_status).sum(axis=1).max())
+    size = most_members(market.trading_status)
     wanted = sum(each if each >= 1 else each * size for each in (k, short_k))
     if wanted > size + 1e-9:
         sells = f" and sells {short_k:g} short" * bool(short_k)

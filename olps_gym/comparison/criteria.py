@@ -8,6 +8,7 @@ import numpy as np
 
 from olps_gym import checks
 from olps_gym.arrays import Floats
+from olps_gym.comparison.statistics import LEAST_PERIODS
 from olps_gym.evaluation.result import Result
 
 GROWTH = "log_growth"
@@ -69,7 +70,7 @@ def _of_sortino(run: Result) -> Floats:
 CRITERIA = {
     each.name: each
     for each in (
-        Criterion(GROWTH, "growth", 1, 30),
+        Criterion(GROWTH, "growth", 1, LEAST_PERIODS),
         Criterion("sharpe", "Sharpe ratio", 1, 60, _of_sharpe),
         Criterion("sortino", "Sortino ratio", 1, 60, _of_sortino),
         Criterion("cvar", "CVaR", -1, 1000),

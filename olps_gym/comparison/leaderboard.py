@@ -14,7 +14,7 @@ from olps_gym.arrays import Floats
 from olps_gym.comparison import risk_bootstrap, statistics
 from olps_gym.comparison.criteria import CRITERIA, GROWTH, Criterion
 from olps_gym.comparison.runs import AgentRuns
-from olps_gym.comparison.statistics import Edge
+from olps_gym.comparison.statistics import Edge, excess_over
 from olps_gym.evaluation import survival
 from olps_gym.evaluation.result import Result
 from olps_gym.markets import timeline
@@ -157,7 +157,7 @@ class Leaderboard:
         excesses = [
             np.zeros_like(series)
             if runs is self.benchmark
-            else _excess(runs.series(before_costs), series)
+            else excess_over(runs.series(before_costs), series)
             for runs in agents
         ]
         edges = statistics.edges(excesses, statistics.LEVEL / self.rankings)
@@ -186,7 +186,9 @@ class Leaderboard:
             found = risk_bootstrap.advantages(self.by, agents, self.benchmark, level)
         else:
             theirs = self.benchmark.by_period(criterion.pseudovalues)
-            excesses = [_excess(runs.by_period(criterion.pseudovalues), theirs) for runs in agents]
+            excesses = [
+                excess_over(runs.by_period(criterion.pseudovalues), theirs) for runs in agents
+            ]
             found = statistics.edges(excesses, level)
         return dict(zip(agents, found, strict=True))
 
@@ -305,12 +307,6 @@ class Leaderboard:
             ruined = np.isneginf(values).any(axis=1)
             row[:] = np.where(ruined, -np.inf, statistics.interquartile_mean(values))
         return table.round(_TIE)
-
-
-def _excess(own: Floats, benchmark: Floats) -> Floats:
-    """Return each seed's values less the benchmark's. Its variation over seeds is included."""
-    paired = len(own) in (1, len(benchmark))
-    return np.asarray(own - (benchmark if paired else benchmark.mean(axis=0)))
 
 
 def _deflated_sharpe(runs: AgentRuns, trials: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from olps_gym.arrays import Floats, Ints
 from olps_gym.comparison.runs import AgentRuns
-from olps_gym.comparison.statistics import LEVEL, Edge, seed_margin, student
+from olps_gym.comparison.statistics import LEVEL, Edge, excess_over, seed_margin, student
 from olps_gym.compiling import kernel
 from olps_gym.evaluation.metrics import log_growths, tail_count
 
@@ -31,10 +31,7 @@ def advantages(
     risks = [theirs if runs is benchmark else _Risk.of(by, runs) for runs in agents]
     gains = [float(_log_loss(theirs.typical) - _log_loss(own.typical)) for own in risks]
     errors = [float((theirs.resampled - own.resampled).std(ddof=1)) for own in risks]
-    seeds = [
-        own.by_seed - theirs.by_seed * (len(own.by_seed) in (1, len(theirs.by_seed)))
-        for own in risks
-    ]
+    seeds = [excess_over(own.by_seed, theirs.by_seed) for own in risks]
 
     def margin(k: int, level: float, with_seeds: bool = True) -> float:
         over_periods = student(level, _BLOCKS) * errors[k]

@@ -78,6 +78,12 @@ class Edge:
     too_few_seeds: int = 0
 
 
+def excess_over(own: Floats, benchmark: Floats) -> Floats:
+    """Return each seed's values less the benchmark's. Its variation over seeds is included."""
+    paired = len(own) in (1, len(benchmark))
+    return np.asarray(own - (benchmark if paired else benchmark.mean(axis=0)))
+
+
 def edges(excesses: Sequence[Floats], level: float = LEVEL) -> list[Edge]:
     """Test each agent's excess growth over the benchmark against noise from periods and seeds.
 

@@ -221,7 +221,7 @@ class Result(Books):
         }
 
     def against(self, benchmark: Result) -> dict[str, float]:
-        """Return the measures that docs/evaluation.md defines against another result."""
+        """Return the measures that docs/reports.md defines against another result."""
         if not isinstance(benchmark, Result):
             raise InputError("against needs a result: for an index, use compare(against=...)")
         if not self.market.dates.equals(benchmark.market.dates):

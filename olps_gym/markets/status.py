@@ -24,3 +24,8 @@ def is_frozen(status: Any) -> Any:
 def is_member(status: Any) -> Any:
     """Say whether an asset is listed and in the universe, with a price or without."""
     return status <= FROZEN
+
+
+def most_members(status: Any) -> int:
+    """Return the size of the universe at its largest, from the statuses by close and asset."""
+    return int(is_member(status).sum(axis=1).max())

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from olps_gym import checks
-from olps_gym.comparison.criteria import CRITERIA
+from olps_gym.comparison.criteria import CRITERIA, GROWTH
 from olps_gym.comparison.leaderboard import Standing
+from olps_gym.comparison.statistics import Edge
 from olps_gym.errors import InputError
 from olps_gym.evaluation import survival
 from olps_gym.figures.chart import STAKE
@@ -29,23 +30,16 @@ def _metric(name: str, title: str, write: Callable[[float], str]) -> dict[str, R
     return {name: RankingColumn(title, lambda each: write(each.metrics.get(name, math.nan)), write)}
 
 
-def _edge(standing: Standing) -> str:
-    edge, points = standing.edge, numbers.points
-    interval = "" if math.isnan(edge.low) else f" [{points(edge.low)}, {points(edge.high)}]"
-    return f"{points(edge.value)}{interval}{'*' * abs(edge.sign)}"
-
-
 def difference(by: str, advantage: float) -> str:
     """Write a metric less the benchmark's: a ratio as it is, and a share in points."""
     value = CRITERIA[by].sign * advantage
-    if by in ("log_growth", "max_drawdown"):
+    if by in (GROWTH, "max_drawdown"):
         return numbers.points(value)
     return f"{value * (100 if by == 'cvar' else 1):+z.2f}" if math.isfinite(value) else NONE
 
 
-def _difference(standing: Standing) -> str:
-    found, write = standing.advantage, partial(difference, standing.by)
-    ends = (found.low, found.high)[:: CRITERIA[standing.by].sign]
+def _with_interval(by: str, found: Edge) -> str:
+    write, ends = partial(difference, by), (found.low, found.high)[:: CRITERIA[by].sign]
     interval = "" if math.isnan(found.low) else f" [{', '.join(map(write, ends))}]"
     return f"{write(found.value)}{interval}{'*' * abs(found.sign)}"
 
@@ -88,7 +82,7 @@ COLUMNS: dict[str, RankingColumn] = {
     "annual_growth": RankingColumn(
         "Growth", lambda each: numbers.growth(each.metrics["log_growth"]), numbers.share
     ),
-    "edge": RankingColumn("Edge", _edge),
+    "edge": RankingColumn("Edge", lambda each: _with_interval(GROWTH, each.edge)),
     "edge_before_costs": RankingColumn(
         "Before costs", lambda each: numbers.points(each.edge_before_costs)
     ),
@@ -114,7 +108,7 @@ COLUMNS: dict[str, RankingColumn] = {
     **_metric("log_growth", "Log growth", numbers.plain),
     **_metric("sortino", "Sortino", numbers.plain),
     **_metric("calmar", "Calmar", numbers.plain),
-    "difference": RankingColumn("Difference", _difference),
+    "difference": RankingColumn("Difference", lambda each: _with_interval(each.by, each.advantage)),
     **{name: _survival(name, title) for name, title in survival.TITLES.items()},
     "capacity": RankingColumn("Gone at", lambda each: numbers.capital(each.survival["capacity"])),
 }

@@ -18,8 +18,9 @@ from olps_agents.networks.long_short import (
     net_exposure,
     ranks,
     softmax_among,
+    standardised,
 )
-from olps_agents.networks.panel import Panel, centred, mean_over
+from olps_agents.networks.panel import Panel
 from olps_gym.envs.observations import Layout
 from olps_gym.portfolio.constraints import Constraints
 
@@ -54,8 +55,7 @@ class AlphaStock(LongShortNetwork):
         present = among.present
         assets = self.history(self.sequences(among.panel).flatten(0, 1)).view(*present.shape, -1)
         # Vectors that hardly differ would give all assets the same attention, and so one score.
-        assets = centred(assets.mT, present.unsqueeze(-2))
-        assets = (assets / (mean_over(assets.square(), present.unsqueeze(-2)) + 1e-6).sqrt()).mT
+        assets = standardised(assets.mT, present.unsqueeze(-2), 1e-6).mT
         places = ranks(among.panel.past[..., -1, 0], present)
         count = present.sum(-1).clamp(min=1)[:, None, None]
         distances = _DISTANCES * (places.unsqueeze(-1) - places.unsqueeze(-2)).abs() // count

@@ -20,8 +20,9 @@ from olps_agents.networks.long_short import (
     most_short,
     net_exposure,
     softmax_among,
+    standardised,
 )
-from olps_agents.networks.panel import Panel, centred, mean_over
+from olps_agents.networks.panel import Panel, mean_over
 from olps_agents.settings import Settings
 from olps_gym.envs.observations import Layout
 from olps_gym.portfolio.constraints import Constraints
@@ -162,9 +163,8 @@ class DeepTrader(LongShortNetwork):
         logits, relatives = self.logits(among), episodes.relatives.flatten(0, 1)
         filled = slice(len(relatives))  # under a delay, the last orders are filled too late
         present = among.present[filled]
-        returns = centred(relatives.gather(-1, among.columns[filled]), present)
-        standardised = returns / (mean_over(returns.square(), present) + 1e-12).sqrt()
-        earned = (softmax_among(logits[filled].sigmoid(), present) * standardised).sum(-1)
+        returns = standardised(relatives.gather(-1, among.columns[filled]), present, 1e-12)
+        earned = (softmax_among(logits[filled].sigmoid(), present) * returns).sum(-1)
         loss: Tensor = -earned.log1p().mean()
 
         policy: Any = self.short_share(among) if most_short(episodes.limits) else None

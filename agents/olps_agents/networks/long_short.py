@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from olps_agents.networks.base import Network
-from olps_agents.networks.panel import Panel, encode, split
+from olps_agents.networks.panel import Panel, centred, encode, mean_over, split
 from olps_agents.networks.weighting import EXCLUDED
 from olps_gym.envs.observations import Layout
 from olps_gym.portfolio.constraints import Constraints
@@ -140,6 +140,12 @@ def ranks(values: Tensor, present: Tensor) -> Tensor:
 
 def softmax_among(values: Tensor, chosen: Tensor) -> Tensor:
     return values.masked_fill(~chosen, EXCLUDED).softmax(-1) * chosen
+
+
+def standardised(values: Tensor, present: Tensor, least_variance: float) -> Tensor:
+    """Give the present assets, on the last axis, a mean of 0 and a variance of 1."""
+    values = centred(values, present)
+    return values / (mean_over(values.square(), present) + least_variance).sqrt()
 
 
 def most_short(limits: Constraints) -> float:
